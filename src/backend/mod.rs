@@ -1,0 +1,111 @@
+//! The thin layer over each GPU interface: memory, compile, bind, submit, wait, time.
+//!
+//! Everything that reaches a backend has been validated. Work runs in the order it was submitted.
+
+mod cpu;
+mod options;
+
+use std::{any::Any, sync::Arc, time::Duration};
+
+pub(crate) use options::Options;
+pub use options::{BackendKind, DeviceInfo};
+
+use crate::{
+    caps::Caps,
+    error::{Result, error},
+    kernel::{Params, Spec},
+    layout::Layout,
+    numeric::ElementType,
+};
+
+/// A backend's own object, shared. Only the backend that made it looks inside.
+#[derive(Clone)]
+pub(crate) struct Handle(Arc<dyn Any + Send + Sync>);
+
+/// Device memory, aligned to 16 bytes and a whole number of 16 bytes long.
+pub(crate) type Buffer = Handle;
+/// A compiled [`Spec`].
+pub(crate) type Program = Handle;
+/// Dispatches that are ready to submit, any number of times. They keep their buffers alive.
+pub(crate) type Commands = Handle;
+
+impl Handle {
+    fn new(object: impl Any + Send + Sync) -> Self {
+        Self(Arc::new(object))
+    }
+
+    fn get<T: Any>(&self) -> Result<&T> {
+        self.0.downcast_ref().ok_or_else(|| error!(Internal, "an object of another backend"))
+    }
+}
+
+/// A tensor in memory. The layout lies within the buffer.
+#[derive(Clone)]
+pub(crate) struct Binding {
+    pub buffer: Buffer,
+    pub ty: ElementType,
+    pub layout: Layout,
+    /// False for an input that must not be read.
+    pub used: bool,
+}
+
+/// One run of one kernel.
+#[derive(Clone)]
+pub(crate) struct Dispatch {
+    pub program: Program,
+    pub grid: [u32; 3],
+    pub tensors: Vec<Binding>,
+    pub params: Params,
+}
+
+/// Runs some work once more, and says how long the device took.
+pub(crate) type Stopwatch<'a> = Box<dyn FnMut() -> Result<Duration> + 'a>;
+
+pub(crate) trait Backend: Send + Sync {
+    fn info(&self) -> &DeviceInfo;
+
+    fn caps(&self) -> &Caps;
+
+    /// Zeroed memory. `bytes` is a positive multiple of 16, at most [`Caps::buffer_bytes`].
+    fn allocate(&self, bytes: usize) -> Result<Buffer>;
+
+    /// Replaces the start of a buffer, after earlier work. It may zero up to 15 bytes more.
+    fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()>;
+
+    /// Waits for earlier work and reads from `offset`, a multiple of 16.
+    fn read(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()>;
+
+    /// May be called from several threads at once.
+    fn compile(&self, spec: &Spec) -> Result<Program>;
+
+    fn bind(&self, dispatches: Vec<Dispatch>) -> Result<Commands>;
+
+    /// Enqueues the dispatches with no other thread's between them, as launches share workspace.
+    fn submit(&self, commands: &Commands) -> Result<()>;
+
+    fn wait(&self) -> Result<()>;
+
+    /// Records `sequence` so that it can be replayed and timed without the host's overhead.
+    fn stopwatch<'a>(&'a self, sequence: &'a [Commands]) -> Result<Stopwatch<'a>>;
+}
+
+/// The devices that `kind` offers, best first.
+pub(crate) async fn list(kind: BackendKind) -> Result<Vec<DeviceInfo>> {
+    match kind {
+        BackendKind::Cpu => Ok(vec![cpu::Cpu::new().info().clone()]),
+        #[allow(unreachable_patterns, reason = "reached only with a feature off")]
+        _ => Err(not_built(kind)),
+    }
+}
+
+pub(crate) async fn open(kind: BackendKind, options: &Options) -> Result<Box<dyn Backend>> {
+    match kind {
+        BackendKind::Cpu => Ok(Box::new(cpu::Cpu::open(options)?)),
+        #[allow(unreachable_patterns, reason = "reached only with a feature off")]
+        _ => Err(not_built(kind)),
+    }
+}
+
+fn not_built(kind: BackendKind) -> crate::Error {
+    error!(Unavailable, "warptile was built without its `{kind}` feature")
+}

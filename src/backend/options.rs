@@ -1,0 +1,94 @@
+//! How a backend is asked for, and how it describes its devices.
+
+use std::{fmt, path::PathBuf, str::FromStr};
+
+use crate::{
+    error::{Error, Result, error},
+    kernel::Family,
+};
+
+/// A way to reach a device. It prints and parses as `cuda`, `wgpu` or `cpu`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum BackendKind {
+    /// NVIDIA's driver, with kernels compiled by NVRTC.
+    Cuda,
+    /// Vulkan, Metal, Direct3D 12 or OpenGL, with kernels in WGSL.
+    Wgpu,
+    /// The host's processor.
+    Cpu,
+}
+
+impl BackendKind {
+    /// Every backend, in the order that [`Device::open`](crate::Device::open) tries them.
+    pub const ALL: &[Self] = &[Self::Cuda, Self::Wgpu, Self::Cpu];
+
+    /// The backend that runs `family`.
+    pub fn of(family: Family) -> Self {
+        match family {
+            Family::Cpu => Self::Cpu,
+            Family::WgslSimt | Family::WgslCoop => Self::Wgpu,
+            Family::CudaSimt | Family::Sm70 | Family::Sm75 | Family::Sm80 => Self::Cuda,
+        }
+    }
+}
+
+impl fmt::Display for BackendKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Cuda => "cuda",
+            Self::Wgpu => "wgpu",
+            Self::Cpu => "cpu",
+        })
+    }
+}
+
+impl FromStr for BackendKind {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::ALL.iter().copied().find(|kind| kind.to_string() == text).ok_or_else(|| {
+            error!(InvalidProblem, "unknown backend {text:?}: the backends are cuda, wgpu and cpu")
+        })
+    }
+}
+
+/// What a device is, for listings and reports.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// The backend that reaches it.
+    pub backend: BackendKind,
+    /// Its number within that backend.
+    pub index: usize,
+    /// Its name, such as `NVIDIA H100 80GB HBM3`.
+    pub name: String,
+    /// The interface, driver and compiler, in words.
+    pub driver: String,
+    /// Where it sits, as `0000:3b:00.0`, if known: the same through every backend.
+    pub pci_address: Option<String>,
+    /// Whether it is a GPU imitated on the CPU.
+    pub software: bool,
+}
+
+impl fmt::Display for DeviceInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}: {} ({})", self.backend, self.index, self.name, self.driver)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(not(all(feature = "wgpu", feature = "cuda")), allow(dead_code))]
+pub(crate) struct Options {
+    pub index: usize,
+    /// Whether a software adapter will do.
+    pub allow_software: bool,
+    /// wgpu: keep its bounds checks in our shaders.
+    pub runtime_checks: bool,
+    /// wgpu: leave cooperative matrices unused.
+    pub no_cooperative_matrices: bool,
+    /// wgpu: ask for WebGPU's minimum limits and no optional feature.
+    pub minimum_limits: bool,
+    /// CUDA: a folder of PTX to take kernels from.
+    pub precompiled: Option<PathBuf>,
+}

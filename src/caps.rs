@@ -1,0 +1,113 @@
+//! What a device and its compiler can do, as plain data. Selection and source generation need
+//! nothing else, so they work for cards that are not present.
+
+use crate::numeric::ElementType;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Caps {
+    pub api: Api,
+    /// How many multiprocessors run blocks side by side. wgpu does not say, so there it is a guess.
+    pub processors: u32,
+    /// The most shared (workgroup) memory that a block can have.
+    pub shared_bytes: u32,
+    /// The most threads in a block.
+    pub threads: u32,
+    /// The most blocks along x and y of one grid.
+    pub grid: [u32; 2],
+    /// The largest buffer.
+    pub buffer_bytes: u64,
+    /// The most of one buffer that a dispatch can address.
+    pub binding_bytes: u64,
+    /// A binding starts at a multiple of this many bytes.
+    pub binding_alignment: u32,
+    /// The most multiply-adds in one submission, so that no watchdog resets the device.
+    pub submission_work: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Api {
+    Cpu,
+    /// `arch` is the compute capability that kernels are compiled for, times ten: 75 for a T4.
+    Cuda {
+        arch: u32,
+    },
+    Wgsl(WgslCaps),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct WgslCaps {
+    pub class: GpuClass,
+    pub f64: bool,
+    /// Whether `dot4I8Packed` and `dot4U8Packed` can be used.
+    pub packed_dot: bool,
+    /// The least and greatest subgroup size that a pipeline may get, if there are subgroups.
+    pub subgroup_sizes: Option<[u32; 2]>,
+    /// The cooperative matrices that can be used.
+    pub cooperative: Vec<CooperativeMatrix>,
+}
+
+/// Stands in for what wgpu does not report, such as the size of the register file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum GpuClass {
+    Mobile,
+    #[default]
+    Integrated,
+    Discrete,
+}
+
+/// A `size`³ multiply-add of `ty` factors into `f32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct CooperativeMatrix {
+    pub size: u32,
+    pub ty: ElementType,
+}
+
+impl Caps {
+    pub fn cpu(threads: u32) -> Self {
+        Self {
+            api: Api::Cpu,
+            processors: threads,
+            shared_bytes: 0,
+            threads: 1,
+            grid: [u32::MAX; 2],
+            buffer_bytes: isize::MAX as u64,
+            binding_bytes: u64::MAX,
+            binding_alignment: 16,
+            submission_work: u64::MAX,
+        }
+    }
+
+    pub fn cuda(arch: u32, processors: u32, shared_bytes: u32) -> Self {
+        let (api, grid) = (Api::Cuda { arch }, [i32::MAX as u32, 65_535]);
+        Self { api, shared_bytes, threads: 1024, grid, ..Self::cpu(processors) }
+    }
+
+    /// A typical card of compute capability `arch`, for compiling with none present.
+    pub fn typical_cuda(arch: u32) -> Self {
+        let (processors, shared_kib) = match arch {
+            ..70 => (28, 48),
+            70..75 => (80, 96),    // V100
+            75..80 => (40, 64),    // T4
+            80 | 87 => (108, 163), // A100
+            89 => (128, 99),       // RTX 4090
+            90..120 => (132, 227), // H100
+            _ => (82, 99),         // RTX 3090
+        };
+        Self::cuda(arch, processors, shared_kib << 10)
+    }
+
+    /// The least that WebGPU promises.
+    pub fn webgpu_minimum() -> Self {
+        Self {
+            api: Api::Wgsl(WgslCaps::default()),
+            processors: 8,
+            shared_bytes: 16 << 10,
+            threads: 256,
+            grid: [65_535; 2],
+            buffer_bytes: 256 << 20,
+            binding_bytes: 128 << 20,
+            binding_alignment: 256,
+            submission_work: 1 << 34,
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The crate's one error type.
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong: a [kind](ErrorKind) for programs and a sentence for people.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The kinds of [`Error`]. The first six are CUTLASS's statuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An operand is not aligned as the plan it was bound to expects.
+    MisalignedOperand,
+    /// A view leaves its tensor, or an output's elements overlap.
+    InvalidLayout,
+    /// The operands' sizes, types or devices do not make a product.
+    InvalidProblem,
+    /// The request is valid, but this device or kernel cannot do it.
+    NotSupported,
+    /// A workspace is missing or too small.
+    WorkspaceMissing,
+    /// A fault in this crate, the compiler or the driver.
+    Internal,
+    /// A backend, driver or compiler is not there.
+    Unavailable,
+    /// The device or the host has too little memory.
+    OutOfMemory,
+    /// The device stopped working and must be opened again.
+    DeviceLost,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    /// Which kind of failure this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+/// `error!(Kind, "format", ..)` makes an [`Error`].
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::error::Error::new($crate::error::ErrorKind::$kind, format!($($message)+))
+    };
+}
+
+/// `ensure!(condition, Kind, "format", ..)` returns an [`Error`] unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $kind:ident, $($message:tt)+) => {
+        if !$condition {
+            return Err($crate::error::error!($kind, $($message)+));
+        }
+    };
+}
+
+pub(crate) use {ensure, error};
+
+/// `len` default values, or an error where `vec!` would abort.
+pub(crate) fn try_vec<T: Clone + Default>(len: usize) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    values.try_reserve_exact(len).map_err(|_| {
+        error!(OutOfMemory, "the host cannot allocate {len} values of {} bytes", size_of::<T>())
+    })?;
+    values.resize(len, T::default());
+    Ok(values)
+}

@@ -1,0 +1,83 @@
+//! Everything that a compiled kernel depends on, and the source that it turns into.
+
+use super::Kernel;
+use crate::{
+    caps::Caps,
+    error::{Result, error},
+    expr::Expr,
+    numeric::ElementType,
+    problem::Factors,
+    tile::Major,
+};
+
+/// Holds no size, stride, offset or scalar: those are launch arguments.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Spec {
+    /// Takes A, Bᵀ, D and the epilogue's inputs.
+    Multiply(Multiply),
+    /// Copies its first tensor into the zero-padded, aligned rows of its second.
+    Repack(Repack),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Multiply {
+    pub kernel: Kernel,
+    pub factors: Factors,
+    /// Which axis of A and of B threads walk along.
+    pub majors: [Major; 2],
+    /// A, B, D and the epilogue's inputs.
+    pub tensors: Vec<TensorSpec>,
+    pub epilogue: Expr,
+    pub scalars: Vec<ElementType>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct TensorSpec {
+    pub ty: ElementType,
+    pub access: Access,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Access {
+    /// In whole, aligned vectors.
+    Vector,
+    /// With any strides.
+    Strided,
+    /// An input that is D itself, read through D's accessors.
+    Output,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Repack {
+    pub ty: ElementType,
+    /// Whether the source's columns, not its rows, are closest to contiguous.
+    pub transposes: bool,
+}
+
+/// A kernel's text, and what launching it takes. The entry point is [`Source::ENTRY`], and its one
+/// argument is the [parameter block](super::Params).
+#[derive(Clone, Debug)]
+pub(crate) struct Source {
+    /// For logs and file names: ASCII letters, digits, `-` and `_`. It is not unique.
+    pub name: String,
+    /// Whole WGSL, or CUDA C++ that includes some of [`Source::CUDA_FILES`].
+    pub text: String,
+    pub threads: u32,
+    /// All of a block's shared memory. On CUDA it is dynamic.
+    pub shared_bytes: u32,
+    /// The PTX instruction that does the work, or a prefix of it.
+    pub instruction: Option<String>,
+}
+
+impl Source {
+    pub const ENTRY: &str = "warptile";
+
+    /// The files under `cuda/`, by the names that `#include` uses.
+    pub const CUDA_FILES: &[(&str, &str)] = &[];
+}
+
+impl Spec {
+    pub fn source(&self, caps: &Caps) -> Result<Source> {
+        Err(error!(NotSupported, "{:?} has no source", caps.api))
+    }
+}

@@ -1,0 +1,52 @@
+//! Fast matrix multiplication on whatever GPU a machine has.
+//!
+//! warptile computes `D = activation(alpha·A·B + beta·C + bias)` through CUDA, through wgpu or on
+//! the CPU, chosen at run time. Open a [`Device`], put [`Tensor`]s on it, and run a [`Gemm`]:
+//!
+//! ```
+//! use warptile::{Device, Gemm, Tensor, f16};
+//!
+//! let device = Device::open()?;
+//! let x = Tensor::from_slice(&device, [64, 32], &[f16::ONE; 64 * 32])?;
+//! let w = Tensor::from_slice(&device, [16, 32], &[f16::ONE; 16 * 32])?;
+//! let mut y = Tensor::<f32>::zeros(&device, [64, 16])?;
+//!
+//! Gemm::new(&x, w.t()).run(&mut y)?;
+//! assert_eq!(y.to_vec()?, [32.0; 64 * 16]);
+//! # Ok::<(), warptile::Error>(())
+//! ```
+#![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
+
+#[cfg(target_endian = "big")]
+compile_error!("warptile shares its bytes with GPUs, which are little-endian");
+
+mod backend;
+mod caps;
+mod device;
+mod epilogue;
+mod error;
+mod expr;
+mod gemm;
+mod kernel;
+mod layout;
+mod numeric;
+mod operand;
+mod plan;
+mod problem;
+mod tensor;
+mod tile;
+mod view;
+
+pub use backend::{BackendKind, DeviceInfo};
+pub use device::{Device, DeviceOptions};
+pub use error::{Error, ErrorKind, Result};
+pub use expr::Activation;
+pub use gemm::Gemm;
+pub use half::{bf16, f16};
+pub use kernel::{Family, Kernel};
+pub use layout::{Layout, Shape};
+pub use numeric::{B1, Element, ElementType, I4, U4, pack, unpack};
+pub use plan::{Launch, Plan};
+pub use problem::Precision;
+pub use tensor::{Dynamic, Tensor};
+pub use view::{View, ViewMut};

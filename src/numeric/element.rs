@@ -1,0 +1,168 @@
+//! The Rust types that a tensor can hold, and how they are packed.
+
+use std::borrow::Cow;
+
+use half::{bf16, f16};
+
+use super::ElementType;
+use crate::error::{Result, ensure, try_vec};
+
+mod sealed {
+    pub trait Sealed: Sized {
+        /// The values' own memory, if that is how a device stores them.
+        fn bytes(values: &[Self]) -> Option<&[u8]>;
+        fn bytes_mut(values: &mut [Self]) -> Option<&mut [u8]>;
+    }
+}
+
+/// A type that a [`Tensor`](crate::Tensor) can hold. It cannot be implemented outside this crate.
+pub trait Element:
+    sealed::Sealed + Copy + Default + PartialEq + std::fmt::Debug + Send + Sync + 'static
+{
+    /// This type as a run-time value.
+    const TYPE: ElementType;
+
+    /// The nearest value, by the rules of [`ElementType::round`].
+    fn from_f64(value: f64) -> Self;
+
+    /// The same value, exactly.
+    fn to_f64(self) -> f64;
+}
+
+macro_rules! whole_bytes {
+    ($($rust:ty, $variant:ident, $from_bits:expr;)*) => {$(
+        impl sealed::Sealed for $rust {
+            fn bytes(values: &[Self]) -> Option<&[u8]> {
+                Some(bytemuck::cast_slice(values))
+            }
+            fn bytes_mut(values: &mut [Self]) -> Option<&mut [u8]> {
+                Some(bytemuck::cast_slice_mut(values))
+            }
+        }
+
+        impl Element for $rust {
+            const TYPE: ElementType = ElementType::$variant;
+            fn from_f64(value: f64) -> Self {
+                $from_bits(Self::TYPE.encode(value) as _)
+            }
+            fn to_f64(self) -> f64 {
+                self.into()
+            }
+        }
+    )*};
+}
+
+whole_bytes! {
+    f16, F16, f16::from_bits;
+    bf16, BF16, bf16::from_bits;
+    f32, F32, f32::from_bits;
+    f64, F64, f64::from_bits;
+    i8, I8, u8::cast_signed;
+    u8, U8, std::convert::identity;
+    i32, I32, u32::cast_signed;
+}
+
+macro_rules! sub_byte {
+    ($($(#[$doc:meta])* $name:ident($host:ty);)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name($host);
+
+        impl $name {
+            /// The nearest value that this type holds.
+            pub fn saturating(value: i32) -> Self {
+                Self::from_f64(value.into())
+            }
+
+            /// The value as a whole byte.
+            pub fn get(self) -> $host {
+                self.0
+            }
+        }
+
+        impl sealed::Sealed for $name {
+            fn bytes(_: &[Self]) -> Option<&[u8]> {
+                None
+            }
+            fn bytes_mut(_: &mut [Self]) -> Option<&mut [u8]> {
+                None
+            }
+        }
+
+        impl Element for $name {
+            const TYPE: ElementType = ElementType::$name;
+            fn from_f64(value: f64) -> Self {
+                Self(Self::TYPE.round(value) as $host)
+            }
+            fn to_f64(self) -> f64 {
+                self.0.into()
+            }
+        }
+    )*};
+}
+
+sub_byte! {
+    /// An integer from −8 to 7. A device holds two to a byte: see [`pack`].
+    I4(i8);
+    /// An integer from 0 to 15. A device holds two to a byte: see [`pack`].
+    U4(u8);
+    /// A bit. A device holds eight to a byte: see [`pack`].
+    B1(u8);
+}
+
+/// The bytes that a device stores `values` as.
+///
+/// Elements follow each other with no gaps, even between rows, and fill each byte from its low
+/// bits up. Signed values are in two's complement. Unused bits of the last byte are zero.
+///
+/// ```
+/// use warptile::{I4, pack, unpack};
+///
+/// let values = [1, -2, 3].map(I4::saturating);
+/// assert_eq!(pack(&values), [0xe1, 0x03]);
+/// assert_eq!(unpack::<I4>(&[0xe1, 0x03], 3)?, values);
+/// # Ok::<(), warptile::Error>(())
+/// ```
+pub fn pack<T: Element>(values: &[T]) -> Vec<u8> {
+    packed_bytes(values).into_owned()
+}
+
+/// The first `count` elements of `bytes`: the inverse of [`pack`].
+pub fn unpack<T: Element>(bytes: &[u8], count: usize) -> Result<Vec<T>> {
+    let (ty, needed) = (T::TYPE, T::TYPE.bytes(count));
+    let given = bytes.len();
+    ensure!(needed <= given, InvalidLayout, "{count} {ty} values take {needed} bytes, not {given}");
+    unpack_with(count, |packed| {
+        packed.copy_from_slice(&bytes[..needed]);
+        Ok(())
+    })
+}
+
+/// [`pack`], without a copy where none is needed.
+pub(crate) fn packed_bytes<T: Element>(values: &[T]) -> Cow<'_, [u8]> {
+    T::bytes(values).map(Cow::Borrowed).unwrap_or_else(|| {
+        let mut bytes = vec![0; T::TYPE.bytes(values.len())];
+        for (index, value) in values.iter().enumerate() {
+            T::TYPE.store(&mut bytes, index, value.to_f64());
+        }
+        Cow::Owned(bytes)
+    })
+}
+
+/// `count` elements whose packed bytes `fill` writes, in place where it can.
+pub(crate) fn unpack_with<T: Element>(
+    count: usize,
+    fill: impl FnOnce(&mut [u8]) -> Result<()>,
+) -> Result<Vec<T>> {
+    let mut values = try_vec(count)?;
+    if let Some(bytes) = T::bytes_mut(&mut values) {
+        fill(bytes)?;
+    } else {
+        let mut bytes = try_vec(T::TYPE.bytes(count))?;
+        fill(&mut bytes)?;
+        for (index, value) in values.iter_mut().enumerate() {
+            *value = T::from_f64(T::TYPE.load(&bytes, index));
+        }
+    }
+    Ok(values)
+}
