@@ -1,0 +1,75 @@
+//! The flags that choose a device, which every subcommand takes.
+
+use std::path::PathBuf;
+
+use warptile::{BackendKind, Device, DeviceOptions, Family};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Device")]
+pub struct DeviceFlags {
+    /// How to reach the device; auto tries the others in order
+    #[arg(long, global = true, value_enum, default_value_t, ignore_case = true)]
+    backend: Backend,
+    /// The device's number within its backend, as `warptile devices` lists it [default: 0]
+    #[arg(long = "device", global = true, value_name = "N")]
+    pub index: Option<usize>,
+    /// Use only this kernel family: cpu, wgsl-simt, wgsl-coop, cuda-simt, sm70, sm75 or sm80
+    #[arg(long, global = true, value_name = "NAME")]
+    pub family: Option<Family>,
+    /// On wgpu, keep its bounds checks in the shaders
+    #[arg(long, global = true)]
+    runtime_checks: bool,
+    /// On wgpu, leave cooperative matrices unused
+    #[arg(long, global = true)]
+    no_cooperative_matrices: bool,
+    /// On wgpu, imitate the weakest WebGPU device
+    #[arg(long, global = true)]
+    minimum_limits: bool,
+    /// On CUDA, take kernels from a folder of PTX compiled ahead of time
+    #[arg(long, global = true, value_name = "DIR")]
+    precompiled: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Backend {
+    #[default]
+    Auto,
+    Cuda,
+    Wgpu,
+    Cpu,
+}
+
+impl DeviceFlags {
+    /// The backend that the flags name or imply, if any.
+    pub fn backend(&self) -> Option<BackendKind> {
+        let precompiled = self.precompiled.as_ref().map(|_| BackendKind::Cuda);
+        match self.backend {
+            Backend::Auto => self.family.map(BackendKind::of).or(precompiled),
+            Backend::Cuda => Some(BackendKind::Cuda),
+            Backend::Wgpu => Some(BackendKind::Wgpu),
+            Backend::Cpu => Some(BackendKind::Cpu),
+        }
+    }
+
+    pub fn options(&self) -> DeviceOptions {
+        let options = Device::options()
+            .index(self.index.unwrap_or(0))
+            .runtime_checks(self.runtime_checks)
+            .cooperative_matrices(!self.no_cooperative_matrices)
+            .minimum_limits(self.minimum_limits);
+        let options = self.backend().into_iter().fold(options, DeviceOptions::backend);
+        let options = self.family.into_iter().fold(options, DeviceOptions::family);
+        self.precompiled.iter().fold(options, DeviceOptions::precompiled)
+    }
+
+    /// Opens the device. Ending up on the CPU unasked is worth a note, with the reasons.
+    pub fn open(&self) -> warptile::Result<Device> {
+        let device = self.options().open()?;
+        if device.info().backend == BackendKind::Cpu {
+            for (backend, why) in device.passed_over() {
+                eprintln!("note: not using {backend}: {why}");
+            }
+        }
+        Ok(device)
+    }
+}

@@ -1,0 +1,40 @@
+//! The command line: one file for each subcommand.
+
+mod device_flags;
+mod devices;
+
+use std::{io, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+use device_flags::DeviceFlags;
+
+/// Fast matrix multiplication on any GPU.
+#[derive(Parser)]
+#[command(name = "warptile", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    device: DeviceFlags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List each backend's devices and kernel families, or why it has none
+    Devices(devices::Args),
+}
+
+fn main() -> ExitCode {
+    env_logger::init_from_env(env_logger::Env::new().filter_or("WARPTILE_LOG", "warptile=warn"));
+    let Cli { command, device } = Cli::parse();
+    let outcome = match command {
+        Command::Devices(args) => devices::run(&args, &device),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // A reader such as `head` has seen enough, and needs no message.
+    if error.downcast_ref::<io::Error>().is_none_or(|e| e.kind() != io::ErrorKind::BrokenPipe) {
+        eprintln!("error: {error:#}");
+    }
+    ExitCode::FAILURE
+}
