@@ -33,6 +33,7 @@ mod numeric;
 mod operand;
 mod plan;
 mod problem;
+mod reference;
 mod tensor;
 mod tile;
 mod view;
