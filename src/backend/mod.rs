@@ -3,6 +3,8 @@
 //! Everything that reaches a backend has been validated. Work runs in the order it was submitted.
 
 mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod options;
 
 use std::{any::Any, sync::Arc, time::Duration};

@@ -1,0 +1,105 @@
+//! The cards that NVIDIA's driver offers.
+
+use std::{
+    ffi::{CStr, c_char, c_int},
+    fmt,
+};
+
+use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute::*, CUresult};
+
+use super::status::check;
+use crate::error::{Result, ensure};
+
+/// A CUDA release, such as 12.9.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Version(pub u32, pub u32);
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
+
+/// Holding one proves that the driver is loaded and has every function that this crate calls.
+#[derive(Clone, Debug)]
+pub(crate) struct Card {
+    pub(super) device: CUdevice,
+    pub index: usize,
+    pub name: String,
+    pub pci_address: Option<String>,
+    /// The newest CUDA that the driver supports.
+    pub driver: Version,
+    /// The compute capability, times ten.
+    pub arch: u32,
+    pub processors: u32,
+    /// The most shared memory that a block can opt in to.
+    pub shared_bytes: u32,
+    pub(super) memory_pools: bool,
+}
+
+impl Card {
+    /// Every card, in the driver's order. There is at least one.
+    pub fn all() -> Result<Vec<Self>> {
+        // SAFETY: this runs the driver's initialisers, which we must trust.
+        let present = unsafe { sys::is_culib_present() };
+        // cudarc panics on a missing library or function, so these checks come before any use.
+        ensure!(present, Unavailable, "NVIDIA's driver (libcuda or nvcuda.dll) is not installed");
+        let (mut version, mut count) = (0, 0);
+        // SAFETY: every driver has this function, and the pointer is to a local.
+        check(unsafe { sys::cuDriverGetVersion(&mut version) }, "read the driver's version")?;
+        let driver = Version(version as u32 / 1000, version as u32 % 1000 / 10);
+        ensure!(
+            driver >= Version(12, 0),
+            Unavailable,
+            "NVIDIA's driver supports only CUDA {driver}, and 12.0 is needed: \
+             update it to release 525 or later"
+        );
+        // SAFETY: the flags must be zero, and the pointer is to a local.
+        unsafe {
+            check(sys::cuInit(0), "start")?;
+            check(sys::cuDeviceGetCount(&mut count), "count its devices")?;
+        }
+        ensure!(count > 0, Unavailable, "NVIDIA's driver has no device: see CUDA_VISIBLE_DEVICES");
+        (0..count).map(|ordinal| Self::describe(ordinal, driver)).collect()
+    }
+
+    pub fn get(index: usize) -> Result<Self> {
+        let mut cards = Self::all()?;
+        let last = cards.len() - 1;
+        ensure!(index <= last, Unavailable, "there is no cuda device {index}: the last is {last}");
+        Ok(cards.swap_remove(index))
+    }
+
+    fn describe(ordinal: c_int, driver: Version) -> Result<Self> {
+        let mut device = 0;
+        // SAFETY: the pointer is to a local.
+        check(unsafe { sys::cuDeviceGet(&mut device, ordinal) }, "find a device")?;
+        let number = |attribute| {
+            let mut value = 0;
+            // SAFETY: the pointer is to a local.
+            let status = unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, device) };
+            check(status, format_args!("read {attribute:?}")).map(|()| value as u32)
+        };
+        let text = |get: unsafe fn(*mut c_char, c_int, CUdevice) -> CUresult| {
+            let mut bytes = [0u8; 256];
+            // SAFETY: both functions write at most the given number of bytes.
+            check(unsafe { get(bytes.as_mut_ptr().cast(), 255, device) }, "name a device")?;
+            Ok(CStr::from_bytes_until_nul(&bytes).unwrap_or_default().to_string_lossy().into())
+        };
+        let pci_address: Result<String> = text(sys::cuDeviceGetPCIBusId);
+        Ok(Self {
+            device,
+            index: ordinal as usize,
+            name: text(sys::cuDeviceGetName)?,
+            pci_address: pci_address.ok().map(|address| address.to_lowercase()),
+            driver,
+            arch: number(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10
+                + number(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            processors: number(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            // Cards before Volta have nothing to opt in to.
+            shared_bytes: number(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
+                .max(number(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
+            memory_pools: number(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
+        })
+    }
+}
