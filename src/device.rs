@@ -96,9 +96,18 @@ impl DeviceOptions {
         self
     }
 
-    /// On CUDA, takes kernels from a folder of PTX that was compiled ahead of time.
+    /// On CUDA, takes kernels from a folder that [`compile_only`](Self::compile_only) filled, and
+    /// needs no NVRTC. The folder is trusted like any other program.
     pub fn precompiled(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.options.precompiled = Some(folder.into());
+        (self.options.precompiled, self.options.compile_for) = (Some(folder.into()), None);
+        self
+    }
+
+    /// Opens no GPU, but a stand-in for a CUDA card of compute capability `arch` (70 for 7.0).
+    /// [Planning](crate::Gemm::plan) a product on it writes the kernels to `folder` as PTX. Its
+    /// tensors take no memory; running a product or reading a tensor is an error.
+    pub fn compile_only(mut self, arch: u32, folder: impl Into<PathBuf>) -> Self {
+        (self.options.precompiled, self.options.compile_for) = (Some(folder.into()), Some(arch));
         self
     }
 
@@ -116,6 +125,8 @@ impl DeviceOptions {
         }
         let precompiled = self.options.precompiled.as_ref().map(|_| BackendKind::Cuda);
         if let Some(kind) = self.backend.or(implied).or(precompiled) {
+            let takes_ptx = precompiled.is_none_or(|cuda| cuda == kind);
+            ensure!(takes_ptx, NotSupported, "a folder of PTX is for cuda, not for {kind}");
             let options = Options { allow_software: true, ..self.options.clone() };
             let device = Device::new(backend::open(kind, &options).await?, self.family, vec![]);
             if let Some(family) = self.family {

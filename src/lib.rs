@@ -35,6 +35,8 @@ mod plan;
 mod problem;
 mod reference;
 mod tensor;
+#[cfg(all(test, feature = "cuda"))]
+mod testing;
 mod tile;
 mod view;
 

@@ -95,6 +95,8 @@ pub(crate) trait Backend: Send + Sync {
 pub(crate) async fn list(kind: BackendKind) -> Result<Vec<DeviceInfo>> {
     match kind {
         BackendKind::Cpu => Ok(vec![cpu::Cpu::new().info().clone()]),
+        #[cfg(feature = "cuda")]
+        BackendKind::Cuda => cuda::list(),
         #[allow(unreachable_patterns, reason = "reached only with a feature off")]
         _ => Err(not_built(kind)),
     }
@@ -103,6 +105,8 @@ pub(crate) async fn list(kind: BackendKind) -> Result<Vec<DeviceInfo>> {
 pub(crate) async fn open(kind: BackendKind, options: &Options) -> Result<Box<dyn Backend>> {
     match kind {
         BackendKind::Cpu => Ok(Box::new(cpu::Cpu::open(options)?)),
+        #[cfg(feature = "cuda")]
+        BackendKind::Cuda => cuda::open(options),
         #[allow(unreachable_patterns, reason = "reached only with a feature off")]
         _ => Err(not_built(kind)),
     }

@@ -91,4 +91,6 @@ pub(crate) struct Options {
     pub minimum_limits: bool,
     /// CUDA: a folder of PTX to take kernels from.
     pub precompiled: Option<PathBuf>,
+    /// CUDA: use no card, and fill that folder for this architecture instead.
+    pub compile_for: Option<u32>,
 }

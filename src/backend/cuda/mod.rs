@@ -1,5 +1,153 @@
 //! NVIDIA's driver, with kernels compiled by NVRTC.
 
+mod cache;
 mod card;
+mod discover;
 pub(crate) mod driver;
+mod folder;
+mod module;
+mod nvrtc;
+mod offline;
 mod status;
+mod store;
+mod target;
+#[cfg(test)]
+mod tests;
+mod toolchain;
+
+use std::sync::Arc;
+
+use self::{
+    driver::{Card, Context, Graph, Memory},
+    folder::Folder,
+    module::{Call, Module},
+    offline::Offline,
+    toolchain::Toolchain,
+};
+use super::{
+    Backend, BackendKind, Buffer, Commands, DeviceInfo, Dispatch, Handle, Options, Program,
+    Stopwatch,
+};
+use crate::{
+    caps::Caps,
+    error::{Result, ensure},
+    kernel::Spec,
+};
+
+struct Cuda {
+    info: DeviceInfo,
+    caps: Caps,
+    context: Arc<Context>,
+    kernels: Kernels,
+}
+
+/// Where code comes from.
+enum Kernels {
+    Compiled(Toolchain),
+    Precompiled(Folder),
+}
+
+/// A card that no installed NVRTC suits is listed too, with the reason.
+pub(super) fn list() -> Result<Vec<DeviceInfo>> {
+    let describe = |card: &Card| match Toolchain::for_card(card) {
+        Ok(toolchain) => info(card, &toolchain.to_string()),
+        Err(why) => info(card, &format!("unusable: {why}")),
+    };
+    Ok(Card::all()?.iter().map(describe).collect())
+}
+
+pub(super) fn open(options: &Options) -> Result<Box<dyn Backend>> {
+    Ok(match (options.compile_for, &options.precompiled) {
+        (Some(arch), Some(folder)) => Box::new(Offline::open(arch, folder)?),
+        _ => Box::new(Cuda::open(options)?),
+    })
+}
+
+fn info(card: &Card, kernels: &str) -> DeviceInfo {
+    DeviceInfo {
+        backend: BackendKind::Cuda,
+        index: card.index,
+        name: card.name.clone(),
+        driver: format!("CUDA {}, {kernels}", card.driver),
+        pci_address: card.pci_address.clone(),
+        software: false,
+    }
+}
+
+impl Cuda {
+    fn open(options: &Options) -> Result<Self> {
+        let folder = options.precompiled.as_deref().map(Folder::open).transpose()?;
+        let card = Card::get(options.index)?;
+        let (info, caps, kernels) = if let Some(folder) = folder {
+            let arch = folder.arch;
+            ensure!(
+                arch <= card.arch,
+                Unavailable,
+                "the folder's PTX is for sm_{arch}, but {} is only sm_{}: compile for that",
+                card.name,
+                card.arch
+            );
+            // With the caps that the folder was made with, selection asks for the same kernels.
+            let info = info(&card, &format!("precompiled PTX for compute_{arch}"));
+            (info, Caps::typical_cuda(arch), Kernels::Precompiled(folder))
+        } else {
+            let toolchain = Toolchain::for_card(&card)?;
+            let caps = Caps::cuda(toolchain.target.arch(), card.processors, card.shared_bytes);
+            (info(&card, &toolchain.to_string()), caps, Kernels::Compiled(toolchain))
+        };
+        Ok(Self { info, caps, context: Context::open(card)?, kernels })
+    }
+}
+
+impl Backend for Cuda {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn caps(&self) -> &Caps {
+        &self.caps
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        Memory::zeroed(&self.context, bytes).map(Handle::new)
+    }
+
+    fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
+        buffer.get::<Memory>()?.write(bytes)
+    }
+
+    fn read(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        buffer.get::<Memory>()?.read(offset, bytes)
+    }
+
+    fn compile(&self, spec: &Spec) -> Result<Program> {
+        let source = spec.source(&self.caps)?;
+        let code = match &self.kernels {
+            Kernels::Compiled(toolchain) => toolchain.code(&source)?,
+            Kernels::Precompiled(folder) => folder.read(&source)?,
+        };
+        Module::load(&self.context, source, code).map(Handle::new)
+    }
+
+    fn bind(&self, dispatches: Vec<Dispatch>) -> Result<Commands> {
+        dispatches.into_iter().map(Call::new).collect::<Result<Vec<_>>>().map(Handle::new)
+    }
+
+    fn submit(&self, commands: &Commands) -> Result<()> {
+        let (_current, _turn) = (self.context.enter()?, self.context.turn());
+        commands.get::<Vec<Call>>()?.iter().try_for_each(|call| call.launch(self.context.stream()))
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.context.wait()
+    }
+
+    fn stopwatch<'a>(&'a self, sequence: &'a [Commands]) -> Result<Stopwatch<'a>> {
+        let mut graph = Graph::record(&self.context, |stream| {
+            sequence.iter().try_for_each(|commands| {
+                commands.get::<Vec<Call>>()?.iter().try_for_each(|call| call.launch(stream))
+            })
+        })?;
+        Ok(Box::new(move || graph.time()))
+    }
+}
