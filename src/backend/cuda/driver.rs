@@ -123,8 +123,8 @@ impl Memory {
         allocate().or_else(|_| context.wait().and_then(|()| allocate()))?;
         let memory = Self { context: context.clone(), address, len };
         // SAFETY: this is the range just allocated.
-        context
-            .call("clear memory", || unsafe { sys::cuMemsetD8Async(address, 0, len, stream) })?;
+        let clear = || unsafe { sys::cuMemsetD8Async(address, 0, len, stream) };
+        context.call("clear memory", clear)?;
         Ok(memory)
     }
 
@@ -208,12 +208,10 @@ impl<'a> Graph<'a> {
         check(unsafe { sys::cuStreamCreate(&mut stream, NON_BLOCKING) }, "create a stream")?;
         // Without this flag a captured event only orders nodes, and takes no time stamp.
         let external = sys::CUevent_record_flags::CU_EVENT_RECORD_EXTERNAL as u32;
-        // SAFETY: the event and the stream were made above.
         let stamp = |event| {
-            check(
-                unsafe { sys::cuEventRecordWithFlags(event, stream, external) },
-                "record an event",
-            )
+            // SAFETY: the event and the stream were made above.
+            let status = unsafe { sys::cuEventRecordWithFlags(event, stream, external) };
+            check(status, "record an event")
         };
 
         // In this mode the capture forbids nothing to any thread: dropping a buffer stays legal.
@@ -246,8 +244,8 @@ impl<'a> Graph<'a> {
         let Self { context, executable, events: [start, end] } = *self;
         let turn = context.turn();
         // SAFETY: the graph is alive, and so is what it uses, as `record` requires.
-        context
-            .call("launch a graph", || unsafe { sys::cuGraphLaunch(executable, context.stream) })?;
+        let launch = || unsafe { sys::cuGraphLaunch(executable, context.stream) };
+        context.call("launch a graph", launch)?;
         drop(turn);
         context.wait()?;
         let mut milliseconds = 0.0;
