@@ -29,6 +29,8 @@ mod expr;
 mod gemm;
 mod kernel;
 mod layout;
+#[doc(hidden)]
+pub mod measure;
 mod numeric;
 mod operand;
 mod plan;

@@ -4,6 +4,8 @@
 
 mod cpu;
 #[cfg(feature = "cuda")]
+pub(crate) mod cublas;
+#[cfg(feature = "cuda")]
 mod cuda;
 mod options;
 

@@ -2,6 +2,8 @@
 
 mod device_flags;
 mod devices;
+mod precision;
+mod profile;
 
 use std::{io, process::ExitCode};
 
@@ -20,9 +22,12 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     /// List each backend's devices and kernel families, or why it has none
     Devices(devices::Args),
+    /// Check and time products, beside cuBLAS where there is one
+    Profile(profile::Args),
 }
 
 fn main() -> ExitCode {
@@ -30,6 +35,7 @@ fn main() -> ExitCode {
     let Cli { command, device } = Cli::parse();
     let outcome = match command {
         Command::Devices(args) => devices::run(&args, &device),
+        Command::Profile(args) => profile::run(&args, &device),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // A reader such as `head` has seen enough, and needs no message.

@@ -1,0 +1,92 @@
+//! One product for cuBLAS, with its operands in several copies.
+
+use cudarc::driver::sys::CUstream;
+
+use super::{Call, Cublas, Memory, lt};
+use crate::{
+    backend::{Stopwatch, cuda::driver::Graph},
+    error::{Result, ensure},
+};
+
+/// Each is sometimes the faster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Interface {
+    Classic,
+    Lt,
+}
+
+impl Interface {
+    pub const ALL: [Self; 2] = [Self::Classic, Self::Lt];
+}
+
+pub(crate) struct Job<'a> {
+    cublas: &'a Cublas,
+    call: Call,
+    lt: Result<lt::Plan>,
+    /// A, B and D. Each holds `copies` whole operands, a pitch apart.
+    memory: [Memory; 3],
+    pitches: [usize; 3],
+    copies: usize,
+}
+
+impl<'a> Job<'a> {
+    /// `pitches` are the bytes from one copy of A, B and D to the next: multiples of 256.
+    pub fn new(cublas: &'a Cublas, call: Call, pitches: [usize; 3], copies: usize) -> Result<Self> {
+        for matrix in call.matrices {
+            let len = (matrix.batch_stride() as usize).saturating_mul(call.extents[0] as usize);
+            let fits = copies > 0 && matrix.ty.bytes(len) <= pitches[matrix.operand];
+            ensure!(fits, Internal, "{matrix:?} does not fit in {copies} copies of {pitches:?}");
+        }
+        let [a, b, d] = pitches.map(|x| Memory::zeroed(&cublas.context, x.saturating_mul(copies)));
+        Ok(Self { cublas, call, lt: cublas.lt.plan(&call), memory: [a?, b?, d?], pitches, copies })
+    }
+
+    pub fn name(&self, interface: Interface) -> &'static str {
+        match (interface, self.call.extents[0]) {
+            (Interface::Classic, 1) => "cublasGemmEx",
+            (Interface::Classic, _) => "cublasGemmStridedBatchedEx",
+            (Interface::Lt, _) => "cublasLtMatmul",
+        }
+    }
+
+    /// Fills all copies of A and B.
+    pub fn write(&self, factors: [&[u8]; 2]) -> Result<()> {
+        self.memory.iter().zip(factors).try_for_each(|(memory, bytes)| memory.write(bytes))
+    }
+
+    /// Puts `d` in the first copy of D, multiplies the first copies, and reads D back.
+    pub fn run(&self, interface: Interface, d: &mut [u8]) -> Result<()> {
+        let context = &self.cublas.context;
+        self.memory[2].write(d)?;
+        let _current = context.enter()?;
+        self.enqueue(interface, 0, context.stream())?;
+        self.memory[2].read(0, d)
+    }
+
+    /// Call [`run`](Self::run) first: cuBLAS loads a kernel on first use, which a graph forbids.
+    pub fn stopwatch(&self, interface: Interface, launches: usize) -> Result<Stopwatch<'_>> {
+        let mut graph = Graph::record(&self.cublas.context, |stream| {
+            (0..launches).try_for_each(|launch| self.enqueue(interface, launch, stream))
+        })?;
+        Ok(Box::new(move || graph.time()))
+    }
+
+    /// The context must be current, and `stream` one of its own.
+    fn enqueue(&self, interface: Interface, launch: usize, stream: CUstream) -> Result<()> {
+        let Self { cublas, call, lt, memory, pitches, copies } = self;
+        let addresses = (call.matrices)
+            .map(|x| memory[x.operand].address() + (launch % copies * pitches[x.operand]) as u64);
+        let workspace = cublas.workspace.address();
+        // SAFETY: `new` checked that each copy holds its matrices. Memory is freed only after the
+        // work on the context's stream, and a graph borrows `self`.
+        unsafe {
+            match interface {
+                Interface::Classic => cublas.classic.enqueue(call, addresses, workspace, stream),
+                Interface::Lt => {
+                    let plan = lt.as_ref().map_err(Clone::clone)?;
+                    cublas.lt.enqueue(plan, addresses, workspace, stream)
+                }
+            }
+        }
+    }
+}

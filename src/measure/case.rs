@@ -1,0 +1,95 @@
+//! A product to measure, described without any memory.
+
+use std::fmt;
+
+use crate::{
+    device::Device,
+    error::Result,
+    kernel::{Family, Kernel},
+    layout::Layout,
+    numeric::ElementType,
+    problem::{Factors, Precision},
+};
+
+/// `D = A·B`, with packed operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Case {
+    /// `[batch, m, n, k]`.
+    pub extents: [usize; 4],
+    /// How A, B and D are stored.
+    pub formats: [Format; 3],
+    /// The arithmetic that both providers may use.
+    pub precision: Precision,
+}
+
+/// A type and an order. It prints as CUTLASS's profiler spells it: `f16:column`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Format {
+    /// The elements' type.
+    pub ty: ElementType,
+    /// Whether columns are contiguous, and not rows.
+    pub column_major: bool,
+}
+
+impl Case {
+    /// The shipped kernels for these types on `device`, or why the types make no product.
+    pub fn candidates(&self, device: &Device) -> Result<Vec<Kernel>> {
+        let factors = self.factors()?;
+        let of = |family| device.candidates(family, factors).unwrap_or_default();
+        Ok(Family::ALL.into_iter().flat_map(of).collect())
+    }
+
+    /// The type in which products may be summed.
+    pub fn accumulator(&self) -> ElementType {
+        match self.precision {
+            Precision::F16Accumulation => ElementType::F16,
+            _ => self.formats[0].ty.widened(),
+        }
+    }
+
+    /// Its multiplications and additions.
+    pub fn operations(&self) -> f64 {
+        2.0 * self.extents.map(|extent| extent as f64).iter().product::<f64>()
+    }
+
+    /// The sizes of A, B and D.
+    pub fn bytes(&self) -> [usize; 3] {
+        std::array::from_fn(|i| self.formats[i].ty.bytes(self.layouts()[i].len()))
+    }
+
+    pub(super) fn factors(&self) -> Result<Factors> {
+        Factors::new(self.formats[0].ty, self.formats[1].ty, self.precision)
+    }
+
+    pub(super) fn layouts(&self) -> [Layout; 3] {
+        let [batch, m, n, k] = self.extents;
+        let shapes = [[batch, m, k], [batch, k, n], [batch, m, n]];
+        std::array::from_fn(|i| match self.formats[i].column_major {
+            true => Layout::column_major(shapes[i]),
+            false => Layout::row_major(shapes[i]),
+        })
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.ty, if self.column_major { "column" } else { "row" })
+    }
+}
+
+/// The profiler's flags for this case.
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { extents: [batch, m, n, k], formats: [a, b, d], precision } = self;
+        write!(f, "--m={m} --n={n} --k={k}")?;
+        if *batch != 1 {
+            write!(f, " --batch_count={batch}")?;
+        }
+        write!(f, " --A={a} --B={b} --C={d}")?;
+        f.write_str(match precision {
+            Precision::Full => "",
+            Precision::Tf32 => " --precision=tf32",
+            Precision::F16Accumulation => " --precision=f16-accumulation",
+        })
+    }
+}

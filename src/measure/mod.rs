@@ -1,0 +1,196 @@
+//! Checks and times products, beside cuBLAS if it is wanted.
+//!
+//! The profiler and the benchmarks share this. It is not part of the supported API.
+
+mod case;
+mod operands;
+mod own;
+#[cfg(feature = "cuda")]
+mod peer;
+mod rounds;
+
+use std::{thread, time::Duration};
+
+pub use case::{Case, Format};
+use operands::Operands;
+
+#[cfg(feature = "cuda")]
+use crate::backend::cublas::{self, Cublas};
+use crate::{
+    backend::{BackendKind, Stopwatch},
+    device::Device,
+    error::{Error, Result},
+    kernel::Kernel,
+    plan::Plan,
+};
+
+/// Where a GPU does not tell the size of its last cache, this is as large as they come.
+const ASSUMED_CACHE_BYTES: usize = 96 << 20;
+
+/// A device to measure.
+pub struct Bench {
+    device: Device,
+    /// What operands must exceed if each launch is to read them from memory.
+    cache_bytes: usize,
+    #[cfg(feature = "cuda")]
+    cublas: Option<Cublas>,
+}
+
+/// What became of one way to compute a [`Case`].
+#[derive(Debug)]
+pub struct Measurement {
+    /// The kernel, or cuBLAS's function. It is empty if none could be selected.
+    pub name: String,
+    /// warptile's plan, if it got as far as one.
+    pub plan: Option<Plan>,
+    /// Its time and check, or why it did not run.
+    pub outcome: Result<Timing>,
+}
+
+/// A product that ran.
+#[derive(Debug)]
+pub struct Timing {
+    /// The median time of one launch, with all its steps.
+    pub time: Duration,
+    /// What was wrong with the result, if anything.
+    pub mismatch: Option<String>,
+}
+
+/// The measurements of one [`Case`], which were taken in turns.
+#[derive(Debug)]
+pub struct Report {
+    /// One for each kernel asked for.
+    pub warptile: Vec<Measurement>,
+    /// The faster of cuBLAS's two interfaces, if the bench has cuBLAS.
+    pub cublas: Option<Measurement>,
+}
+
+/// A product that is ready to run.
+trait Contender {
+    /// Times this many launches, which take the operands' copies in turn.
+    fn stopwatch(&self, launches: usize) -> Result<Stopwatch<'_>>;
+}
+
+/// A [`Measurement`] that has been checked, and lacks only its time.
+struct Entry<C> {
+    name: String,
+    plan: Option<Plan>,
+    checked: Result<(C, Option<String>)>,
+}
+
+impl Bench {
+    /// A bench with no peer.
+    pub fn new(device: &Device) -> Self {
+        let on_host = device.info().backend == BackendKind::Cpu || device.info().software;
+        let cache_bytes = if on_host { 0 } else { ASSUMED_CACHE_BYTES };
+        Self {
+            device: device.clone(),
+            #[cfg(not(feature = "cuda"))]
+            cache_bytes,
+            #[cfg(feature = "cuda")]
+            cache_bytes: cublas::cache_bytes(device.info()).unwrap_or(cache_bytes),
+            #[cfg(feature = "cuda")]
+            cublas: None,
+        }
+    }
+
+    /// Times cuBLAS too, on the device's own card, and returns its version.
+    pub fn add_cublas(&mut self) -> Result<String> {
+        #[cfg(feature = "cuda")]
+        return Ok(self.cublas.insert(Cublas::open(self.device.info())?).version());
+        #[cfg(not(feature = "cuda"))]
+        Err(crate::error::error!(Unavailable, "warptile was built without its `cuda` feature"))
+    }
+
+    /// Checks and times each kernel on the same random operands. `None` stands for the kernel that
+    /// selection picks. One that fails does not stop the others.
+    pub fn run(&self, case: &Case, kernels: &[Option<Kernel>]) -> Report {
+        self.measure(case, kernels).unwrap_or_else(|why| {
+            let failed = |name| Measurement { name, plan: None, outcome: Err(why.clone()) };
+            #[cfg(feature = "cuda")]
+            let cublas = self.cublas.as_ref().map(|_| failed(peer::NAME.into()));
+            #[cfg(not(feature = "cuda"))]
+            let cublas = None;
+            Report { warptile: kernels.iter().map(|&k| failed(own::name(k))).collect(), cublas }
+        })
+    }
+
+    fn measure(&self, case: &Case, kernels: &[Option<Kernel>]) -> Result<Report> {
+        let operands = Operands::new(&self.device, case, self.cache_bytes)?;
+        let own = own::enter(&operands, kernels);
+        #[cfg(feature = "cuda")]
+        let job = self.cublas.as_ref().map(|cublas| peer::upload(cublas, &operands));
+        #[cfg(feature = "cuda")]
+        let peers = job.as_ref().map_or(vec![], |job| peer::enter(job, &operands));
+        #[cfg(not(feature = "cuda"))]
+        let peers: Vec<Entry<own::Own>> = vec![];
+
+        let contenders =
+            own.iter().flat_map(Entry::contender).chain(peers.iter().flat_map(Entry::contender));
+        let mut times = rounds::race(contenders, operands.copies).into_iter();
+        let warptile = own.into_iter().map(|entry| entry.finish(&mut times)).collect();
+        let peers = peers.into_iter().map(|entry| entry.finish(&mut times));
+        let cublas = peers.min_by_key(|peer| (peer.time().unwrap_or(Duration::MAX), !peer.ran()));
+        Ok(Report { warptile, cublas })
+    }
+}
+
+impl Measurement {
+    /// Its time, if its result was right.
+    pub fn time(&self) -> Option<Duration> {
+        self.outcome.as_ref().ok().filter(|timing| timing.mismatch.is_none()).map(|t| t.time)
+    }
+
+    fn ran(&self) -> bool {
+        self.outcome.is_ok()
+    }
+}
+
+impl Report {
+    /// cuBLAS's time divided by that of `measurement`, if both results were right.
+    pub fn ratio(&self, measurement: &Measurement) -> Option<f64> {
+        Some(self.cublas.as_ref()?.time()?.div_duration_f64(measurement.time()?))
+    }
+}
+
+impl<C: Contender> Entry<C> {
+    fn contender(&self) -> Option<&dyn Contender> {
+        self.checked.as_ref().ok().map(|(contender, _)| contender as _)
+    }
+
+    /// Takes the next of `times`, if this entry was in the race.
+    fn finish(self, times: &mut impl Iterator<Item = Result<Duration>>) -> Measurement {
+        let outcome = self.checked.and_then(|(_, mismatch)| {
+            let untimed = || Error::new(crate::ErrorKind::Internal, "a product was not timed");
+            Ok(Timing { time: times.next().ok_or_else(untimed)??, mismatch })
+        });
+        Measurement { name: self.name, plan: self.plan, outcome }
+    }
+}
+
+/// `work` on each item, in order, using all cores.
+fn parallel_map<T: Send, U: Send>(
+    items: impl Iterator<Item = T> + Send,
+    work: impl Fn(T) -> U + Sync,
+) -> Vec<U> {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let threads = cores.min(items.size_hint().0);
+    let queue = std::sync::Mutex::new(items.enumerate());
+    let worker = || -> Vec<_> {
+        let next = || queue.lock().ok()?.next();
+        std::iter::from_fn(next).map(|(index, item)| (index, work(item))).collect()
+    };
+    let mut results = thread::scope(|scope| {
+        // A thread that cannot start leaves its items to the others.
+        let helpers: Vec<_> = (1..threads)
+            .filter_map(|_| thread::Builder::new().spawn_scoped(scope, worker).ok())
+            .collect();
+        let mut results = worker();
+        for helper in helpers {
+            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    });
+    results.sort_by_key(|&(index, _)| index);
+    results.into_iter().map(|(_, result)| result).collect()
+}

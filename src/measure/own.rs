@@ -1,0 +1,70 @@
+//! warptile's kernels as contenders.
+
+use std::sync::PoisonError;
+
+use super::{Contender, Entry, Operands, parallel_map, rounds::MOST_LAUNCHES};
+use crate::{
+    backend::{Commands, Stopwatch},
+    device::Device,
+    error::Result,
+    gemm::Gemm,
+    kernel::Kernel,
+    plan::Plan,
+};
+
+pub(super) struct Own {
+    device: Device,
+    /// The longest round: a launch for each copy, over and over.
+    sequence: Vec<Commands>,
+}
+
+impl Contender for Own {
+    fn stopwatch(&self, launches: usize) -> Result<Stopwatch<'_>> {
+        self.device.backend().stopwatch(&self.sequence[..launches])
+    }
+}
+
+pub(super) fn name(kernel: Option<Kernel>) -> String {
+    kernel.map(|kernel| kernel.to_string()).unwrap_or_default()
+}
+
+/// Compiles, binds and checks each kernel.
+pub(super) fn enter(operands: &Operands, kernels: &[Option<Kernel>]) -> Vec<Entry<Own>> {
+    parallel_map(kernels.iter(), |&kernel| {
+        let plan = plan(operands, kernel);
+        Entry {
+            name: name(plan.as_ref().ok().map(Plan::kernel).or(kernel)),
+            checked: plan.clone().and_then(|plan| bind_and_check(operands, &plan)),
+            plan: plan.ok(),
+        }
+    })
+}
+
+fn gemm(operands: &Operands, copy: usize) -> Result<Gemm<'_>> {
+    let [a, b, _] = operands.layouts(copy);
+    Ok(Gemm::new(operands.a.view_as(a)?, operands.b.view_as(b)?).precision(operands.case.precision))
+}
+
+fn plan(operands: &Operands, kernel: Option<Kernel>) -> Result<Plan> {
+    let gemm = kernel.into_iter().fold(gemm(operands, 0)?, Gemm::kernel);
+    gemm.plan(operands.d.view_as(operands.layouts(0)[2])?)
+}
+
+fn bind_and_check(operands: &Operands, plan: &Plan) -> Result<(Own, Option<String>)> {
+    let bind = |copy| {
+        let d = operands.d.view_as(operands.layouts(copy)[2])?;
+        Ok(plan.bind_unchecked(&gemm(operands, copy)?, d)?.commands)
+    };
+    let launches: Vec<Commands> = (0..operands.copies).map(bind).collect::<Result<_>>()?;
+
+    let (backend, d) = (plan.device.backend(), &operands.d.view().storage.buffer);
+    let mut result = operands.poison()?;
+    let turn = operands.turn.lock().unwrap_or_else(PoisonError::into_inner);
+    backend.write(d, &result)?;
+    backend.submit(&launches[0])?;
+    backend.read(d, 0, &mut result)?;
+    drop(turn);
+
+    let sequence = launches.iter().cycle().take(MOST_LAUNCHES).cloned().collect();
+    Ok((Own { device: plan.device.clone(), sequence }, operands.mismatch(&result)))
+}

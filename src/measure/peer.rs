@@ -1,0 +1,58 @@
+//! cuBLAS's two interfaces as contenders.
+
+use super::{Contender, Entry, Operands, parallel_map};
+use crate::{
+    backend::{
+        Stopwatch,
+        cublas::{Call, Cublas, Interface, Job},
+    },
+    error::Result,
+};
+
+pub(super) const NAME: &str = "cuBLAS";
+
+pub(super) struct Peer<'a>(&'a Job<'a>, Interface);
+
+impl Contender for Peer<'_> {
+    fn stopwatch(&self, launches: usize) -> Result<Stopwatch<'_>> {
+        self.0.stopwatch(self.1, launches)
+    }
+}
+
+/// Gives cuBLAS its own copies, as it cannot read wgpu's memory.
+pub(super) fn upload<'a>(cublas: &'a Cublas, operands: &Operands) -> Result<Job<'a>> {
+    let Operands { case, host: [a, b], pitches, copies, .. } = operands;
+    let formats = case.formats.map(|format| (format.ty, format.column_major));
+    let job =
+        Job::new(cublas, Call::new(case.extents, formats, case.precision)?, *pitches, *copies)?;
+    job.write([a, b])?;
+    Ok(job)
+}
+
+/// Runs and checks each interface.
+pub(super) fn enter<'a>(job: &'a Result<Job<'a>>, operands: &Operands) -> Vec<Entry<Peer<'a>>> {
+    let job = match job {
+        Ok(job) => job,
+        Err(why) => {
+            return vec![Entry { name: NAME.into(), plan: None, checked: Err(why.clone()) }];
+        }
+    };
+    let results = Interface::ALL.map(|interface| -> Result<_> {
+        let mut d = operands.poison()?;
+        job.run(interface, &mut d)?;
+        Ok(d)
+    });
+    let checks = parallel_map(results.into_iter(), |d| d.map(|d| operands.mismatch(&d)));
+    let entry = |(interface, check): (Interface, Result<Option<String>>)| {
+        let name = job.name(interface);
+        // Only the better of the two is reported, so this is the one place to see the other fail.
+        match &check {
+            Ok(Some(mismatch)) => log::warn!("{name}: {mismatch}"),
+            Err(why) => log::info!("{name}: {why}"),
+            Ok(None) => {}
+        }
+        let checked = check.map(|mismatch| (Peer(job, interface), mismatch));
+        Entry { name: name.into(), plan: None, checked }
+    };
+    Interface::ALL.into_iter().zip(checks).map(entry).collect()
+}

@@ -1,0 +1,120 @@
+//! Timing in turns. A GPU's clock follows its recent load, so only interleaved rounds compare.
+
+use std::time::Duration;
+
+use super::Contender;
+use crate::{backend::Stopwatch, error::Result};
+
+/// The longest sequence that is recorded.
+pub(super) const MOST_LAUNCHES: usize = 4096;
+/// Long enough for the timer's grain and the first launch's latency not to count.
+const ROUND: Duration = Duration::from_millis(12);
+/// Each contender runs for about this long, in at least `FEWEST_ROUNDS`.
+const BUDGET: Duration = Duration::from_millis(200);
+const FEWEST_ROUNDS: usize = 3;
+/// For each round of warm-up, this many are timed.
+const WARM_UP_RATIO: usize = 4;
+
+struct Lane<'a> {
+    stopwatch: Stopwatch<'a>,
+    launches: usize,
+    /// How long a round should take.
+    estimate: Duration,
+    times: Vec<Duration>,
+}
+
+/// Each contender's median time for one launch. A round goes through all `copies` at least once.
+pub(super) fn race<'a>(
+    contenders: impl Iterator<Item = &'a dyn Contender>,
+    copies: usize,
+) -> Vec<Result<Duration>> {
+    let mut lanes: Vec<Result<Lane>> = contenders.map(|c| Lane::new(c, copies)).collect();
+    // One slow kernel among many must not cut the others' rounds short.
+    let typical = median(lanes.iter().flatten().map(|lane| lane.estimate).collect());
+    let rounds = (BUDGET.div_duration_f64(typical.max(ROUND)) as usize).max(FEWEST_ROUNDS);
+
+    let mut order: Vec<usize> = (0..lanes.len()).collect();
+    let mut random = fastrand::Rng::with_seed(0);
+    let warm_up = rounds / WARM_UP_RATIO;
+    for round in 0..warm_up + rounds {
+        // So that no contender always follows the same other one.
+        random.shuffle(&mut order);
+        for &index in &order {
+            let Ok(lane) = &mut lanes[index] else { continue };
+            match (lane.stopwatch)() {
+                Ok(time) if round >= warm_up => lane.times.push(time),
+                Ok(_) => {}
+                Err(why) => lanes[index] = Err(why),
+            }
+        }
+    }
+    let time = |lane: Lane| median(lane.times).div_f64(lane.launches as f64);
+    lanes.into_iter().map(|lane| lane.map(time)).collect()
+}
+
+impl<'a> Lane<'a> {
+    /// Sizes the rounds by a trial, which also warms up a device too slow for more.
+    fn new(contender: &'a dyn Contender, copies: usize) -> Result<Self> {
+        let mut trial = contender.stopwatch(copies)?;
+        let mut once = trial()?;
+        if once < BUDGET {
+            // The first run may have paid for waking the device.
+            once = once.min(trial()?);
+        }
+        let passes = (ROUND.div_duration_f64(once) as usize).clamp(1, MOST_LAUNCHES / copies);
+        let launches = passes * copies;
+        let stopwatch = if passes == 1 { trial } else { contender.stopwatch(launches)? };
+        Ok(Self { stopwatch, launches, estimate: once * passes as u32, times: vec![] })
+    }
+}
+
+fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort_unstable();
+    match times.len() {
+        0 => Duration::ZERO,
+        len => (times[(len - 1) / 2] + times[len / 2]) / 2,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+    use crate::error::ensure;
+
+    /// Takes `micros` a launch, but ten times that in every fifth run, and fails after `runs`.
+    struct Fake<'a> {
+        micros: u64,
+        runs: usize,
+        log: &'a RefCell<Vec<u64>>,
+    }
+
+    impl Contender for Fake<'_> {
+        fn stopwatch(&self, launches: usize) -> Result<Stopwatch<'_>> {
+            assert!(launches.is_multiple_of(7) && launches <= MOST_LAUNCHES);
+            Ok(Box::new(move || {
+                let run = self.log.borrow().iter().filter(|&&id| id == self.micros).count();
+                ensure!(run < self.runs, DeviceLost, "gone");
+                self.log.borrow_mut().push(self.micros);
+                let slowdown = if run % 5 == 0 { 10 } else { 1 };
+                Ok(Duration::from_micros(self.micros * slowdown * launches as u64))
+            }))
+        }
+    }
+
+    #[test]
+    fn contenders_take_turns_and_outliers_and_failures_change_nothing() {
+        let log = RefCell::new(vec![]);
+        let fakes =
+            [(1, 99), (20, 6), (300, 99)].map(|(micros, runs)| Fake { micros, runs, log: &log });
+        let times = race(fakes.iter().map(|fake| fake as _), 7);
+        let micros: Vec<_> = times.into_iter().map(|time| Some(time.ok()?.as_micros())).collect();
+        assert_eq!(micros, [Some(1), None, Some(300)]);
+
+        let log = log.into_inner();
+        let last_rounds: Vec<&[u64]> = log.rchunks(2).take(10).collect();
+        assert!(last_rounds.iter().all(|round| round[0] != round[1]));
+        assert!(last_rounds.iter().any(|round| round[0] != last_rounds[0][0]));
+    }
+}
