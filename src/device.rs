@@ -261,7 +261,7 @@ impl Device {
     }
 
     /// Threads compile different kernels side by side, and wait for each other on the same one.
-    fn program(&self, spec: &Spec) -> Result<Program> {
+    pub(crate) fn program(&self, spec: &Spec) -> Result<Program> {
         let cell = lock(&self.0.programs).entry(spec.clone()).or_default().clone();
         let program = cell.get_or_init(|| self.backend().compile(spec)).clone();
         if program.is_err() {

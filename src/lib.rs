@@ -40,6 +40,7 @@ mod tensor;
 #[cfg(all(test, feature = "cuda"))]
 mod testing;
 mod tile;
+pub mod verify;
 mod view;
 
 pub use backend::{BackendKind, DeviceInfo};

@@ -72,6 +72,7 @@ pub(super) struct Rules {
 impl Rules {
     pub fn new(product: &Product<'_>, output: ElementType) -> Self {
         let Product { a, alpha, beta, activation, precision, .. } = *product;
+        let beta = if product.c.is_some() { beta } else { 1.0 };
         let power = |exponent| 2f64.powi(exponent);
         // What one addition may lose: a whole last place of f32, as tensor cores truncate, and for
         // f64 a half each here and there. A sum may also lose whatever is below the normal range.

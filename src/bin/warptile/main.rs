@@ -4,6 +4,7 @@ mod device_flags;
 mod devices;
 mod precision;
 mod profile;
+mod verify;
 
 use std::{io, process::ExitCode};
 
@@ -28,6 +29,8 @@ enum Command {
     Devices(devices::Args),
     /// Check and time products, beside cuBLAS where there is one
     Profile(profile::Args),
+    /// Check every kernel of a device against a reference on the host
+    Verify(verify::Args),
 }
 
 fn main() -> ExitCode {
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Devices(args) => devices::run(&args, &device),
         Command::Profile(args) => profile::run(&args, &device),
+        Command::Verify(args) => verify::run(&args, &device),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // A reader such as `head` has seen enough, and needs no message.

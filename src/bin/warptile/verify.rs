@@ -1,0 +1,67 @@
+//! `warptile verify`: the conformance suite.
+
+use std::io::{self, Write};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use warptile::verify::Suite;
+
+use crate::DeviceFlags;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Check each type, tile shape and epilogue once, instead of every kernel in every layout
+    #[arg(long)]
+    quick: bool,
+    /// Check products that outgrow a grid or a binding (up to 1 GiB an operand) instead
+    #[arg(long)]
+    large: bool,
+    /// Check that N runs of a ragged, fused product give the same bits instead
+    #[arg(long, value_name = "N")]
+    repeats: Option<usize>,
+    /// Run only part I of N, counting from 1
+    #[arg(long, value_name = "I/N", value_parser = parse_shard, default_value = "1/1")]
+    shard: (usize, usize),
+    /// Run only kernels whose names contain this
+    #[arg(long, value_name = "SUBSTRING")]
+    kernels: Option<String>,
+}
+
+fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
+    let numbers = text.split_once('/').and_then(|(i, n)| Some((i.parse().ok()?, n.parse().ok()?)));
+    numbers
+        .filter(|&(i, n)| (1..=n).contains(&i))
+        .ok_or("expected I/N with I from 1 to N, as in 2/4")
+}
+
+pub fn run(args: &Args, flags: &DeviceFlags) -> anyhow::Result<()> {
+    let asked = [
+        args.quick.then(|| ("quick", Suite::quick())),
+        args.repeats.map(|count| ("repeats", Suite::repeats(count))),
+        args.large.then(|| ("large", Suite::large())),
+    ];
+    let mut suites: Vec<_> = asked.into_iter().flatten().collect();
+    if suites.is_empty() {
+        suites.push(("full", Suite::full()));
+    }
+
+    let (device, mut out) = (flags.open()?, io::stdout());
+    writeln!(out, "{}", device.info())?;
+    let style = ProgressStyle::with_template("{prefix} {wide_bar} {pos}/{len} kernels, {elapsed}")?;
+    let mut passed = true;
+    for (name, suite) in suites {
+        let suite = suite.shard(args.shard.0, args.shard.1);
+        let suite = args.kernels.iter().fold(suite, |suite, text| suite.kernels(text));
+        let bar = ProgressBar::no_length().with_style(style.clone()).with_prefix(name);
+        let report = suite.run(&device, |done, total| {
+            bar.set_length(total as u64);
+            bar.set_position(done as u64);
+        });
+        bar.finish_and_clear();
+        let (report, seconds) = (report?, bar.elapsed().as_secs_f64());
+        let verdict = if report.passed() { "passed" } else { "FAILED" };
+        writeln!(out, "\n{report}\n{name} suite {verdict} in {seconds:.1} s")?;
+        passed &= report.passed();
+    }
+    anyhow::ensure!(passed, "the device did not pass");
+    Ok(())
+}

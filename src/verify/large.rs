@@ -1,0 +1,68 @@
+//! Products that outgrow one grid or one binding.
+
+use super::{
+    altered::Limits,
+    case::{Case, Group},
+};
+use crate::{
+    backend::BackendKind,
+    device::Device,
+    kernel::Family,
+    layout::Layout,
+    numeric::ElementType::{F16, F32},
+    problem::{Factors, Precision},
+};
+
+/// The limits to outgrow. Every size follows from them, so a test can shrink the whole tier.
+#[derive(Clone, Copy)]
+pub(super) struct Scale {
+    pub grid: u32,
+    /// The side of a square `f32` matrix that fills two bindings.
+    pub side: usize,
+}
+
+/// WebGPU's minimum limits: 65,535 blocks an axis, and 128 MiB a binding.
+pub(super) const WHOLE: Scale = Scale { grid: 65_535, side: 8192 };
+
+pub(super) fn groups(device: &Device, family: Family, Scale { grid, side }: Scale) -> Vec<Group> {
+    // The smallest block makes the largest grid.
+    let smallest = |ty| {
+        let kernels =
+            device.candidates(family, Factors { a: ty, b: ty, precision: Precision::Full });
+        Some((
+            ty,
+            kernels.ok()?.into_iter().min_by_key(|kernel| kernel.block[0] * kernel.block[1])?,
+        ))
+    };
+    let types = if family == Family::WgslCoop { [F16, F32] } else { [F32, F16] };
+    let Some((ty, kernel)) = types.into_iter().find_map(smallest) else { return vec![] };
+    let case = |name, extents| Case::new(name, ty, extents);
+
+    let (blocks, binding_bytes) = (grid as usize + 1, side * side * 2);
+    // Rows of this many elements take as many bytes as `side` values of f32.
+    let depth = side * 4 / ty.bytes(1);
+    let mut cases = vec![
+        case("a batch just over a grid", [blocks, 8, 8, 64]),
+        case("a batch of several grids", [(blocks * 4).min(250_000), 4, 6, 5]),
+        case("more rows than a grid has", [1, blocks * 256 + 1, 1, 1]),
+        case("more columns than a grid has", [1, 1, blocks * 256 + 1, 1]),
+        case("an A just over a binding", [1, side + 1, 4, depth / 2]),
+        case("a D just over a binding", [1, side + 1, depth / 2, 8]),
+    ];
+    let wgpu = BackendKind::of(family) == BackendKind::Wgpu;
+    if wgpu {
+        let tall = case("an A of eight bindings", [1, 2 * side, 8, 2 * depth]);
+        let wide = case("a B of eight bindings", [1, 8, 2 * side, 2 * depth]);
+        let turned = |layout: Layout| Layout::column_major(layout.extents);
+        let turned = [Case { a: turned(tall.a), ..tall }, Case { b: turned(wide.b), ..wide }];
+        cases.extend(
+            [tall, wide].into_iter().chain(turned).map(|case| Case { margin: false, ..case }),
+        );
+    }
+    let limits = Limits { binding_bytes: binding_bytes as u64, grid, submission_work: u64::MAX };
+    let limits = wgpu.then_some(limits);
+    cases
+        .into_iter()
+        .map(|case| Group { kernel: Some(kernel), cases: vec![case], limits })
+        .collect()
+}

@@ -1,0 +1,169 @@
+//! The conformance suite: checks every kernel of a device against a reference on the host.
+//!
+//! ```no_run
+//! use warptile::{Device, verify::Suite};
+//!
+//! let report = Suite::quick().run(&Device::open()?, |_done, _total| ())?;
+//! assert!(report.passed(), "{report}");
+//! # Ok::<(), warptile::Error>(())
+//! ```
+
+mod altered;
+mod case;
+mod data;
+mod forms;
+mod large;
+mod regressions;
+mod report;
+mod sweep;
+#[cfg(test)]
+mod tests;
+mod variants;
+
+use std::{
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicUsize, Ordering},
+    },
+    thread,
+};
+
+pub(crate) use case::Group;
+pub use report::Report;
+
+use crate::{
+    device::Device,
+    error::{Result, ensure},
+    kernel::Family,
+};
+
+/// A set of cases. They are seeded: the same suite on the same device does the same work.
+#[derive(Clone, Debug)]
+#[must_use = "a Suite does nothing until it is run"]
+pub struct Suite {
+    tier: Tier,
+    shard: [usize; 2],
+    kernels: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Tier {
+    Quick,
+    Full,
+    Large,
+    Repeats(usize),
+}
+
+impl Suite {
+    /// Every candidate kernel in all four layouts of A and B.
+    pub fn full() -> Self {
+        Self::of(Tier::Full)
+    }
+
+    /// Each family with every type, tile shape and form of epilogue at least once.
+    pub fn quick() -> Self {
+        Self::of(Tier::Quick)
+    }
+
+    /// Products that outgrow a grid or a binding, with operands of up to 1 GiB. For real GPUs.
+    pub fn large() -> Self {
+        Self::of(Tier::Large)
+    }
+
+    /// Ragged, fused products that each family must repeat `count` times with the same bits.
+    pub fn repeats(count: usize) -> Self {
+        Self::of(Tier::Repeats(count))
+    }
+
+    /// Only part `index` of `count`, counting from 1. Each part is a fair sample of every family.
+    pub fn shard(self, index: usize, count: usize) -> Self {
+        Self { shard: [index, count], ..self }
+    }
+
+    /// Only kernels whose names contain `text`.
+    pub fn kernels(self, text: &str) -> Self {
+        Self { kernels: text.into(), ..self }
+    }
+
+    /// Runs on all cores, calling `progress` with how many kernels are done, and of how many.
+    ///
+    /// Whatever goes wrong in a case is in the report. An error means that there was nothing to run.
+    pub fn run(&self, device: &Device, progress: impl Fn(usize, usize) + Sync) -> Result<Report> {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        // Large cases hold gigabytes each.
+        let threads =
+            if matches!(self.tier, Tier::Large) { (cores / 4).clamp(1, 4) } else { cores };
+        Ok(run_groups(device, &self.groups(device)?, threads, progress))
+    }
+
+    fn of(tier: Tier) -> Self {
+        Self { tier, shard: [1, 1], kernels: String::new() }
+    }
+
+    /// The work, in pieces that each need about one compilation. There is at least one.
+    pub(crate) fn groups(&self, device: &Device) -> Result<Vec<Group>> {
+        let [index, count] = self.shard;
+        let valid = (1..=count).contains(&index);
+        ensure!(valid, InvalidProblem, "there is no shard {index} of {count}: they count from 1");
+        ensure!(!matches!(self.tier, Tier::Repeats(0)), InvalidProblem, "0 repeats check nothing");
+
+        let of_family = |family| match self.tier {
+            Tier::Quick => variants::quick(device, family).iter().map(sweep::group).collect(),
+            Tier::Full => variants::full(device, family).iter().map(sweep::group).collect(),
+            Tier::Large => large::groups(device, family, large::WHOLE),
+            Tier::Repeats(count) => regressions::races(device, family, count),
+        };
+        let mut groups: Vec<Group> = Family::ALL.into_iter().flat_map(of_family).collect();
+        if matches!(self.tier, Tier::Quick | Tier::Full) {
+            groups.extend(regressions::groups(device));
+        }
+        let text = &self.kernels;
+        groups.retain(|group| group.kernel_name().contains(text));
+        ensure!(
+            !groups.is_empty(),
+            NotSupported,
+            "no kernel on {} has {text:?} in its name",
+            device.info()
+        );
+
+        // Variants come in cycles, which every n-th of them would be in step with.
+        fastrand::Rng::with_seed(0).shuffle(&mut groups);
+        groups.sort_by_key(Group::family);
+        let total = groups.len();
+        ensure!(
+            index <= total,
+            InvalidProblem,
+            "shard {index} is empty: use at most {total} shards"
+        );
+        Ok(groups.into_iter().skip(index - 1).step_by(count).collect())
+    }
+}
+
+/// Runs any choice of a suite's groups.
+pub(crate) fn run_groups(
+    device: &Device,
+    groups: &[Group],
+    threads: usize,
+    progress: impl Fn(usize, usize) + Sync,
+) -> Report {
+    let (next, outcomes) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+    let worker = || loop {
+        let index = next.fetch_add(1, Ordering::Relaxed);
+        let Some(group) = groups.get(index) else { return };
+        let outcome = group.run(device);
+        let mut outcomes = outcomes.lock().unwrap_or_else(PoisonError::into_inner);
+        outcomes.push((index, outcome));
+        progress(outcomes.len(), groups.len());
+    };
+    progress(0, groups.len());
+    thread::scope(|scope| {
+        for _ in 1..threads.min(groups.len()) {
+            // A thread that cannot start leaves its groups to the others.
+            drop(thread::Builder::new().spawn_scoped(scope, worker));
+        }
+        worker();
+    });
+    let mut outcomes = outcomes.into_inner().unwrap_or_else(PoisonError::into_inner);
+    outcomes.sort_by_key(|(index, _)| *index);
+    Report::new(device, outcomes.into_iter().map(|(index, outcome)| (&groups[index], outcome)))
+}

@@ -1,0 +1,112 @@
+//! Which kernels are compiled. There are too many to take every combination, so layouts,
+//! alignments and epilogues rotate, in cycles whose lengths share no factor.
+
+use std::collections::HashMap;
+
+use super::forms::{Form, forms};
+use crate::{
+    caps::Api,
+    device::Device,
+    kernel::{Family, Kernel},
+    numeric::ElementType::{self, F32, F64},
+    problem::{Factors, Precision},
+};
+
+/// Everything that one compiled kernel depends on.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Variant {
+    pub kernel: Kernel,
+    pub factors: Factors,
+    /// Whether A and B are each contiguous along K.
+    pub k_major: [bool; 2],
+    /// Whether A, B and the epilogue's tensors each come in whole, aligned vectors. `None` where
+    /// one kernel serves both, so that each case may choose.
+    pub aligned: [Option<bool>; 3],
+    pub form: Form,
+    pub seed: u64,
+}
+
+const LAYOUTS: [[bool; 2]; 4] = [[true, true], [true, false], [false, true], [false, false]];
+const ALIGNMENTS: [[bool; 3]; 5] = [
+    [true, true, true],
+    [false, false, false],
+    [true, true, false],
+    [false, true, true],
+    [true, false, true],
+];
+
+/// Every candidate in all four layouts, or in one if its factors add nothing to the main loop.
+pub(super) fn full(device: &Device, family: Family) -> Vec<Variant> {
+    let of_class = |floats| {
+        let mut picks = Vec::new();
+        for (factors, kernels) in candidates(device, family, floats) {
+            let unused_permission = factors.precision != Precision::Full && !repacks(family);
+            let layouts = if factors.a != factors.b || unused_permission { 1 } else { 4 };
+            picks.extend(kernels.iter().flat_map(|&kernel| vec![(kernel, factors); layouts]));
+        }
+        // A family with few candidates must still meet every form.
+        let count =
+            picks.first().map_or(0, |(_, first)| picks.len().max(forms(first.a, F32).len()));
+        rotate(device, picks.into_iter().cycle().take(count))
+    };
+    [true, false].into_iter().flat_map(of_class).collect()
+}
+
+/// Takes the types in turn, each with its least used tile, until every type, tile and form is in.
+pub(super) fn quick(device: &Device, family: Family) -> Vec<Variant> {
+    let tile = |kernel: &Kernel| (kernel.block[0], kernel.block[1], kernel.warp, kernel.stages);
+    let mut uses = HashMap::new();
+    let of_class = |floats| {
+        let (types, mut picks) = (candidates(device, family, floats), Vec::new());
+        for kernel in types.iter().flat_map(|(_, kernels)| kernels) {
+            uses.entry(tile(kernel)).or_insert(0);
+        }
+        for (factors, kernels) in types.iter().cycle() {
+            let enough = picks.len() >= types.len().max(forms(factors.a, F32).len());
+            if enough && uses.values().all(|&count| count > 0) {
+                break;
+            }
+            let rarest = kernels.iter().min_by_key(|kernel| uses[&tile(kernel)]);
+            if let Some(kernel) = rarest.filter(|kernel| !enough || uses[&tile(kernel)] == 0) {
+                *uses.entry(tile(kernel)).or_insert(0) += 1;
+                picks.push((*kernel, *factors));
+            }
+        }
+        rotate(device, picks.into_iter())
+    };
+    [true, false].into_iter().flat_map(of_class).collect()
+}
+
+/// The float or the integer factors that `family` takes, each with at least one kernel.
+fn candidates(device: &Device, family: Family, floats: bool) -> Vec<(Factors, Vec<Kernel>)> {
+    Factors::all()
+        .filter(|factors| factors.a.is_float() == floats)
+        .map(|factors| (factors, device.candidates(family, factors).unwrap_or_default()))
+        .filter(|(_, kernels)| !kernels.is_empty())
+        .collect()
+}
+
+/// Whether `family` copies unaligned factors, instead of having kernels for them.
+fn repacks(family: Family) -> bool {
+    !matches!(family, Family::Cpu | Family::WgslSimt | Family::CudaSimt)
+}
+
+fn rotate(device: &Device, picks: impl Iterator<Item = (Kernel, Factors)>) -> Vec<Variant> {
+    let (wgsl, widest): (bool, ElementType) = match &device.backend().caps().api {
+        Api::Wgsl(caps) => (true, if caps.f64 { F64 } else { F32 }),
+        _ => (false, F64),
+    };
+    let variant = |(turn, (kernel, factors)): (usize, (Kernel, Factors))| {
+        let ([a, b, d], forms) = (ALIGNMENTS[turn % ALIGNMENTS.len()], forms(factors.a, widest));
+        let fixed = !repacks(kernel.family) && kernel.family != Family::Cpu;
+        Variant {
+            kernel,
+            factors,
+            k_major: LAYOUTS[turn % LAYOUTS.len()],
+            aligned: [fixed.then_some(a), fixed.then_some(b), wgsl.then_some(d)],
+            form: forms[turn % forms.len()],
+            seed: turn as u64,
+        }
+    };
+    picks.enumerate().map(variant).collect()
+}
