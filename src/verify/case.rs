@@ -14,9 +14,10 @@ use crate::{
     kernel::{Family, Kernel},
     layout::Layout,
     numeric::ElementType,
+    plan::Plan,
     problem::{Factors, Precision},
     reference::{Matrix, Product},
-    tensor::Tensor,
+    tensor::{Dynamic, Tensor},
 };
 
 /// Results that take more multiply-adds than this are screened instead of recomputed.
@@ -85,6 +86,17 @@ impl Group {
 
     pub fn kernel_name(&self) -> String {
         self.kernel.map_or(Self::SELECTED.into(), |kernel| kernel.to_string())
+    }
+
+    /// Compiles what the cases need, and runs none of them.
+    pub(super) fn compile(&self, device: &Device) -> Result<()> {
+        let limited = self.limits.map(|limits| altered::limited(device, limits));
+        let device = limited.as_ref().unwrap_or(device);
+        self.cases.iter().try_for_each(|case| {
+            case.with_gemm(device, self.kernel, |gemm, host| {
+                case.plan(device, gemm, host).map(drop)
+            })
+        })
     }
 
     pub(super) fn run(&self, device: &Device) -> Outcome {
@@ -170,12 +182,16 @@ impl Case {
         bytes.into_iter().fold(0, usize::max)
     }
 
-    /// What is wrong with the device's result, if anything.
-    fn run(&self, device: &Device, kernel: Option<Kernel>) -> Result<Option<String>> {
+    /// Puts the inputs on the device, and hands their product to `then`.
+    fn with_gemm<T>(
+        &self,
+        device: &Device,
+        kernel: Option<Kernel>,
+        then: impl FnOnce(Gemm<'_>, &data::Operands) -> Result<T>,
+    ) -> Result<T> {
         let host = data::Operands::new(self)?;
-        let upload = |x: &Host| Tensor::from_packed_of(device, x.ty, [x.len], &x.bytes);
-        let optional = |x: &Option<Host>| x.as_ref().map(upload).transpose();
-        let (a, b) = (upload(&host.a)?, upload(&host.b)?);
+        let optional = |x: &Option<Host>| x.as_ref().map(|x| upload(device, x)).transpose();
+        let (a, b) = (upload(device, &host.a)?, upload(device, &host.b)?);
         let (c, bias) = (optional(&host.c)?, optional(&host.bias)?);
 
         let mut gemm = Gemm::new(a.view_as(self.a)?, b.view_as(self.b)?)
@@ -189,17 +205,32 @@ impl Case {
         }
         gemm = self.c.iter().fold(gemm, |gemm, _| gemm.beta(self.beta));
         gemm = self.activation.into_iter().fold(gemm, Gemm::activation);
-        gemm = kernel.into_iter().fold(gemm, Gemm::kernel);
+        then(kernel.into_iter().fold(gemm, Gemm::kernel), &host)
+    }
 
+    fn plan(&self, device: &Device, gemm: Gemm<'_>, host: &data::Operands) -> Result<Plan> {
+        gemm.plan(upload(device, &host.d)?.view_as(self.d)?)
+    }
+
+    /// What is wrong with the device's result, if anything.
+    fn run(&self, device: &Device, kernel: Option<Kernel>) -> Result<Option<String>> {
+        self.with_gemm(device, kernel, |gemm, host| self.check(device, gemm, host))
+    }
+
+    fn check(
+        &self,
+        device: &Device,
+        gemm: Gemm<'_>,
+        host: &data::Operands,
+    ) -> Result<Option<String>> {
         let run = || {
-            let mut d = upload(&host.d)?;
+            let mut d = upload(device, &host.d)?;
             gemm.run(d.view_mut_as(self.d)?)?;
             d.view().to_packed()
         };
         let result = run()?;
-        if let Some(fault) = self.judge(&host, &result) {
-            let d = upload(&host.d)?;
-            return Ok(Some(format!("plan: {}\n    {fault}", gemm.plan(d.view_as(self.d)?)?)));
+        if let Some(fault) = self.judge(host, &result) {
+            return Ok(Some(format!("plan: {}\n    {fault}", self.plan(device, gemm, host)?)));
         }
         for repeat in 2..=self.runs {
             if let Some((count, first)) = host.d.differences(&result, &run()?) {
@@ -236,6 +267,10 @@ impl Case {
         let faults = [inside.err().map(|mismatch| mismatch.to_string()), outside];
         faults.into_iter().flatten().reduce(|first, second| format!("{first}\n    {second}"))
     }
+}
+
+fn upload(device: &Device, host: &Host) -> Result<Tensor<Dynamic>> {
+    Tensor::from_packed_of(device, host.ty, [host.len], &host.bytes)
 }
 
 impl fmt::Display for Case {

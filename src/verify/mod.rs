@@ -89,11 +89,20 @@ impl Suite {
     ///
     /// Whatever goes wrong in a case is in the report. An error means that there was nothing to run.
     pub fn run(&self, device: &Device, progress: impl Fn(usize, usize) + Sync) -> Result<Report> {
+        Ok(run_groups(device, &self.groups(device)?, self.threads(), progress))
+    }
+
+    /// Compiles the kernels that [`run`](Self::run) would, and checks nothing. On a device that is
+    /// [`compile_only`](crate::DeviceOptions::compile_only), this fills its folder.
+    pub fn compile(&self, device: &Device, progress: impl Fn(usize, usize) + Sync) -> Result<()> {
+        let compile = |group: &Group| group.compile(device);
+        in_parallel(&self.groups(device)?, self.threads(), compile, progress).into_iter().collect()
+    }
+
+    fn threads(&self) -> usize {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         // Large cases hold gigabytes each.
-        let threads =
-            if matches!(self.tier, Tier::Large) { (cores / 4).clamp(1, 4) } else { cores };
-        Ok(run_groups(device, &self.groups(device)?, threads, progress))
+        if matches!(self.tier, Tier::Large) { (cores / 4).clamp(1, 4) } else { cores }
     }
 
     fn of(tier: Tier) -> Self {
@@ -146,24 +155,35 @@ pub(crate) fn run_groups(
     threads: usize,
     progress: impl Fn(usize, usize) + Sync,
 ) -> Report {
+    let outcomes = in_parallel(groups, threads, |group| group.run(device), progress);
+    Report::new(device, groups.iter().zip(outcomes))
+}
+
+/// The outcome of `work` for each item, in order.
+pub(crate) fn in_parallel<T: Sync, R: Send>(
+    items: &[T],
+    threads: usize,
+    work: impl Fn(&T) -> R + Sync,
+    progress: impl Fn(usize, usize) + Sync,
+) -> Vec<R> {
     let (next, outcomes) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
     let worker = || loop {
         let index = next.fetch_add(1, Ordering::Relaxed);
-        let Some(group) = groups.get(index) else { return };
-        let outcome = group.run(device);
+        let Some(item) = items.get(index) else { return };
+        let outcome = work(item);
         let mut outcomes = outcomes.lock().unwrap_or_else(PoisonError::into_inner);
         outcomes.push((index, outcome));
-        progress(outcomes.len(), groups.len());
+        progress(outcomes.len(), items.len());
     };
-    progress(0, groups.len());
+    progress(0, items.len());
     thread::scope(|scope| {
-        for _ in 1..threads.min(groups.len()) {
-            // A thread that cannot start leaves its groups to the others.
+        for _ in 1..threads.min(items.len()) {
+            // A thread that cannot start leaves its items to the others.
             drop(thread::Builder::new().spawn_scoped(scope, worker));
         }
         worker();
     });
     let mut outcomes = outcomes.into_inner().unwrap_or_else(PoisonError::into_inner);
     outcomes.sort_by_key(|(index, _)| *index);
-    Report::new(device, outcomes.into_iter().map(|(index, outcome)| (&groups[index], outcome)))
+    outcomes.into_iter().map(|(_, outcome)| outcome).collect()
 }

@@ -1,6 +1,9 @@
 //! `warptile verify`: the conformance suite.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use warptile::verify::Suite;
@@ -24,6 +27,17 @@ pub struct Args {
     /// Run only kernels whose names contain this
     #[arg(long, value_name = "SUBSTRING")]
     kernels: Option<String>,
+    /// Check nothing, but write the CUDA kernels here as PTX, for --precompiled; needs no GPU
+    #[arg(long, value_name = "DIR", requires = "arch", conflicts_with = "precompiled")]
+    emit_ptx: Option<PathBuf>,
+    /// The architecture that --emit-ptx compiles for, such as sm_70
+    #[arg(long, value_name = "sm_NN", requires = "emit_ptx", value_parser = parse_arch)]
+    arch: Option<u32>,
+}
+
+fn parse_arch(text: &str) -> Result<u32, &'static str> {
+    let number = ["sm_", "compute_", "sm"].iter().find_map(|prefix| text.strip_prefix(prefix));
+    number.unwrap_or(text).parse().map_err(|_| "expected a name like sm_70")
 }
 
 fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
@@ -44,7 +58,11 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> anyhow::Result<()> {
         suites.push(("full", Suite::full()));
     }
 
-    let (device, mut out) = (flags.open()?, io::stdout());
+    let device = match args.arch.zip(args.emit_ptx.as_ref()) {
+        Some((arch, folder)) => flags.options().compile_only(arch, folder).open()?,
+        None => flags.open()?,
+    };
+    let mut out = io::stdout();
     writeln!(out, "{}", device.info())?;
     let style = ProgressStyle::with_template("{prefix} {wide_bar} {pos}/{len} kernels, {elapsed}")?;
     let mut passed = true;
@@ -52,10 +70,22 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> anyhow::Result<()> {
         let suite = suite.shard(args.shard.0, args.shard.1);
         let suite = args.kernels.iter().fold(suite, |suite, text| suite.kernels(text));
         let bar = ProgressBar::no_length().with_style(style.clone()).with_prefix(name);
-        let report = suite.run(&device, |done, total| {
+        let progress = |done, total| {
             bar.set_length(total as u64);
             bar.set_position(done as u64);
-        });
+        };
+        if let Some(folder) = &args.emit_ptx {
+            let compiled = suite.compile(&device, progress);
+            bar.finish_and_clear();
+            compiled?;
+            let folder = folder.display();
+            writeln!(
+                out,
+                "{name} suite NOT RUN, only compiled: run it with --precompiled {folder}"
+            )?;
+            continue;
+        }
+        let report = suite.run(&device, progress);
         bar.finish_and_clear();
         let (report, seconds) = (report?, bar.elapsed().as_secs_f64());
         let verdict = if report.passed() { "passed" } else { "FAILED" };
