@@ -1,0 +1,45 @@
+//! The library as its users see it. These are one binary, as linking each takes long.
+
+mod conformance;
+mod contracts;
+mod errors;
+mod plans;
+#[path = "../../src/testing.rs"]
+mod testing;
+mod views;
+
+use std::sync::LazyLock;
+
+use warptile::{BackendKind, Device, Element, Result, Shape, Tensor};
+
+/// One device of each backend that this machine has. Tests share them, and so their kernels.
+static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
+    let others = [("lavapipe", BackendKind::Wgpu), ("cuda", BackendKind::Cuda)];
+    let others = others.into_iter().filter_map(|(name, backend)| {
+        let device = Device::options().backend(backend).open();
+        testing::need(name, &format!("the API tests on {backend}"), device)
+    });
+    others.chain([cpu()]).collect()
+});
+
+fn cpu() -> Device {
+    Device::options().backend(BackendKind::Cpu).open().unwrap()
+}
+
+/// Runs `test` on every device. The harness shows the last one named if it fails.
+fn on_each_device(test: impl Fn(&Device) -> Result<()>) {
+    for device in &*DEVICES {
+        println!("on {device:?}");
+        test(device).unwrap();
+    }
+}
+
+/// A tensor of `values`, each rounded to `T`.
+fn tensor<T: Element>(device: &Device, shape: impl Into<Shape>, values: &[f64]) -> Tensor<T> {
+    let values: Vec<T> = values.iter().copied().map(T::from_f64).collect();
+    Tensor::from_slice(device, shape, &values).unwrap()
+}
+
+fn values<T>(tensor: &Tensor<T>) -> Vec<f64> {
+    tensor.view().to_f64_vec().unwrap()
+}
