@@ -1,0 +1,70 @@
+// Instructions that one thread runs on its own registers.
+#pragma once
+#include "arch/thread.cuh"
+
+namespace arch {
+
+DEVICE f32 f32_from_bits(u32 bits) { return __uint_as_float(bits); }
+DEVICE u32 f32_to_bits(f32 value) { return __float_as_uint(value); }
+DEVICE f64 f64_from_bits(u64 bits) { return __longlong_as_double(i64(bits)); }
+DEVICE u64 f64_to_bits(f64 value) { return u64(__double_as_longlong(value)); }
+
+DEVICE f32 f16_to_f32(u16 bits) {
+    f32 value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+}
+
+DEVICE u16 f32_to_f16(f32 value) {
+    u16 bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+}
+
+DEVICE u16 f32_to_bf16(f32 value) {
+#if __CUDA_ARCH__ >= 800
+    u16 bits;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+#else
+    const u32 bits = f32_to_bits(value);
+    return value != value ? 0x7fff : u16((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+#endif
+}
+
+// Rounds the bits of an f32 to TF32. The tensor cores would truncate.
+DEVICE u32 round_to_tf32(u32 bits) {
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(f32_from_bits(bits)));
+    return bits;
+}
+
+// To nearest even, saturating. NaN gives 0.
+DEVICE i32 round_to_i32(f32 value) { return __float2int_rn(value); }
+DEVICE i32 round_to_i32(f64 value) { return value != value ? 0 : __double2int_rn(value); }
+
+// Rounded on its own: the compiler may not fuse it with an addition.
+DEVICE f32 unfused_product(f32 a, f32 b) { return __fmul_rn(a, b); }
+DEVICE f64 unfused_product(f64 a, f64 b) { return __dmul_rn(a, b); }
+
+DEVICE i32 popcount(u32 bits) { return __popc(bits); }
+
+// sum + the dot product of four bytes with four bytes, wrapping.
+template <bool A_SIGNED, bool B_SIGNED> DEVICE i32 dp4a(u32 a, u32 b, i32 sum) {
+#if __CUDA_ARCH__ >= 610
+#define DP4A(types) asm("dp4a." types " %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b))
+    if constexpr (A_SIGNED && B_SIGNED) DP4A("s32.s32");
+    else if constexpr (A_SIGNED) DP4A("s32.u32");
+    else if constexpr (B_SIGNED) DP4A("u32.s32");
+    else DP4A("u32.u32");
+#undef DP4A
+#else
+    for (u32 shift = 0; shift < 32; shift += 8) {
+        const i32 x = A_SIGNED ? i32(a << shift) >> 24 : i32(a << shift >> 24);
+        const i32 y = B_SIGNED ? i32(b << shift) >> 24 : i32(b << shift >> 24);
+        sum = i32(u32(sum) + u32(x * y));
+    }
+#endif
+    return sum;
+}
+
+} // namespace arch

@@ -1,0 +1,34 @@
+// A thread's place in its grid, and what its block shares.
+#pragma once
+#include "types.cuh"
+
+#define DEVICE __device__ __forceinline__
+#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads, 1) void warptile
+// Lets a kernel pass its argument by reference without copying it to local memory.
+#if __CUDA_ARCH__ >= 700
+#define GRID_CONSTANT __grid_constant__
+#else
+#define GRID_CONSTANT
+#endif
+
+namespace arch {
+
+DEVICE u32 thread_index() { return threadIdx.x; }
+DEVICE u32 block_index() { return blockIdx.x; }
+DEVICE u32 block_count() { return gridDim.x; }
+DEVICE u32 batch_index() { return blockIdx.y; }
+
+DEVICE void barrier() { __syncthreads(); }
+
+DEVICE u8 *shared_memory() {
+    extern __shared__ __align__(128) u8 memory[];
+    return memory;
+}
+
+// Replaces the bits of `*word` under `mask`, while other threads may be replacing the rest.
+DEVICE void store_masked(u32 *word, u32 mask, u32 bits) {
+    atomicAnd(word, ~mask);
+    atomicOr(word, bits);
+}
+
+} // namespace arch

@@ -1,0 +1,47 @@
+// The kernel: a `Warp` and a `main_loop` that were included before this, then the epilogue.
+#pragma once
+
+// Passes the sums through a shared slab, so that each thread finishes runs of adjacent columns and
+// a warp's accesses coalesce. The loops are rolled so that the expression is compiled only once.
+DEVICE void store_tile(const Params &params, Tile tile, const Warp &warp) {
+    const u32 t = arch::thread_index();
+    Sum *slab = reinterpret_cast<Sum *>(arch::shared_memory());
+#pragma unroll 1
+    for (u32 step = 0; step < OUTPUT_STEPS; step++) {
+        arch::barrier();
+#pragma unroll
+        for (u32 known = 0; known < OUTPUT_STEPS; known++) {
+            // Registers can only be indexed by constants.
+            if (known != step) continue;
+#pragma unroll
+            for (u32 i = 0; i < DEPOSITS; i++) {
+                Vector<Sum, DEPOSIT_WIDTH> deposit;
+#pragma unroll
+                for (u32 j = 0; j < DEPOSIT_WIDTH; j++)
+                    deposit.at[j] = warp.sum(deposit_accumulator(known, i) + j);
+                *reinterpret_cast<decltype(deposit) *>(slab + deposit_offset(t, i)) = deposit;
+            }
+        }
+        arch::barrier();
+#pragma unroll 2
+        for (u32 i = 0; i < RUNS; i++) {
+            const u32 row = tile.m + run_row(step, t, i), column = tile.n + run_column(step, t, i);
+            if (row >= params.m || column >= params.n) continue;
+            const Span span = {row, column, min(params.n - column, RUN)};
+            const auto sums = *reinterpret_cast<const Vector<Sum, RUN> *>(slab + run_offset(t, i));
+            store_run<Output, RUN>(params.d, span, epilogue(params, span, sums));
+        }
+    }
+}
+
+KERNEL(THREADS)(const GRID_CONSTANT Params params) {
+    const u32 block = arch::block_index();
+    const u32 tiles_m = (params.m + BLOCK_M - 1) / BLOCK_M;
+    const u32 tiles_n = (params.n + BLOCK_N - 1) / BLOCK_N;
+    const Tile tile = {tile_row(block, tiles_m, tiles_n) * BLOCK_M,
+                       tile_column(block, tiles_m, tiles_n) * BLOCK_N,
+                       (params.k + BLOCK_K - 1) / BLOCK_K};
+    Warp warp;
+    if (tile.k_tiles > 0) main_loop(params, tile, warp);
+    store_tile(params, tile, warp);
+}

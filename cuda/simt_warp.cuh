@@ -1,0 +1,92 @@
+// A warp's share of the product, in plain arithmetic.
+//
+// Shared memory holds cells: one widened float, or one word of integers adjacent along K.
+#pragma once
+
+struct Warp {
+    using Cell = Sum;
+    using Quad = Vector<Cell, 4>;
+
+    static DEVICE Cell *cells(u32 offset) {
+        return reinterpret_cast<Cell *>(arch::shared_memory()) + offset;
+    }
+
+    template <typename X, typename Copy> static DEVICE void stash(u32 stage, u32 i, Copy copy) {
+        using T = typename X::Element;
+        Quad quad;
+#pragma unroll
+        for (u32 j = 0; j < 4; j++) {
+            if constexpr (CELL > 1) quad.at[j] = Cell(copy.at[j]);
+            else if constexpr (X::ALIGNED) quad.at[j] = unpack<T>(copy.at, j);
+            else quad.at[j] = T::decode(copy.at[j]);
+        }
+        Cell *to = cells(stage + X::BASE + X::copy_offset(arch::thread_index(), i));
+        if constexpr (X::K_MAJOR) {
+#pragma unroll
+            for (u32 j = 0; j < 4; j++) to[j * X::PITCH] = quad.at[j];
+        } else {
+            *reinterpret_cast<Quad *>(to) = quad;
+        }
+    }
+
+    template <typename X> struct Fragment {
+        Quad quads[X::READS];
+
+        DEVICE void read(u32 stage, u32 step) {
+#pragma unroll
+            for (u32 i = 0; i < X::READS; i++) {
+                const u32 offset = X::read_offset(arch::thread_index(), step * X::READS + i);
+                quads[i] = *reinterpret_cast<const Quad *>(cells(stage + X::BASE + offset));
+            }
+        }
+
+        DEVICE Cell operator[](u32 i) const { return quads[i / 4].at[i % 4]; }
+    };
+
+    struct Fragments {
+        Fragment<A> a;
+        Fragment<B> b;
+
+        DEVICE void read(u32 stage, u32 step) {
+            a.read(stage, step);
+            b.read(stage, step);
+        }
+    };
+
+    // Every second nibble of `word`, as bytes.
+    template <typename T> static DEVICE u32 nibbles(u32 word) {
+        const u32 bytes = word & 0x0f0f0f0f;
+        return T::SIGNED ? bytes | (bytes & 0x08080808) * 30 : bytes;
+    }
+
+    template <typename S, typename T> static DEVICE Sum dot(Cell a, Cell b, Sum sum) {
+        if constexpr (S::BITS == 8) {
+            return arch::dp4a<S::SIGNED, T::SIGNED>(a, b, sum);
+        } else if constexpr (S::BITS == 4) {
+            sum = arch::dp4a<S::SIGNED, T::SIGNED>(nibbles<S>(a), nibbles<T>(b), sum);
+            return arch::dp4a<S::SIGNED, T::SIGNED>(nibbles<S>(a >> 4), nibbles<T>(b >> 4), sum);
+        } else if constexpr (S::BITS == 1) {
+            return sum + arch::popcount(u32(a) ^ u32(b));
+        } else {
+            return fma(a, b, sum);
+        }
+    }
+
+    Sum sums[ACCUMULATORS] = {};
+
+    DEVICE void multiply(const Fragments &fragments) {
+        constexpr u32 ROWS = 4 * TILES_M, COLUMNS = 4 * TILES_N;
+#pragma unroll
+        for (u32 n = 0; n < COLUMNS; n++) {
+#pragma unroll
+            for (u32 row = 0; row < ROWS; row++) {
+                // Snaking lets each instruction reuse an operand of the last.
+                const u32 m = n % 2 ? ROWS - 1 - row : row;
+                Sum &sum = sums[(n / 4 * ROWS + m) * 4 + n % 4];
+                sum = dot<A::Element, B::Element>(fragments.a[m], fragments.b[n], sum);
+            }
+        }
+    }
+
+    DEVICE Sum sum(u32 i) const { return sums[i]; }
+};

@@ -1,0 +1,107 @@
+// Access to tensors in global memory.
+#pragma once
+#include "element.cuh"
+
+// Strides and the offset count elements. `data` is aligned to 16 bytes, or null for an input that
+// must not be read.
+struct Tensor {
+    u8 *data;
+    u64 offset, batch_stride, row_stride, column_stride;
+
+    // The index of an element of this block's matrix.
+    DEVICE u64 index(u32 row, u32 column) const {
+        return offset + arch::batch_index() * batch_stride + row * row_stride +
+               column * column_stride;
+    }
+};
+
+template <typename T> DEVICE u64 byte_offset(u64 index) {
+    return T::BITS >= 8 ? index * (T::BITS / 8) : index / (T::PER_WORD / 4);
+}
+
+// The smallest access that covers an element.
+template <typename T>
+using Unit = typename Choose<(T::BITS > 16), typename T::Bits,
+                             typename Choose<T::BITS == 16, u16, u8>::Type>::Type;
+
+template <typename T> DEVICE typename T::Bits load_bits(const Tensor &tensor, u64 index) {
+    const Unit<T> unit = *reinterpret_cast<const Unit<T> *>(tensor.data + byte_offset<T>(index));
+    return unit >> (u32(index) * T::BITS % 8) & T::MASK;
+}
+
+template <typename T>
+DEVICE void store_bits(const Tensor &tensor, u64 index, typename T::Bits bits) {
+    if constexpr (T::BITS >= 8) {
+        reinterpret_cast<Unit<T> *>(tensor.data)[index] = Unit<T>(bits);
+    } else {
+        const u32 shift = u32(index) % T::PER_WORD * T::BITS;
+        u32 *word = reinterpret_cast<u32 *>(tensor.data) + index / T::PER_WORD;
+        arch::store_masked(word, T::MASK << shift, bits << shift);
+    }
+}
+
+// One word of adjacent elements of a row, with zeros from column `columns` on.
+template <typename T>
+DEVICE typename T::Bits gather_word(const Tensor &tensor, u32 row, u32 column, u32 columns) {
+    const u64 first = tensor.index(row, column);
+    typename T::Bits word = 0;
+#pragma unroll 4
+    for (u32 i = 0; i < T::PER_WORD; i++) {
+        if (column + i >= columns) break;
+        word |= load_bits<T>(tensor, first + i * tensor.column_stride) << (i * T::BITS);
+    }
+    return word;
+}
+
+// The first `count` columns from (row, column) on: the part of a run that lies inside D.
+struct Span {
+    u32 row, column, count;
+};
+
+// Whether a run of N elements is whole, contiguous and aligned for `Packed`.
+template <typename T, u32 N> DEVICE bool is_vector(const Tensor &tensor, Span span, u64 first) {
+    constexpr u32 alignment = N * T::BITS < 128 ? N : 128 / T::BITS;
+    return span.count == N && tensor.column_stride == 1 && first % alignment == 0;
+}
+
+template <typename T, u32 N>
+DEVICE Vector<typename T::Value, N> load_run(const Tensor &tensor, Span span) {
+    Vector<typename T::Value, N> run = {};
+    if (tensor.data == nullptr) return run;
+    const u64 first = tensor.index(span.row, span.column);
+    if constexpr (N >= T::PER_WORD) {
+        if (is_vector<T, N>(tensor, span, first)) {
+            const u8 *address = tensor.data + byte_offset<T>(first);
+            const auto words = *reinterpret_cast<const Packed<T, N> *>(address);
+#pragma unroll
+            for (u32 i = 0; i < N; i++) run.at[i] = unpack<T>(words.at, i);
+            return run;
+        }
+    }
+#pragma unroll
+    for (u32 i = 0; i < N; i++) {
+        if (i < span.count)
+            run.at[i] = T::decode(load_bits<T>(tensor, first + i * tensor.column_stride));
+    }
+    return run;
+}
+
+template <typename T, u32 N>
+DEVICE void store_run(const Tensor &tensor, Span span, Vector<typename T::Value, N> run) {
+    const u64 first = tensor.index(span.row, span.column);
+    if constexpr (N >= T::PER_WORD) {
+        if (is_vector<T, N>(tensor, span, first)) {
+            Packed<T, N> words = {};
+#pragma unroll
+            for (u32 i = 0; i < N; i++)
+                words.at[i / T::PER_WORD] |= T::encode(run.at[i]) << (i % T::PER_WORD * T::BITS);
+            *reinterpret_cast<Packed<T, N> *>(tensor.data + byte_offset<T>(first)) = words;
+            return;
+        }
+    }
+#pragma unroll
+    for (u32 i = 0; i < N; i++) {
+        if (i < span.count)
+            store_bits<T>(tensor, first + i * tensor.column_stride, T::encode(run.at[i]));
+    }
+}
