@@ -37,6 +37,8 @@ pub(crate) enum Api {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct WgslCaps {
     pub class: GpuClass,
+    /// Whether shaders become SPIR-V, where workgroup memory can safely be an array of vectors.
+    pub spirv: bool,
     pub f64: bool,
     /// Whether `dot4I8Packed` and `dot4U8Packed` can be used.
     pub packed_dot: bool,
@@ -63,6 +65,14 @@ pub(crate) struct CooperativeMatrix {
 }
 
 impl Caps {
+    pub fn wgsl(&self) -> Option<&WgslCaps> {
+        if let Api::Wgsl(wgsl) = &self.api { Some(wgsl) } else { None }
+    }
+
+    pub fn cuda_arch(&self) -> Option<u32> {
+        if let Api::Cuda { arch } = self.api { Some(arch) } else { None }
+    }
+
     pub fn cpu(threads: u32) -> Self {
         Self {
             api: Api::Cpu,

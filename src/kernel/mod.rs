@@ -6,6 +6,7 @@ mod family;
 mod params;
 mod schedule;
 mod select;
+mod source;
 mod spec;
 
 pub use config::Kernel;

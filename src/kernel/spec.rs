@@ -1,13 +1,14 @@
 //! Everything that a compiled kernel depends on, and the source that it turns into.
 
-use super::Kernel;
+use super::{Kernel, source};
 use crate::{
     caps::Caps,
-    error::{Result, error},
+    epilogue::Epilogue,
+    error::{Result, ensure},
     expr::Expr,
     numeric::ElementType,
     problem::Factors,
-    tile::Major,
+    tile::{BlockTile, Major, Shapes},
 };
 
 /// Holds no size, stride, offset or scalar: those are launch arguments.
@@ -73,11 +74,46 @@ impl Source {
     pub const ENTRY: &str = "warptile";
 
     /// The files under `cuda/`, by the names that `#include` uses.
-    pub const CUDA_FILES: &[(&str, &str)] = &[];
+    pub const CUDA_FILES: &[(&str, &str)] = source::cuda::FILES;
 }
 
 impl Spec {
     pub fn source(&self, caps: &Caps) -> Result<Source> {
-        Err(error!(NotSupported, "{:?} has no source", caps.api))
+        match self {
+            Self::Multiply(spec) => spec.kernel.family.recipe().source(spec, &spec.tile(caps)?, caps),
+            Self::Repack(spec) => source::repack(*spec, caps),
+        }
+    }
+}
+
+impl Multiply {
+    /// `kernel` on aligned operands, storing the bare sum as `output`.
+    pub fn plain(kernel: Kernel, factors: Factors, majors: [Major; 2], output: ElementType) -> Self {
+        let tensors = [factors.a, factors.b, output].map(|ty| TensorSpec { ty, access: Access::Vector });
+        let epilogue = Epilogue::identity(factors.accumulator()).expr.cast(output.widened());
+        Self { kernel, factors, majors, tensors: tensors.into(), epilogue, scalars: vec![] }
+    }
+
+    pub fn shapes(&self) -> Shapes {
+        let Kernel { block, warp, stages, .. } = self.kernel;
+        Shapes { block, warp, stages, majors: self.majors }
+    }
+
+    /// The kernel's index maps, or why it cannot run on this device.
+    pub fn tile(&self, caps: &Caps) -> Result<BlockTile> {
+        let tile = self.kernel.family.recipe().tile(self, caps)?;
+        let (threads, bytes) = (tile.threads, tile.shared_bytes);
+        ensure!(
+            threads <= caps.threads && bytes <= caps.shared_bytes,
+            NotSupported,
+            "it needs {threads} threads and {bytes} bytes of shared memory, and a block of this \
+             device can have {} and {}",
+            caps.threads,
+            caps.shared_bytes
+        );
+        let [m, n, _] = self.kernel.block;
+        let sums = m * n / threads;
+        ensure!(sums <= 256, NotSupported, "{sums} sums do not fit in a thread's registers");
+        Ok(tile)
     }
 }

@@ -1,0 +1,82 @@
+// A subgroup's share of the product, in cooperative matrices.
+//
+// A pipeline's subgroup size is the driver's choice. The workgroup has enough threads for WARPS
+// subgroups of the largest size; if they come out smaller, the surplus ones only help to copy.
+
+// 16 bytes of an operand.
+struct Copy {
+    @align(16) quads: array<vec4<Factor>, QUADS>,
+}
+
+var<private> sums: array<MatrixC, TILES_M * TILES_N>;
+var<private> warp: u32;
+
+fn is_warp() -> bool { return !SUBGROUPS_VARY || warp < WARPS; }
+
+// naga needs the arguments of a cooperative load or store to be named first. The T forms are
+// row-major.
+fn read_a(at: u32) -> MatrixA {
+    let first = &staged[at / UNIT];
+    let pitch = A_PITCH / UNIT;
+    if A_K_MAJOR {
+        return coopLoadT<MatrixA>(first, pitch);
+    }
+    return coopLoad<MatrixA>(first, pitch);
+}
+
+fn read_b(at: u32) -> MatrixB {
+    let first = &staged[at / UNIT];
+    let pitch = B_PITCH / UNIT;
+    if B_K_MAJOR {
+        return coopLoad<MatrixB>(first, pitch);
+    }
+    return coopLoadT<MatrixB>(first, pitch);
+}
+
+fn multiply(t: u32, stage: u32) {
+    if !is_warp() {
+        return;
+    }
+    var a: array<MatrixA, TILES_M>;
+    // unroll
+    for (var k = 0u; k < K_STEPS; k++) {
+        // unroll
+        for (var m = 0u; m < TILES_M; m++) {
+            a[m] = read_a(stage + A_BASE + a_read_offset(warp, k * TILES_M + m));
+        }
+        // unroll
+        for (var n = 0u; n < TILES_N; n++) {
+            let b = read_b(stage + B_BASE + b_read_offset(warp, k * TILES_N + n));
+            // unroll
+            for (var m = 0u; m < TILES_M; m++) {
+                sums[n * TILES_M + m] = coopMultiplyAdd(a[m], b, sums[n * TILES_M + m]);
+            }
+        }
+    }
+}
+
+fn deposit(t: u32, step: u32) {
+    // unroll
+    for (var known = 0u; known < OUTPUT_STEPS; known++) {
+        // Registers can only be indexed by constants.
+        if known == step && is_warp() {
+            // unroll
+            for (var i = 0u; i < DEPOSITS; i++) {
+                let matrix = sums[deposit_accumulator(known, i) / DEPOSIT_WIDTH];
+                let first = &slab[deposit_offset(warp, i) / UNIT];
+                let pitch = SLAB_PITCH / UNIT;
+                coopStoreT(matrix, first, pitch);
+            }
+        }
+    }
+}
+
+@compute @workgroup_size(THREADS)
+fn warptile(
+    @builtin(local_invocation_index) t: u32,
+    @builtin(subgroup_id) subgroup: u32,
+    @builtin(workgroup_id) group: vec3<u32>,
+) {
+    warp = subgroup;
+    run_block(t, group);
+}

@@ -1,0 +1,40 @@
+// What every kernel builds on.
+
+// Strides and the offset count elements from the start of the tensor's binding.
+struct Tensor {
+    offset: u32,
+    batch_stride: u32,
+    row_stride: u32,
+    column_stride: u32,
+    // 0 for an input that must not be read.
+    @size(16) used: u32,
+}
+
+// The matrix of the batch that this workgroup works on.
+var<private> batch: u32;
+
+fn index_of(tensor: Tensor, row: u32, column: u32) -> u32 {
+    return tensor.offset + batch * tensor.batch_stride + row * tensor.row_stride
+        + column * tensor.column_stride;
+}
+
+// The first `count` of four columns from (row, column) on: the part of a run that lies inside D.
+struct Span {
+    row: u32,
+    column: u32,
+    count: u32,
+}
+
+// Element `index` of an array of `bits`-wide elements, given the word that holds it.
+fn field_u32(word: u32, index: u32, bits: u32) -> u32 {
+    return (word >> (index % (32u / bits) * bits)) & (0xffffffffu >> (32u - bits));
+}
+
+// Four packed elements to a word each, and back. Bits above an element are ignored by `decode`,
+// and never set by `encode`.
+fn spread_32(words: vec4<u32>) -> vec4<u32> { return words; }
+fn spread_16(words: vec2<u32>) -> vec4<u32> { return words.xxyy >> vec4(0u, 16u, 0u, 16u); }
+fn spread_8(word: u32) -> vec4<u32> { return vec4(word) >> vec4(0u, 8u, 16u, 24u); }
+fn squeeze_32(bits: vec4<u32>) -> vec4<u32> { return bits; }
+fn squeeze_16(bits: vec4<u32>) -> vec2<u32> { return bits.xz | (bits.yw << vec2(16u)); }
+fn squeeze_8(bits: vec4<u32>) -> u32 { return dot(bits, vec4(1u, 0x100u, 0x10000u, 0x1000000u)); }

@@ -1,0 +1,46 @@
+// A thread's share of the product, in plain arithmetic: 4 × 4 patches spread over its warp's tile.
+
+var<private> sums: array<vec4<Sum>, ACCUMULATORS / 4u>;
+
+fn multiply(t: u32, stage: u32) {
+    var a: array<vec4<Sum>, TILES_M>;
+    // unroll
+    for (var k = 0u; k < K_STEPS; k++) {
+        // unroll
+        for (var m = 0u; m < TILES_M; m++) {
+            a[m] = get_quad(stage + A_BASE + a_read_offset(t, k * TILES_M + m));
+        }
+        // unroll
+        for (var n = 0u; n < TILES_N; n++) {
+            let b = get_quad(stage + B_BASE + b_read_offset(t, k * TILES_N + n));
+            // unroll
+            for (var m = 0u; m < TILES_M; m++) {
+                // unroll
+                for (var row = 0u; row < 4u; row++) {
+                    let i = (n * TILES_M + m) * 4u + row;
+                    sums[i] = accumulate(a[m][row], b, sums[i]);
+                }
+            }
+        }
+    }
+}
+
+fn deposit(t: u32, step: u32) {
+    // unroll
+    for (var known = 0u; known < OUTPUT_STEPS; known++) {
+        // Registers can only be indexed by constants.
+        if known == step {
+            // unroll
+            for (var i = 0u; i < DEPOSITS; i++) {
+                set_quad(deposit_offset(t, i), sums[deposit_accumulator(known, i) / 4u]);
+            }
+        }
+    }
+}
+
+fn slab_run(at: u32) -> vec4<Sum> { return get_quad(at); }
+
+@compute @workgroup_size(THREADS)
+fn warptile(@builtin(local_invocation_index) t: u32, @builtin(workgroup_id) group: vec3<u32>) {
+    run_block(t, group);
+}

@@ -1,0 +1,12 @@
+// The operations of an epilogue expression that every arithmetic type has.
+
+fn add_ty(a: vec4<ty>, b: vec4<ty>) -> vec4<ty> { return a + b; }
+
+// The compiler cannot know that `params.zero` is 0, so it cannot fuse this with an addition.
+fn mul_ty(a: vec4<ty>, b: vec4<ty>) -> vec4<ty> { return select(a, a * b, params.zero == 0u); }
+
+fn select_ty(flag: vec4<i32>, then: vec4<ty>, otherwise: vec4<ty>) -> vec4<ty> {
+    return select(otherwise, then, flag != vec4(0));
+}
+
+fn relu_ty(v: vec4<ty>) -> vec4<ty> { return select(v, vec4<ty>(), v < vec4<ty>()); }

@@ -1,0 +1,59 @@
+// Elements' bits to arithmetic values and back, four at a time. WGSL promises nothing about how its
+// own conversions round, so these use integer operations, which also need no `shader-f16`.
+
+fn decode_f32(bits: vec4<u32>) -> vec4<f32> { return bitcast<vec4<f32>>(bits); }
+fn encode_f32(value: vec4<f32>) -> vec4<u32> { return bitcast<vec4<u32>>(value); }
+
+fn is_nan(value: vec4<f32>) -> vec4<bool> {
+    return (encode_f32(value) & vec4(0x7fffffffu)) > vec4(0x7f800000u);
+}
+
+// bits / 2^shift, to nearest even.
+fn round_off(bits: vec4<u32>, shift: vec4<u32>) -> vec4<u32> {
+    return (bits + (vec4(1u) << (shift - 1u)) - 1u + ((bits >> shift) & vec4(1u))) >> shift;
+}
+
+fn decode_bf16(bits: vec4<u32>) -> vec4<f32> { return decode_f32(bits << vec4(16u)); }
+
+fn encode_bf16(value: vec4<f32>) -> vec4<u32> {
+    return select(round_off(encode_f32(value), vec4(16u)), vec4(0x7fffu), is_nan(value));
+}
+
+// The difference between the exponent biases of f32 and f16, in an f32's exponent field.
+const REBIAS = 112u << 23u;
+
+fn decode_f16(bits: vec4<u32>) -> vec4<f32> {
+    let size = bits & vec4(0x7fffu);
+    let normal = (size << vec4(13u)) + select(vec4(REBIAS), vec4(2u * REBIAS), size >= vec4(0x7c00u));
+    let subnormal = encode_f32(vec4<f32>(size) * 0x1p-24f);
+    let sign_bit = (bits & vec4(0x8000u)) << vec4(16u);
+    return decode_f32(sign_bit | select(normal, subnormal, size < vec4(0x400u)));
+}
+
+fn encode_f16(value: vec4<f32>) -> vec4<u32> {
+    let bits = encode_f32(value);
+    let size = bits & vec4(0x7fffffffu);
+    let normal = min(round_off(size - REBIAS, vec4(13u)), vec4(0x7c00u));
+    let exponent = clamp(size >> vec4(23u), vec4(101u), vec4(112u));
+    let subnormal = round_off((size & vec4(0x7fffffu)) | vec4(0x800000u), 126u - exponent);
+    let finite = select(normal, subnormal, size < vec4(113u << 23u));
+    return ((bits >> vec4(16u)) & vec4(0x8000u)) | select(finite, vec4(0x7fffu), is_nan(value));
+}
+
+fn decode_i32(bits: vec4<u32>) -> vec4<i32> { return bitcast<vec4<i32>>(bits); }
+fn decode_i8(bits: vec4<u32>) -> vec4<i32> { return decode_i32(bits << vec4(24u)) >> vec4(24u); }
+fn decode_i4(bits: vec4<u32>) -> vec4<i32> { return decode_i32(bits << vec4(28u)) >> vec4(28u); }
+fn decode_u8(bits: vec4<u32>) -> vec4<i32> { return decode_i32(bits & vec4(0xffu)); }
+fn decode_u4(bits: vec4<u32>) -> vec4<i32> { return decode_i32(bits & vec4(0xfu)); }
+fn decode_b1(bits: vec4<u32>) -> vec4<i32> { return decode_i32(bits & vec4(1u)); }
+
+fn saturate_to(value: vec4<i32>, least: i32, greatest: i32) -> vec4<u32> {
+    return encode_i32(clamp(value, vec4(least), vec4(greatest))) & vec4(u32(greatest - least));
+}
+
+fn encode_i32(value: vec4<i32>) -> vec4<u32> { return bitcast<vec4<u32>>(value); }
+fn encode_i8(value: vec4<i32>) -> vec4<u32> { return saturate_to(value, -128, 127); }
+fn encode_i4(value: vec4<i32>) -> vec4<u32> { return saturate_to(value, -8, 7); }
+fn encode_u8(value: vec4<i32>) -> vec4<u32> { return saturate_to(value, 0, 255); }
+fn encode_u4(value: vec4<i32>) -> vec4<u32> { return saturate_to(value, 0, 15); }
+fn encode_b1(value: vec4<i32>) -> vec4<u32> { return saturate_to(value, 0, 1); }

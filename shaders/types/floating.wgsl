@@ -1,0 +1,40 @@
+// The operations of an epilogue expression on either float type. They stay finite for any input.
+
+fn i32_to_ty(v: vec4<i32>) -> vec4<ty> { return vec4<ty>(v); }
+
+// exp(-|v|) cannot overflow, and keeps the relative accuracy of the lower tail.
+fn sigmoid_ty(v: vec4<ty>) -> vec4<ty> {
+    let e = decay_ty(abs(v));
+    return select(e, vec4<ty>(1), v >= vec4<ty>()) / (1 + e);
+}
+
+// A closed gate gives zero even for an infinite input.
+fn gated_ty(v: vec4<ty>, gate: vec4<ty>) -> vec4<ty> {
+    return select(v * gate, gate, gate == vec4<ty>());
+}
+
+fn silu_ty(v: vec4<ty>) -> vec4<ty> { return gated_ty(v, sigmoid_ty(v)); }
+
+fn gelu_ty(v: vec4<ty>) -> vec4<ty> {
+    let tail = 0.5 * erfc_ty(min(abs(v), vec4<ty>(40)) * 0.7071067811865476);
+    return gated_ty(v, select(tail, 1 - tail, v >= vec4<ty>()));
+}
+
+// (1 + tanh u) / 2 is sigmoid(2u), which does not cancel.
+fn gelu_tanh_ty(v: vec4<ty>) -> vec4<ty> {
+    let near = clamp(v, vec4<ty>(-40), vec4<ty>(40));
+    return gated_ty(v, sigmoid_ty(1.5957691216057308 * near * (1 + 0.044715 * near * near)));
+}
+
+// The built-in tanh overflows to NaN on some drivers.
+fn tanh_ty(v: vec4<ty>) -> vec4<ty> {
+    let e = decay_ty(2 * abs(v));
+    let far = (1 - e) / (1 + e);
+    // Near zero that cancels: use Lambert's continued fraction.
+    let square = min(v * v, vec4<ty>(1));
+    var denominator = vec4<ty>(15);
+    for (var odd = 13; odd > 0; odd -= 2) {
+        denominator = ty(odd) + square / denominator;
+    }
+    return select(select(far, -far, v < vec4<ty>()), v / denominator, square < vec4<ty>(0.16));
+}

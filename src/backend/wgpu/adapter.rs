@@ -1,0 +1,109 @@
+//! Finding an adapter, and saying what it can do.
+
+use wgpu::{Adapter, AdapterInfo, CooperativeScalarType, DeviceType, Features, Limits};
+
+use crate::{
+    backend::{BackendKind, DeviceInfo, Options},
+    caps::{Caps, CooperativeMatrix, GpuClass, WgslCaps},
+    error::{Result, ensure},
+    numeric::ElementType,
+};
+
+const NVIDIA: u32 = 0x10de;
+/// Qualcomm, Arm, Imagination and Broadcom.
+const MOBILE_VENDORS: [u32; 4] = [0x5143, 0x13b5, 0x1010, 0x14e4];
+
+/// Every adapter, best first: real GPUs before software, and OpenGL after the other interfaces.
+pub(super) async fn adapters() -> Result<Vec<Adapter>> {
+    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+    descriptor.flags = wgpu::InstanceFlags::empty();
+    let instance = wgpu::Instance::new(descriptor.with_env());
+    let mut adapters = instance.enumerate_adapters(wgpu::Backends::all()).await;
+    adapters.retain(|adapter| {
+        adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
+    });
+    adapters.sort_by_cached_key(|adapter| {
+        let AdapterInfo { device_type, backend, .. } = adapter.get_info();
+        let discrete = device_type == DeviceType::DiscreteGpu;
+        (device_type == DeviceType::Cpu, backend == wgpu::Backend::Gl, !discrete)
+    });
+    ensure!(
+        !adapters.is_empty(),
+        Unavailable,
+        "no Vulkan, Metal, Direct3D 12 or OpenGL adapter with compute shaders was found"
+    );
+    Ok(adapters)
+}
+
+pub(super) fn describe(index: usize, adapter: &Adapter) -> DeviceInfo {
+    let info = adapter.get_info();
+    let driver = [info.backend.to_str(), &info.driver, &info.driver_info];
+    DeviceInfo {
+        backend: BackendKind::Wgpu,
+        index,
+        driver: driver.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", "),
+        pci_address: Some(info.device_pci_bus_id).filter(|address| !address.is_empty()),
+        software: info.device_type == DeviceType::Cpu,
+        name: info.name,
+    }
+}
+
+/// The features and limits to ask for.
+pub(super) fn requirements(adapter: &Adapter, options: &Options) -> (Features, Limits) {
+    let mut wanted = Features::TIMESTAMP_QUERY;
+    if options.minimum_limits {
+        return (adapter.features() & wanted, Limits::defaults().or_worse_values_from(&adapter.limits()));
+    }
+    wanted |= Features::SHADER_F16 | Features::SHADER_F64 | Features::SUBGROUP;
+    wanted.set(Features::EXPERIMENTAL_COOPERATIVE_MATRIX, !options.no_cooperative_matrices);
+    (adapter.features() & wanted, adapter.limits())
+}
+
+pub(super) fn caps(adapter: &Adapter, device: &wgpu::Device, options: &Options) -> Caps {
+    let (info, features, limits) = (adapter.get_info(), device.features(), device.limits());
+    let class = match info.device_type {
+        DeviceType::DiscreteGpu => GpuClass::Discrete,
+        _ if info.vendor == NVIDIA => GpuClass::Discrete,
+        _ if MOBILE_VENDORS.contains(&info.vendor) => GpuClass::Mobile,
+        _ => GpuClass::Integrated,
+    };
+    // Metal reports the range of every Mac, but Apple's own GPUs always have 32 lanes.
+    let apple = info.backend == wgpu::Backend::Metal && info.name.starts_with("Apple");
+    let subgroups = if apple { [32; 2] } else { [info.subgroup_min_size, info.subgroup_max_size] };
+    let wgsl = WgslCaps {
+        class,
+        spirv: info.backend == wgpu::Backend::Vulkan,
+        f64: features.contains(Features::SHADER_F64),
+        // naga uses the instruction where there is one, and spells it out elsewhere.
+        packed_dot: !options.minimum_limits && info.backend != wgpu::Backend::BrowserWebGpu,
+        subgroup_sizes: features.contains(Features::SUBGROUP).then_some(subgroups),
+        cooperative: cooperative_matrices(adapter, features),
+    };
+    Caps {
+        shared_bytes: limits.max_compute_workgroup_storage_size,
+        threads: limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x),
+        grid: [limits.max_compute_workgroups_per_dimension; 2],
+        buffer_bytes: limits.max_buffer_size,
+        binding_bytes: limits.max_storage_buffer_binding_size,
+        binding_alignment: limits.min_storage_buffer_offset_alignment.max(16),
+        ..Caps::webgpu(wgsl)
+    }
+}
+
+/// The square shapes that WGSL can spell, summing in f32.
+fn cooperative_matrices(adapter: &Adapter, features: Features) -> Vec<CooperativeMatrix> {
+    if !features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX) {
+        return vec![];
+    }
+    let usable = |shape: wgpu::CooperativeMatrixProperties| {
+        let ty = match shape.ab_type {
+            CooperativeScalarType::F16 if features.contains(Features::SHADER_F16) => ElementType::F16,
+            CooperativeScalarType::F32 => ElementType::F32,
+            _ => return None,
+        };
+        let size = shape.m_size;
+        let square = matches!(size, 8 | 16) && [shape.n_size, shape.k_size] == [size; 2];
+        (square && shape.cr_type == CooperativeScalarType::F32).then_some(CooperativeMatrix { size, ty })
+    };
+    adapter.cooperative_matrix_properties().into_iter().filter_map(usable).collect()
+}

@@ -1,0 +1,36 @@
+//! `cpu`: blocks of D as work for threads. `matrixmultiply` tiles within them.
+
+use super::{Intake, Recipe, Shipped};
+use crate::{
+    caps::{Api, Caps},
+    error::{Result, ensure, error},
+    kernel::spec::{Access, Multiply, Source},
+    operand::Operand,
+    problem::Factors,
+    tile::{BlockTile, Major},
+};
+
+pub(super) struct Cpu;
+
+impl Recipe for Cpu {
+    fn instruction(&self, _: Factors, caps: &Caps) -> Result<[u32; 3]> {
+        ensure!(caps.api == Api::Cpu, NotSupported, "it runs on the cpu backend");
+        Ok([1; 3])
+    }
+
+    fn shipped(&self, _: Factors, _: &Caps) -> Vec<Shipped> {
+        vec![([256, 256, 256], [256, 256], 1)]
+    }
+
+    fn intake(&self, _: Operand, _: &Caps) -> Intake {
+        Intake { major: Major::K, access: Access::Strided, repack: false }
+    }
+
+    fn tile(&self, _: &Multiply, _: &Caps) -> Result<BlockTile> {
+        Err(error!(NotSupported, "the CPU has no thread maps"))
+    }
+
+    fn source(&self, _: &Multiply, _: &BlockTile, _: &Caps) -> Result<Source> {
+        Err(error!(NotSupported, "the CPU has no kernel source"))
+    }
+}

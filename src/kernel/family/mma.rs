@@ -1,0 +1,117 @@
+//! `sm70`, `sm75` and `sm80`: NVIDIA's tensor cores through `mma.sync`.
+
+use super::{Intake, Recipe, Shipped, major_of};
+use crate::{
+    caps::Caps,
+    error::{Result, ensure, error},
+    kernel::{
+        source::cuda,
+        spec::{Multiply, Source},
+    },
+    numeric::ElementType::{self, *},
+    operand::Operand,
+    problem::{Factors, Precision},
+    tile::{BlockTile, Instruction, Major},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mma {
+    Volta = 70,
+    Turing = 75,
+    Ampere = 80,
+}
+
+/// K counts bytes, so that one list serves every width.
+const TWO_STAGE: &[Shipped] = &[
+    ([256, 128, 64], [64, 64], 2),
+    ([128, 256, 64], [64, 64], 2),
+    ([128, 128, 64], [64, 64], 2),
+    ([128, 64, 64], [64, 32], 2),
+    ([64, 128, 64], [32, 64], 2),
+    ([64, 64, 64], [32, 32], 2),
+];
+
+const MULTISTAGE: &[Shipped] = &[
+    ([128, 256, 128], [64, 64], 3),
+    ([256, 128, 64], [64, 64], 3),
+    ([128, 128, 128], [64, 64], 3),
+    ([128, 128, 64], [64, 64], 4),
+    ([128, 64, 64], [64, 32], 4),
+    ([64, 64, 128], [32, 32], 4),
+];
+
+/// f64 sums take two registers each, so warps are half as large.
+const MULTISTAGE_F64: &[Shipped] = &[
+    ([128, 128, 128], [32, 64], 3),
+    ([128, 64, 128], [64, 32], 3),
+    ([64, 64, 128], [32, 32], 3),
+];
+
+impl Mma {
+    fn shape(self, Factors { a, precision, .. }: Factors) -> Option<[u32; 3]> {
+        match (self, a) {
+            (Self::Volta, F16) => Some([8, 8, 4]),
+            (Self::Turing, F16) => Some([16, 8, 8]),
+            (Self::Turing, I8 | U8 | I4 | U4 | B1) => Some([8, 8, a.per_vector()]),
+            (Self::Ampere, F16 | BF16 | I8 | U8) => Some([16, 8, 2 * a.per_vector()]),
+            (Self::Ampere, F32) if precision == Precision::Tf32 => Some([16, 8, 8]),
+            (Self::Ampere, F64) => Some([8, 8, 4]),
+            _ => None,
+        }
+    }
+}
+
+/// The type that the instruction sums in.
+fn accumulator(factors: Factors) -> ElementType {
+    if factors.precision == Precision::F16Accumulation { F16 } else { factors.accumulator() }
+}
+
+impl Recipe for Mma {
+    fn instruction(&self, factors: Factors, caps: &Caps) -> Result<[u32; 3]> {
+        let arch = caps.cuda_arch().ok_or_else(|| error!(NotSupported, "it runs on CUDA"))?;
+        let needed = *self as u32;
+        ensure!(arch >= needed, NotSupported, "it needs sm_{needed}, and this is sm_{arch}");
+        self.shape(factors).ok_or_else(|| error!(NotSupported, "it has no {factors} instruction"))
+    }
+
+    fn shipped(&self, factors: Factors, _: &Caps) -> Vec<Shipped> {
+        let shipped = match (self, factors.a) {
+            (Self::Ampere, F64) => MULTISTAGE_F64,
+            (Self::Ampere, _) => MULTISTAGE,
+            _ => TWO_STAGE,
+        };
+        let in_elements =
+            |&([m, n, k], warp, stages): &Shipped| ([m, n, k * 8 / factors.a.bits()], warp, stages);
+        shipped.iter().map(in_elements).collect()
+    }
+
+    fn intake(&self, operand: Operand, _: &Caps) -> Intake {
+        // `ldmatrix` transposes only 16-bit units, so integers must have K contiguous.
+        Intake::vectors(operand, if operand.ty.is_float() { major_of(operand) } else { Major::K })
+    }
+
+    fn tile(&self, spec: &Multiply, caps: &Caps) -> Result<BlockTile> {
+        let (mut shapes, bits) = (spec.shapes(), spec.factors.a.bits());
+        if !spec.factors.a.is_float() {
+            shapes.majors = [Major::K; 2];
+        }
+        let instruction = match self {
+            Self::Volta => Instruction::volta(shapes.majors, accumulator(spec.factors) == F16),
+            _ => Instruction::mma(self.instruction(spec.factors, caps)?, bits),
+        };
+        let most = if *self == Self::Ampere { 8 } else { 2 };
+        ensure!((2..=most).contains(&shapes.stages), NotSupported, "it has 2 to {most} stages");
+        // Fragments are double-buffered, so a tile is at least two instructions deep.
+        let least = 2 * instruction.shape[2];
+        ensure!(shapes.block[2] >= least, NotSupported, "the block's K must be at least {least}");
+        let run = if spec.tensors[2].ty.bits() <= 16 { 8 } else { 4 };
+        BlockTile::mma(shapes, &instruction, bits, run)
+    }
+
+    fn source(&self, spec: &Multiply, tile: &BlockTile, caps: &Caps) -> Result<Source> {
+        let main_loop = if *self == Self::Ampere { "multistage.cuh" } else { "two_stage.cuh" };
+        let [m, n, k] = self.instruction(spec.factors, caps)?;
+        let (sum, instruction) = (accumulator(spec.factors), format!("mma.sync.aligned.m{m}n{n}k{k}"));
+        Ok(cuda::multiply(spec, tile, sum, ["mma_warp.cuh", main_loop], instruction))
+    }
+}

@@ -1,0 +1,139 @@
+//! The kernel families.
+
+mod cooperative;
+mod cpu;
+mod mma;
+mod simt;
+
+use std::{fmt, str::FromStr};
+
+use super::{
+    Kernel,
+    spec::{Access, Multiply, Source},
+};
+use crate::{
+    caps::Caps,
+    error::{Error, Result, error},
+    operand::Operand,
+    problem::Factors,
+    tile::{BlockTile, Major},
+};
+
+/// What a family must say for its kernels to be selected, scheduled and compiled.
+pub(super) trait Recipe {
+    /// The M, N and K of its multiply instruction, or why it cannot serve these factors here.
+    fn instruction(&self, factors: Factors, caps: &Caps) -> Result<[u32; 3]>;
+
+    /// The shapes that it ships, for factors that it serves. Some may not fit the device.
+    fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Shipped>;
+
+    /// How it takes an `(mn, k)` operand.
+    fn intake(&self, operand: Operand, caps: &Caps) -> Intake;
+
+    /// The index maps of a kernel, or why it cannot be built.
+    fn tile(&self, spec: &Multiply, caps: &Caps) -> Result<BlockTile>;
+
+    fn source(&self, spec: &Multiply, tile: &BlockTile, caps: &Caps) -> Result<Source>;
+}
+
+/// A kernel's block, warp and stages.
+pub(super) type Shipped = ([u32; 3], [u32; 2], u32);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Intake {
+    pub major: Major,
+    pub access: Access,
+    /// Whether the operand must first be copied to where it has that major and access.
+    pub repack: bool,
+}
+
+impl Intake {
+    /// In aligned 16-byte vectors along `major`.
+    fn vectors(operand: Operand, major: Major) -> Self {
+        let repack = !has_vectors(operand, major, operand.ty.per_vector());
+        Self { major, access: Access::Vector, repack }
+    }
+}
+
+/// The axis along which an `(mn, k)` operand's elements lie closest together.
+fn major_of(operand: Operand) -> Major {
+    if operand.layout.is_column_major() { Major::Mn } else { Major::K }
+}
+
+fn has_vectors(operand: Operand, major: Major, width: u32) -> bool {
+    let lines = if major == Major::K { operand.layout } else { operand.layout.t() };
+    lines.has_vector_rows(width as usize)
+}
+
+/// A way of multiplying: one main loop on one backend. It prints and parses as `cpu`, `wgsl-simt`,
+/// `wgsl-coop`, `cuda-simt`, `sm70`, `sm75` or `sm80`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Family {
+    /// The host's processor.
+    Cpu,
+    /// Plain arithmetic in WGSL, for every WebGPU device.
+    WgslSimt,
+    /// Tensor cores from WGSL, through cooperative matrices.
+    WgslCoop,
+    /// Plain arithmetic in CUDA, for every type and layout.
+    CudaSimt,
+    /// Volta's tensor cores.
+    Sm70,
+    /// Turing's tensor cores.
+    Sm75,
+    /// Ampere's tensor cores, fed by asynchronous copies.
+    Sm80,
+}
+
+impl Family {
+    pub(crate) const ALL: [Self; 7] = {
+        use Family::*;
+        [Cpu, WgslSimt, WgslCoop, CudaSimt, Sm70, Sm75, Sm80]
+    };
+
+    pub(super) fn recipe(self) -> &'static dyn Recipe {
+        match self {
+            Self::Cpu => &cpu::Cpu,
+            Self::WgslSimt => &simt::Simt::Wgsl,
+            Self::WgslCoop => &cooperative::Cooperative,
+            Self::CudaSimt => &simt::Simt::Cuda,
+            Self::Sm70 => &mma::Mma::Volta,
+            Self::Sm75 => &mma::Mma::Turing,
+            Self::Sm80 => &mma::Mma::Ampere,
+        }
+    }
+
+    pub(super) fn kernel(self, (block, warp, stages): Shipped) -> Kernel {
+        Kernel { family: self, block, warp, stages }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::WgslSimt => "wgsl-simt",
+            Self::WgslCoop => "wgsl-coop",
+            Self::CudaSimt => "cuda-simt",
+            Self::Sm70 => "sm70",
+            Self::Sm75 => "sm75",
+            Self::Sm80 => "sm80",
+        }
+    }
+}
+
+impl fmt::Display for Family {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Family {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::ALL.into_iter().find(|family| family.name() == text).ok_or_else(|| {
+            let names = Self::ALL.map(Self::name).join(", ");
+            error!(InvalidProblem, "unknown family {text:?}: the families are {names}")
+        })
+    }
+}

@@ -1,0 +1,99 @@
+//! `wgsl-simt` and `cuda-simt`: plain arithmetic, for every type and layout.
+//!
+//! They multiply cells. A cell is one float, or a 32-bit word of integers adjacent along K.
+
+use super::{Intake, Recipe, Shipped, has_vectors, major_of};
+use crate::{
+    caps::{Caps, GpuClass},
+    error::{Result, ensure},
+    kernel::{
+        source::{cuda, wgsl},
+        spec::{Access, Multiply, Source},
+    },
+    numeric::ElementType::{self, F64},
+    operand::Operand,
+    problem::Factors,
+    tile::{BlockTile, Major},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Simt {
+    Wgsl,
+    Cuda,
+}
+
+/// 128 sums a thread, for cards with 255 registers to give it. K counts cells.
+const LARGE: &[Shipped] = &[([128, 256, 8], [32, 128], 2), ([128, 128, 8], [32, 128], 2)];
+/// 64 sums a thread.
+const MEDIUM: &[Shipped] = &[([128, 64, 8], [32, 64], 2)];
+/// 32 and 16 sums a thread, within WebGPU's minimum limits.
+const SMALL: &[Shipped] = &[([64, 64, 8], [32, 32], 2), ([32, 32, 8], [16, 32], 2)];
+
+/// The elements in a cell.
+fn cell(ty: ElementType) -> u32 {
+    if ty.is_float() { 1 } else { 32 / ty.bits() }
+}
+
+impl Recipe for Simt {
+    fn instruction(&self, factors: Factors, caps: &Caps) -> Result<[u32; 3]> {
+        match self {
+            Self::Cuda => ensure!(caps.cuda_arch().is_some(), NotSupported, "it runs on CUDA"),
+            Self::Wgsl => {
+                ensure!(caps.wgsl().is_some(), NotSupported, "it runs on wgpu");
+                wgsl::check_type(factors.a, caps)?;
+            }
+        }
+        Ok([1, 1, cell(factors.a)])
+    }
+
+    fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Shipped> {
+        let class = caps.wgsl().map_or(GpuClass::Discrete, |wgsl| wgsl.class);
+        // f64 sums take two registers, and WGSL unpacks 4-bit cells into many.
+        let heavy = factors.a == F64 || (*self == Self::Wgsl && factors.a.bits() == 4);
+        let sizes: &[_] = match class {
+            GpuClass::Discrete if !heavy => &[LARGE, MEDIUM, SMALL],
+            GpuClass::Discrete | GpuClass::Integrated => &[MEDIUM, SMALL],
+            GpuClass::Mobile => &[SMALL],
+        };
+        let in_elements = |([m, n, k], warp, stages): Shipped| ([m, n, k * cell(factors.a)], warp, stages);
+        sizes.concat().into_iter().map(in_elements).collect()
+    }
+
+    fn intake(&self, operand: Operand, _: &Caps) -> Intake {
+        let (major, cell) = (major_of(operand), cell(operand.ty));
+        // Four f64 are 32 bytes, and WGSL would want them aligned to that.
+        let vectors = (cell == 1 || major == Major::K)
+            && has_vectors(operand, major, 4 * cell)
+            && !(*self == Self::Wgsl && operand.ty == F64);
+        Intake { major, access: if vectors { Access::Vector } else { Access::Strided }, repack: false }
+    }
+
+    fn tile(&self, spec: &Multiply, _: &Caps) -> Result<BlockTile> {
+        let (mut shapes, cell) = (spec.shapes(), cell(spec.factors.a));
+        let least_stages = if *self == Self::Wgsl { 1 } else { 2 };
+        ensure!((least_stages..=2).contains(&shapes.stages), NotSupported, "it has two stages");
+        ensure!(
+            shapes.block[2].is_multiple_of(4 * cell),
+            NotSupported,
+            "the block's K must be a multiple of {}",
+            4 * cell
+        );
+        shapes.block[2] /= cell;
+        BlockTile::simt(shapes, spec.factors.accumulator().bits() / 8)
+    }
+
+    fn source(&self, spec: &Multiply, tile: &BlockTile, caps: &Caps) -> Result<Source> {
+        let ty = spec.factors.a;
+        if *self == Self::Wgsl {
+            return wgsl::simt(spec, tile, caps);
+        }
+        let instruction = match ty.bits() {
+            1 => "popc",
+            4 | 8 if caps.cuda_arch() >= Some(61) => "dp4a",
+            4 | 8 => "mad",
+            _ => "fma",
+        };
+        let (sum, files) = (spec.factors.accumulator(), ["simt_warp.cuh", "two_stage.cuh"]);
+        Ok(cuda::multiply(spec, tile, sum, files, instruction.into()))
+    }
+}

@@ -1,0 +1,214 @@
+//! WGSL: the header, then the files of `shaders/` that a kernel needs, instantiated and unrolled.
+
+use super::{
+    header::{Header, tensor_names},
+    template::{instantiate, unroll},
+};
+use crate::{
+    caps::Caps,
+    error::{Result, ensure},
+    expr::{Language, Leaf},
+    kernel::spec::{Access, Multiply, Source, TensorSpec},
+    numeric::ElementType::{self, *},
+    tile::BlockTile,
+};
+
+macro_rules! shader {
+    ($name:literal) => {
+        { let _ = 0; match std::env::var("WT_SHADERS").ok().and_then(|d| std::fs::read_to_string(format!("{d}/{}.wgsl", $name)).ok()) { Some(s) => &*s.leak(), None => include_str!(concat!("../../../shaders/", $name, ".wgsl")) } }
+    };
+}
+
+/// Fails for a type that this device's shaders cannot hold.
+pub(in crate::kernel) fn check_type(ty: ElementType, caps: &Caps) -> Result<()> {
+    ensure!(
+        ty != F64 || caps.wgsl().is_none_or(|wgsl| wgsl.f64),
+        NotSupported,
+        "f64 needs wgpu's SHADER_F64, which this device lacks: use f32, or the cuda or cpu backend"
+    );
+    Ok(())
+}
+
+pub(in crate::kernel) fn simt(spec: &Multiply, tile: &BlockTile, caps: &Caps) -> Result<Source> {
+    let mut shader = Shader::product(spec, tile, caps)?;
+    let sum = spec.factors.accumulator();
+    shader.header.constant("SHARED_CELLS", tile.shared_bytes * 8 / sum.bits());
+    for (x, name) in ["a", "b"].into_iter().enumerate() {
+        let TensorSpec { ty, access } = spec.tensors[x];
+        // Integers stay packed: a cell is a whole word of them.
+        let cell = if ty.is_float() { ty } else { I32 };
+        let (stored, fetch, copy, bits) = if access == Access::Vector {
+            let bits = format!("spread_{}(copy)", cell.bits());
+            (quad(cell), shader!("tensor/fetch_vector"), quad(cell), bits)
+        } else {
+            let copy = if ty == F64 { "vec4<f64>" } else { "vec4<u32>" };
+            (word(ty), shader!("tensor/fetch_strided"), copy, "copy".into())
+        };
+        shader.bind(x, name, ty, stored);
+        shader.header.line(format!(
+            "fn {name}_cells(copy: {copy}) -> vec4<Sum> {{ return decode_{cell}({bits}); }}"
+        ));
+        shader.include_for(name, ty, &[fetch, shader!("simt/stash")]);
+    }
+    let wgsl = caps.wgsl().cloned().unwrap_or_default();
+    let memory = if wgsl.spirv { shader!("simt/shared_vector") } else { shader!("simt/shared_scalar") };
+    let dot = match spec.factors.a {
+        B1 => shader!("simt/dot_bits"),
+        I8 | U8 if wgsl.packed_dot => shader!("simt/dot_packed"),
+        I8 | U8 | I4 | U4 => shader!("simt/dot_fields"),
+        _ => shader!("simt/dot_float"),
+    };
+    shader.include(&[memory, dot, shader!("simt/multiply")]);
+    shader.finish("", spec, tile)
+}
+
+pub(in crate::kernel) fn cooperative(
+    spec: &Multiply,
+    tile: &BlockTile,
+    caps: &Caps,
+    subgroups_vary: bool,
+) -> Result<Source> {
+    let mut shader = Shader::product(spec, tile, caps)?;
+    let (ty, size, header) = (spec.factors.a, tile.instruction[0], &mut shader.header);
+    header.alias("Factor", ty);
+    for (role, ty) in [("A", ty), ("B", ty), ("C", F32)] {
+        header.alias(&format!("Matrix{role}"), format!("coop_mat{size}x{size}<{ty}, {role}>"));
+    }
+    header.flag("SUBGROUPS_VARY", subgroups_vary);
+    header.constant("WARPS", tile.accumulators.threads());
+    header.constant("QUADS", ty.per_vector() / 4);
+    header.constant("SLAB_SIZE", tile.output.size());
+    header.constant("SLAB_PITCH", tile.output.pitch);
+    for (x, name) in ["a", "b"].into_iter().enumerate() {
+        shader.bind(x, name, ty, "Copy");
+        shader.include_for(name, ty, &[shader!("tensor/fetch_vector"), shader!("coop/stash")]);
+    }
+    let spirv = caps.wgsl().is_some_and(|wgsl| wgsl.spirv);
+    let memory = if spirv { shader!("coop/shared_vector") } else { shader!("coop/shared_scalar") };
+    shader.include(&[memory, shader!("coop/multiply")]);
+    let f16 = if ty == F16 { "enable f16;\n" } else { "" };
+    shader.finish(&format!("{f16}enable wgpu_cooperative_matrix;\n"), spec, tile)
+}
+
+pub(super) fn repack(header: Header, ty: ElementType) -> Result<String> {
+    let mut shader = Shader { header, body: String::new() };
+    shader.bind(0, "a", ty, "u32");
+    shader.bind(1, "d", ty, "vec4<u32>");
+    shader.include(&[shader!("prelude"), shader!("repack")]);
+    unroll(&(shader.header.text + &shader.body))
+}
+
+/// How one element is stored.
+fn word(ty: ElementType) -> &'static str {
+    if ty == F64 { "f64" } else { "u32" }
+}
+
+/// How four elements of 8 to 32 bits are stored.
+fn quad(ty: ElementType) -> &'static str {
+    match ty.bits() {
+        8 => "u32",
+        16 => "vec2<u32>",
+        _ => "vec4<u32>",
+    }
+}
+
+/// The storage of a tensor whose elements share words with other threads' elements.
+const ATOMIC: &str = "atomic<u32>";
+
+struct Shader {
+    header: Header,
+    body: String,
+}
+
+impl Shader {
+    /// All that the families have in common: the maps, D, the epilogue and the kernel's outline.
+    fn product(spec: &Multiply, tile: &BlockTile, caps: &Caps) -> Result<Self> {
+        spec.tensors.iter().try_for_each(|tensor| check_type(tensor.ty, caps))?;
+        let mut shader = Self { header: Header::new(Language::Wgsl), body: String::new() };
+        shader.header.product(spec, tile, |_, _| {});
+        shader.include(&[shader!("prelude"), shader!("types/convert"), shader!("types/f32")]);
+        shader.include_for("", I32, &[shader!("types/arithmetic")]);
+        let float_operations = [shader!("types/arithmetic"), shader!("types/floating")];
+        shader.include_for("", F32, &float_operations);
+        if spec.tensors.iter().any(|tensor| tensor.ty == F64) || spec.scalars.contains(&F64) {
+            shader.include(&[shader!("types/f64")]);
+            shader.include_for("", F64, &float_operations);
+        }
+        shader.epilogue(spec);
+        shader.include(&[shader!("gemm")]);
+        Ok(shader)
+    }
+
+    fn epilogue(&mut self, spec: &Multiply) {
+        let names = tensor_names(spec);
+        let value = spec.epilogue.print(&|leaf| match leaf {
+            Leaf::Accumulator => "acc".into(),
+            Leaf::Input(i) if spec.tensors[3 + i].access == Access::Output => {
+                format!("d_load(params.input{i}, span)")
+            }
+            Leaf::Input(i) => format!("input{i}_load(params.input{i}, span)"),
+            Leaf::Scalar(i) => format!("vec4(params.scalar{i})"),
+        });
+        let result = spec.epilogue.ty();
+        self.header.line(format!("\nfn epilogue(span: Span, acc: vec4<Sum>) -> vec4<{result}> {{"));
+        self.header.line(format!("    return {value};\n}}"));
+
+        for (index, (name, &TensorSpec { ty, access })) in names.iter().zip(&spec.tensors).enumerate().skip(2) {
+            let (stored, load, store) = match access {
+                Access::Output => continue,
+                Access::Vector => (quad(ty), shader!("tensor/load_vector"), shader!("tensor/store_vector")),
+                Access::Strided => {
+                    let stored = if name == "d" && ty.bits() < 32 { ATOMIC } else { word(ty) };
+                    (stored, shader!("tensor/load_strided"), shader!("tensor/store_strided"))
+                }
+            };
+            self.bind(index, name, ty, stored);
+            self.include_for(name, ty, &[load, if name == "d" { store } else { "" }]);
+        }
+    }
+
+    /// Declares the kernel's n-th tensor, and the only functions that touch its binding.
+    fn bind(&mut self, index: usize, name: &str, ty: ElementType, stored: &str) {
+        let (header, upper, writable) = (&mut self.header, name.to_uppercase(), name == "d");
+        let mode = if writable { "read_write" } else { "read" };
+        header.line(format!(
+            "\n@group(0) @binding({}) var<storage, {mode}> {name}_data: array<{stored}>;",
+            index + 1
+        ));
+        header.constant(&format!("{upper}_BITS"), ty.bits());
+        header.constant(&format!("{upper}_PER_WORD"), 32u32.div_ceil(ty.bits()));
+        header.flag(&format!("{upper}_SIGNED"), ty.is_signed());
+        header.alias(&format!("{upper}_Word"), word(ty));
+        header.alias(&format!("{upper}_Value"), ty.widened());
+        if stored == ATOMIC {
+            return self.include_for(name, ty, &[shader!("tensor/write_masked")]);
+        }
+        header.alias(&format!("{upper}_Stored"), stored);
+        header.line(format!("fn {name}_read(i: u32) -> {stored} {{ return {name}_data[i]; }}"));
+        if writable {
+            header.line(format!("fn d_write(i: u32, value: {stored}) {{ d_data[i] = value; }}"));
+        }
+    }
+
+    fn include(&mut self, files: &[&str]) {
+        self.body.extend(files.iter().flat_map(|file| ["\n", file]));
+    }
+
+    /// Includes files that are written for a tensor `x` of type `ty`, `width` bits to an element
+    /// and stored in words of type `unit`.
+    fn include_for(&mut self, name: &str, ty: ElementType, files: &[&str]) {
+        let width = ty.bits().to_string();
+        let names = [("x", name), ("ty", ty.name()), ("width", &width), ("unit", word(ty))];
+        files.iter().for_each(|file| self.include(&[&instantiate(file, &names)]));
+    }
+
+    fn finish(self, directives: &str, spec: &Multiply, tile: &BlockTile) -> Result<Source> {
+        Ok(Source {
+            name: spec.name(),
+            text: unroll(&[directives, &self.header.text, &self.body].concat())?,
+            threads: tile.threads,
+            shared_bytes: tile.shared_bytes,
+            instruction: None,
+        })
+    }
+}
