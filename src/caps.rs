@@ -106,18 +106,24 @@ impl Caps {
         Self::cuda(arch, processors, shared_kib << 10)
     }
 
-    /// The least that WebGPU promises.
-    pub fn webgpu_minimum() -> Self {
+    /// A wgpu device with the least limits that WebGPU promises.
+    pub fn webgpu(wgsl: WgslCaps) -> Self {
+        // A submission takes about a quarter of a second on a slow device of each class.
+        let (processors, submission_work) = match wgsl.class {
+            GpuClass::Mobile => (4, 1 << 32),
+            GpuClass::Integrated => (16, 1 << 35),
+            GpuClass::Discrete => (128, 1 << 38),
+        };
         Self {
-            api: Api::Wgsl(WgslCaps::default()),
-            processors: 8,
+            api: Api::Wgsl(wgsl),
+            processors,
             shared_bytes: 16 << 10,
             threads: 256,
             grid: [65_535; 2],
             buffer_bytes: 256 << 20,
             binding_bytes: 128 << 20,
             binding_alignment: 256,
-            submission_work: 1 << 34,
+            submission_work,
         }
     }
 }

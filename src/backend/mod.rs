@@ -8,6 +8,8 @@ pub(crate) mod cublas;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod options;
+#[cfg(feature = "wgpu")]
+mod wgpu;
 
 use std::{any::Any, sync::Arc, time::Duration};
 
@@ -99,6 +101,8 @@ pub(crate) async fn list(kind: BackendKind) -> Result<Vec<DeviceInfo>> {
         BackendKind::Cpu => Ok(vec![cpu::Cpu::new().info().clone()]),
         #[cfg(feature = "cuda")]
         BackendKind::Cuda => cuda::list(),
+        #[cfg(feature = "wgpu")]
+        BackendKind::Wgpu => wgpu::Wgpu::list().await,
         #[allow(unreachable_patterns, reason = "reached only with a feature off")]
         _ => Err(not_built(kind)),
     }
@@ -109,6 +113,8 @@ pub(crate) async fn open(kind: BackendKind, options: &Options) -> Result<Box<dyn
         BackendKind::Cpu => Ok(Box::new(cpu::Cpu::open(options)?)),
         #[cfg(feature = "cuda")]
         BackendKind::Cuda => cuda::open(options),
+        #[cfg(feature = "wgpu")]
+        BackendKind::Wgpu => Ok(Box::new(wgpu::Wgpu::open(options).await?)),
         #[allow(unreachable_patterns, reason = "reached only with a feature off")]
         _ => Err(not_built(kind)),
     }

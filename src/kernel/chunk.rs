@@ -47,7 +47,8 @@ pub(super) fn extents(
 pub(super) fn origins(whole: [usize; 4], piece: [usize; 4]) -> impl Iterator<Item = [usize; 4]> {
     let along = move |axis: usize| (0..whole[axis].max(1)).step_by(piece[axis].max(1));
     along(0).flat_map(move |batch| {
-        along(1).flat_map(move |m| along(2).flat_map(move |n| along(K).map(move |k| [batch, m, n, k])))
+        along(1)
+            .flat_map(move |m| along(2).flat_map(move |n| along(K).map(move |k| [batch, m, n, k])))
     })
 }
 

@@ -14,4 +14,4 @@ pub use family::Family;
 pub(crate) use params::{Argument, Params};
 pub(crate) use schedule::{Schedule, Step};
 pub(crate) use select::{Choice, candidates, select};
-pub(crate) use spec::{Source, Spec};
+pub(crate) use spec::{Access, Multiply, Source, Spec};

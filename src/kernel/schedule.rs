@@ -48,7 +48,8 @@ impl Schedule {
         let problem = problem.with_row_major_output();
         let intake = |operand| kernel.family.recipe().intake(operand, caps);
         let packed = [problem.a, problem.b].map(|operand| intake(operand).repack);
-        let (whole, extents) = (problem.extents(), chunk::extents(&problem, kernel.block, packed, caps)?);
+        let (whole, extents) =
+            (problem.extents(), chunk::extents(&problem, kernel.block, packed, caps)?);
 
         // What each factor's workspace holds, so that pieces which share a window repack it once.
         let mut held = [None; 2];
@@ -91,7 +92,14 @@ impl Schedule {
     }
 
     /// Factor `x` in its workspace, copied there if `fresh`.
-    fn repack(&mut self, operand: Operand, x: usize, major: Major, fresh: bool, caps: &Caps) -> Operand {
+    fn repack(
+        &mut self,
+        operand: Operand,
+        x: usize,
+        major: Major,
+        fresh: bool,
+        caps: &Caps,
+    ) -> Operand {
         let orient = |operand: Operand| if major == Major::K { operand } else { operand.t() };
         let mut from = orient(operand);
         if from.layout.strides[0] == 0 {

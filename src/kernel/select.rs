@@ -40,7 +40,11 @@ pub(crate) fn select(
     };
     if let Some(kernel) = kernel {
         let only = family.unwrap_or(kernel.family);
-        ensure!(only == kernel.family, NotSupported, "the device was opened for {only}, not {kernel}");
+        ensure!(
+            only == kernel.family,
+            NotSupported,
+            "the device was opened for {only}, not {kernel}"
+        );
         if !candidates(only, factors, caps).is_ok_and(|shipped| shipped.contains(&kernel)) {
             instruction(only, factors, caps)?;
             check(kernel, factors, caps)?;

@@ -80,7 +80,9 @@ impl Source {
 impl Spec {
     pub fn source(&self, caps: &Caps) -> Result<Source> {
         match self {
-            Self::Multiply(spec) => spec.kernel.family.recipe().source(spec, &spec.tile(caps)?, caps),
+            Self::Multiply(spec) => {
+                spec.kernel.family.recipe().source(spec, &spec.tile(caps)?, caps)
+            }
             Self::Repack(spec) => source::repack(*spec, caps),
         }
     }
@@ -88,8 +90,14 @@ impl Spec {
 
 impl Multiply {
     /// `kernel` on aligned operands, storing the bare sum as `output`.
-    pub fn plain(kernel: Kernel, factors: Factors, majors: [Major; 2], output: ElementType) -> Self {
-        let tensors = [factors.a, factors.b, output].map(|ty| TensorSpec { ty, access: Access::Vector });
+    pub fn plain(
+        kernel: Kernel,
+        factors: Factors,
+        majors: [Major; 2],
+        output: ElementType,
+    ) -> Self {
+        let tensors =
+            [factors.a, factors.b, output].map(|ty| TensorSpec { ty, access: Access::Vector });
         let epilogue = Epilogue::identity(factors.accumulator()).expr.cast(output.widened());
         Self { kernel, factors, majors, tensors: tensors.into(), epilogue, scalars: vec![] }
     }

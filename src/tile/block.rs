@@ -85,7 +85,8 @@ impl Shapes {
         let warps = [0, 1].map(|axis| {
             mode(self.block[axis] / self.warp[axis], [if axis == x { self.warp[x] } else { 0 }, 0])
         });
-        let repeats = [mode(self.warp[x] / unit, [unit, 0]), mode(self.block[2] / unit_k, [0, unit_k])];
+        let repeats =
+            [mode(self.warp[x] / unit, [unit, 0]), mode(self.block[2] / unit_k, [0, unit_k])];
         instruction.operands[x].clone().repeated(&warps, &repeats)
     }
 
@@ -135,7 +136,8 @@ impl BlockTile {
         let accumulators = shapes.accumulators(&instruction);
         let slab = Slab { deposit_width: 4, run: 4, pad: 0, budget: cells };
         let output = OutputMap::new(&accumulators, threads, slab)?;
-        let (instruction, shared_bytes) = (instruction.shape, cells.max(output.size()) * cell_bytes);
+        let (instruction, shared_bytes) =
+            (instruction.shape, cells.max(output.size()) * cell_bytes);
         Ok(Self { shapes, threads, instruction, operands, accumulators, output, shared_bytes })
     }
 
@@ -171,7 +173,8 @@ impl BlockTile {
         let accumulators = shapes.accumulators(instruction);
         let slab = Slab { deposit_width: 2, run, pad: 8, budget: staging / sum_bytes };
         let output = OutputMap::new(&accumulators, threads, slab)?;
-        let (instruction, shared_bytes) = (instruction.shape, staging.max(output.size() * sum_bytes));
+        let (instruction, shared_bytes) =
+            (instruction.shape, staging.max(output.size() * sum_bytes));
         Ok(Self { shapes, threads, instruction, operands, accumulators, output, shared_bytes })
     }
 

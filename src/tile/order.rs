@@ -29,7 +29,10 @@ mod tests {
                 };
                 let mut tiles: Vec<u32> = (0..tiles_m * tiles_n).map(tile).collect();
                 tiles.sort_unstable();
-                assert!(tiles.into_iter().eq(0..tiles_m * tiles_n), "{tiles_m}x{tiles_n} by {band}");
+                assert!(
+                    tiles.into_iter().eq(0..tiles_m * tiles_n),
+                    "{tiles_m}x{tiles_n} by {band}"
+                );
             }
         }
     }

@@ -73,7 +73,8 @@ impl OutputMap {
             mode(own.extent, own.step.map(|s| if s == 0 { 0 } else { step }))
         };
         let bits_where = |deposited: bool| {
-            let numbered = bits.iter().zip(0..).filter(|(bit, _)| inside.contains(bit) == deposited);
+            let numbered =
+                bits.iter().zip(0..).filter(|(bit, _)| inside.contains(bit) == deposited);
             numbered.map(|(bit, n)| (*bit, mode(2, [slab.deposit_width << n, 0]))).unzip()
         };
         let (steps, step_index): (Vec<_>, Vec<_>) = bits_where(false);

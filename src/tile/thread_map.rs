@@ -57,7 +57,11 @@ pub(crate) struct ThreadMap {
 
 impl ThreadMap {
     /// Threads take adjacent vectors of a `(contiguous, strided)` tile, and repeat down it.
-    pub fn strip_mined(extents @ [_, strided]: [u32; 2], threads: u32, vector: u32) -> Result<Self> {
+    pub fn strip_mined(
+        extents @ [_, strided]: [u32; 2],
+        threads: u32,
+        vector: u32,
+    ) -> Result<Self> {
         let vectors = vectors_per_line(extents, threads, vector)?;
         let (wide, tall) = (threads.min(vectors), threads.div_ceil(vectors));
         Ok(Self {
@@ -68,7 +72,12 @@ impl ThreadMap {
 
     /// Each warp rakes one solid rectangle of a `(contiguous, strided)` tile, with its lanes as a
     /// patch at most `lanes_wide` vectors wide.
-    pub fn warp_raked(extents: [u32; 2], threads: u32, vector: u32, lanes_wide: u32) -> Result<Self> {
+    pub fn warp_raked(
+        extents: [u32; 2],
+        threads: u32,
+        vector: u32,
+        lanes_wide: u32,
+    ) -> Result<Self> {
         let vectors = vectors_per_line(extents, threads, vector)?;
         let wide = lanes_wide.min(vectors).max(32 / extents[1]);
         let tall = 32 / wide;

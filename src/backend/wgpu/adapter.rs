@@ -52,7 +52,10 @@ pub(super) fn describe(index: usize, adapter: &Adapter) -> DeviceInfo {
 pub(super) fn requirements(adapter: &Adapter, options: &Options) -> (Features, Limits) {
     let mut wanted = Features::TIMESTAMP_QUERY;
     if options.minimum_limits {
-        return (adapter.features() & wanted, Limits::defaults().or_worse_values_from(&adapter.limits()));
+        return (
+            adapter.features() & wanted,
+            Limits::defaults().or_worse_values_from(&adapter.limits()),
+        );
     }
     wanted |= Features::SHADER_F16 | Features::SHADER_F64 | Features::SUBGROUP;
     wanted.set(Features::EXPERIMENTAL_COOPERATIVE_MATRIX, !options.no_cooperative_matrices);
@@ -81,7 +84,9 @@ pub(super) fn caps(adapter: &Adapter, device: &wgpu::Device, options: &Options) 
     };
     Caps {
         shared_bytes: limits.max_compute_workgroup_storage_size,
-        threads: limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x),
+        threads: limits
+            .max_compute_invocations_per_workgroup
+            .min(limits.max_compute_workgroup_size_x),
         grid: [limits.max_compute_workgroups_per_dimension; 2],
         buffer_bytes: limits.max_buffer_size,
         binding_bytes: limits.max_storage_buffer_binding_size,
@@ -97,13 +102,16 @@ fn cooperative_matrices(adapter: &Adapter, features: Features) -> Vec<Cooperativ
     }
     let usable = |shape: wgpu::CooperativeMatrixProperties| {
         let ty = match shape.ab_type {
-            CooperativeScalarType::F16 if features.contains(Features::SHADER_F16) => ElementType::F16,
+            CooperativeScalarType::F16 if features.contains(Features::SHADER_F16) => {
+                ElementType::F16
+            }
             CooperativeScalarType::F32 => ElementType::F32,
             _ => return None,
         };
         let size = shape.m_size;
         let square = matches!(size, 8 | 16) && [shape.n_size, shape.k_size] == [size; 2];
-        (square && shape.cr_type == CooperativeScalarType::F32).then_some(CooperativeMatrix { size, ty })
+        (square && shape.cr_type == CooperativeScalarType::F32)
+            .then_some(CooperativeMatrix { size, ty })
     };
     adapter.cooperative_matrix_properties().into_iter().filter_map(usable).collect()
 }

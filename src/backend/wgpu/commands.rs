@@ -36,24 +36,34 @@ impl Ready {
     fn new(context: &Context, caps: &Caps, dispatch: &Dispatch) -> Result<Self> {
         let Dispatch { program, grid, tensors, params } = dispatch;
         let Pipeline { pipeline, layout, tensors: bound, block_area } = program.get()?;
-        let windows = tensors.iter().map(|tensor| window(tensor, caps)).collect::<Result<Vec<_>>>()?;
+        let windows =
+            tensors.iter().map(|tensor| window(tensor, caps)).collect::<Result<Vec<_>>>()?;
         let arguments = tensors.iter().zip(&windows).map(|(tensor, (_, layout))| Argument {
             address: 0,
             layout: tensor.used.then_some(*layout),
         });
         let bytes = params.encode(Language::Wgsl, arguments);
-        let uniform = context.buffer(bytes.len(), BufferUsages::UNIFORM | BufferUsages::COPY_DST)?;
+        let uniform =
+            context.buffer(bytes.len(), BufferUsages::UNIFORM | BufferUsages::COPY_DST)?;
 
-        let mut entries = vec![wgpu::BindGroupEntry { binding: 0, resource: uniform.as_entire_binding() }];
+        let mut entries =
+            vec![wgpu::BindGroupEntry { binding: 0, resource: uniform.as_entire_binding() }];
         entries.extend(bound.iter().map(|&i| wgpu::BindGroupEntry {
             binding: i as u32 + 1,
             resource: wgpu::BindingResource::Buffer(windows[i].0.clone()),
         }));
         let bindings = context.guard("binding tensors", || {
             context.queue.write_buffer(&uniform, 0, &bytes);
-            context.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
+            context.device.create_bind_group(&wgpu::BindGroupDescriptor {
+                label: None,
+                layout,
+                entries: &entries,
+            })
         })?;
-        let work = [grid[0], grid[1], params.sizes[2]].map(u64::from).into_iter().fold(*block_area, u64::saturating_mul);
+        let work = [grid[0], grid[1], params.sizes[2]]
+            .map(u64::from)
+            .into_iter()
+            .fold(*block_area, u64::saturating_mul);
         Ok(Self { pipeline: pipeline.clone(), bindings, grid: *grid, work })
     }
 }
@@ -95,7 +105,8 @@ pub(super) fn submit(
             }
         });
         context.submit("launching", |encoder| {
-            let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
+            let mut pass = encoder
+                .begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
             for Ready { pipeline, bindings, grid: [x, y, z], .. } in now {
                 pass.set_pipeline(pipeline);
                 pass.set_bind_group(0, bindings, &[]);
@@ -116,20 +127,26 @@ impl Timer {
             log::warn!("the device has no timestamps, so times include the host's work");
             return Ok(Self(None));
         }
-        let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
+        let descriptor =
+            wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
         let queries = context.guard("timing", || context.device.create_query_set(&descriptor))?;
-        Ok(Self(Some((queries, context.buffer(16, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)?))))
+        Ok(Self(Some((
+            queries,
+            context.buffer(16, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)?,
+        ))))
     }
 
     pub fn time(&self, context: &Context, caps: &Caps, launches: &[&Recorded]) -> Result<Duration> {
         context.wait()?;
         let start = Instant::now();
         // With no dispatch, nothing would write the timestamps.
-        let timestamps = self.0.as_ref().filter(|_| launches.iter().any(|launch| !launch.0.is_empty()));
+        let timestamps =
+            self.0.as_ref().filter(|_| launches.iter().any(|launch| !launch.0.is_empty()));
         submit(context, caps, launches, timestamps.map(|(queries, _)| queries))?;
         context.wait()?;
         let Some((queries, resolved)) = timestamps else { return Ok(start.elapsed()) };
-        context.submit("timing", |encoder| encoder.resolve_query_set(queries, 0..2, resolved, 0))?;
+        context
+            .submit("timing", |encoder| encoder.resolve_query_set(queries, 0..2, resolved, 0))?;
         let mut ticks = [0u64; 2];
         context.read(resolved, 0, bytemuck::bytes_of_mut(&mut ticks))?;
         let period = f64::from(context.queue.get_timestamp_period());

@@ -17,7 +17,9 @@ impl Context {
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
         let lost = Arc::new(OnceLock::new());
         let reason = lost.clone();
-        device.set_device_lost_callback(move |why, text| drop(reason.set(format!("{why:?}: {text}"))));
+        device.set_device_lost_callback(move |why, text| {
+            drop(reason.set(format!("{why:?}: {text}")))
+        });
         Self { device, queue, lost }
     }
 
@@ -28,7 +30,8 @@ impl Context {
         let scopes = filters.map(|filter| self.device.push_error_scope(filter));
         let value = work();
         // Lack of memory comes out first, as it is the cause of any other error.
-        let errors: Vec<_> = scopes.into_iter().rev().filter_map(|s| pollster::block_on(s.pop())).collect();
+        let errors: Vec<_> =
+            scopes.into_iter().rev().filter_map(|s| pollster::block_on(s.pop())).collect();
         self.check_alive()?;
         match errors.first() {
             None => Ok(value),
@@ -40,8 +43,12 @@ impl Context {
     }
 
     pub fn buffer(&self, bytes: usize, usage: BufferUsages) -> Result<wgpu::Buffer> {
-        let descriptor =
-            wgpu::BufferDescriptor { label: None, size: bytes as u64, usage, mapped_at_creation: false };
+        let descriptor = wgpu::BufferDescriptor {
+            label: None,
+            size: bytes as u64,
+            usage,
+            mapped_at_creation: false,
+        };
         self.guard("allocating a buffer", || self.device.create_buffer(&descriptor))
     }
 
@@ -55,7 +62,8 @@ impl Context {
     }
 
     pub fn wait(&self) -> Result<()> {
-        let outcome = self.guard("waiting", || self.device.poll(wgpu::PollType::wait_indefinitely()))?;
+        let outcome =
+            self.guard("waiting", || self.device.poll(wgpu::PollType::wait_indefinitely()))?;
         outcome.map(drop).map_err(|why| error!(DeviceLost, "the device stopped answering: {why}"))
     }
 
@@ -64,7 +72,8 @@ impl Context {
         let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
         let staging = self.buffer(bytes.len().min(STAGING_BYTES).next_multiple_of(4), usage)?;
         for (index, part) in bytes.chunks_mut(STAGING_BYTES).enumerate() {
-            let (from, size) = (offset + index * STAGING_BYTES, part.len().next_multiple_of(4) as u64);
+            let (from, size) =
+                (offset + index * STAGING_BYTES, part.len().next_multiple_of(4) as u64);
             self.submit("reading", |encoder| {
                 encoder.copy_buffer_to_buffer(buffer, from as u64, &staging, 0, size);
             })?;
@@ -74,7 +83,8 @@ impl Context {
             self.wait()?;
             let view = mapped.recv().ok().and_then(|outcome| outcome.ok());
             let view = view.and_then(|()| staging.get_mapped_range(..size).ok());
-            let view = view.ok_or_else(|| error!(DeviceLost, "the device did not return a result"))?;
+            let view =
+                view.ok_or_else(|| error!(DeviceLost, "the device did not return a result"))?;
             part.copy_from_slice(&view[..part.len()]);
             drop(view);
             staging.unmap();

@@ -36,7 +36,11 @@ impl Wgpu {
     pub async fn open(options: &Options) -> Result<Self> {
         let (adapters, index) = (adapter::adapters().await?, options.index);
         let adapter = adapters.get(index).ok_or_else(|| {
-            error!(Unavailable, "there is no wgpu device {index}: the last is {}", adapters.len() - 1)
+            error!(
+                Unavailable,
+                "there is no wgpu device {index}: the last is {}",
+                adapters.len() - 1
+            )
         })?;
         let info = adapter::describe(index, adapter);
         ensure!(

@@ -24,7 +24,8 @@ impl Pipeline {
         let (tensors, output, block_area): (Vec<usize>, _, _) = match spec {
             Spec::Repack(_) => (vec![0, 1], 1, 0),
             Spec::Multiply(spec) => {
-                let bound = (0..spec.tensors.len()).filter(|&i| spec.tensors[i].access != Access::Output);
+                let bound =
+                    (0..spec.tensors.len()).filter(|&i| spec.tensors[i].access != Access::Output);
                 (bound.collect(), 2, spec.kernel.block[0] * spec.kernel.block[1])
             }
         };
@@ -34,13 +35,17 @@ impl Pipeline {
             ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
             count: None,
         };
-        let storage = |&i: &usize| entry(i + 1, BufferBindingType::Storage { read_only: i != output });
+        let storage =
+            |&i: &usize| entry(i + 1, BufferBindingType::Storage { read_only: i != output });
         let mut entries = vec![entry(0, BufferBindingType::Uniform)];
         entries.extend(tensors.iter().map(storage));
 
         let (device, label) = (&context.device, Some(name.as_str()));
         context.guard(&format!("compiling {name}"), || {
-            let source = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(text.into()) };
+            let source = wgpu::ShaderModuleDescriptor {
+                label,
+                source: wgpu::ShaderSource::Wgsl(text.into()),
+            };
             let checks = wgpu::ShaderRuntimeChecks::all(runtime_checks);
             // SAFETY: without checks a shader must stay in bounds, end its loops and never divide
             // by zero. The text is ours alone. Views are checked against their tensors when made,
@@ -50,8 +55,10 @@ impl Pipeline {
             // divisors are extents of a product that is not empty. The conformance suite passes
             // with the checks on and off.
             let module = unsafe { device.create_shader_module_trusted(source, checks) };
-            let layout =
-                device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+            let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+                label,
+                entries: &entries,
+            });
             let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                 label,
                 layout: Some(&device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {

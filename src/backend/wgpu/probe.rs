@@ -49,14 +49,16 @@ fn multiply_known(backend: &dyn Backend, ty: ElementType) -> Result<()> {
     };
     let tensors = vec![tensor(ty, m, k, 1)?, tensor(ty, n, k, 2)?, tensor(F32, m, n, 3)?];
     let d = tensors[2].buffer.clone();
-    let program = backend.compile(&Spec::Multiply(Multiply::plain(kernel, factors, [Major::K; 2], F32)))?;
+    let program =
+        backend.compile(&Spec::Multiply(Multiply::plain(kernel, factors, [Major::K; 2], F32)))?;
     let params = Params { sizes, scalars: vec![] };
     backend.submit(&backend.bind(vec![Dispatch { program, grid: [1; 3], tensors, params }])?)?;
 
     let mut sums = vec![0f32; m * n];
     backend.read(&d, 0, bytemuck::cast_slice_mut(&mut sums))?;
     for (index, &got) in sums.iter().enumerate() {
-        let right: f64 = (0..k).map(|i| value(1, index / n * k + i) * value(2, index % n * k + i)).sum();
+        let right: f64 =
+            (0..k).map(|i| value(1, index / n * k + i) * value(2, index % n * k + i)).sum();
         ensure!(f64::from(got) == right, Internal, "a known product gave {got} instead of {right}");
     }
     Ok(())

@@ -41,11 +41,8 @@ const MULTISTAGE: &[Shipped] = &[
 ];
 
 /// f64 sums take two registers each, so warps are half as large.
-const MULTISTAGE_F64: &[Shipped] = &[
-    ([128, 128, 128], [32, 64], 3),
-    ([128, 64, 128], [64, 32], 3),
-    ([64, 64, 128], [32, 32], 3),
-];
+const MULTISTAGE_F64: &[Shipped] =
+    &[([128, 128, 128], [32, 64], 3), ([128, 64, 128], [64, 32], 3), ([64, 64, 128], [32, 32], 3)];
 
 impl Mma {
     fn shape(self, Factors { a, precision, .. }: Factors) -> Option<[u32; 3]> {
@@ -111,7 +108,8 @@ impl Recipe for Mma {
     fn source(&self, spec: &Multiply, tile: &BlockTile, caps: &Caps) -> Result<Source> {
         let main_loop = if *self == Self::Ampere { "multistage.cuh" } else { "two_stage.cuh" };
         let [m, n, k] = self.instruction(spec.factors, caps)?;
-        let (sum, instruction) = (accumulator(spec.factors), format!("mma.sync.aligned.m{m}n{n}k{k}"));
+        let (sum, instruction) =
+            (accumulator(spec.factors), format!("mma.sync.aligned.m{m}n{n}k{k}"));
         Ok(cuda::multiply(spec, tile, sum, ["mma_warp.cuh", main_loop], instruction))
     }
 }

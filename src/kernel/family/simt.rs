@@ -55,7 +55,8 @@ impl Recipe for Simt {
             GpuClass::Discrete | GpuClass::Integrated => &[MEDIUM, SMALL],
             GpuClass::Mobile => &[SMALL],
         };
-        let in_elements = |([m, n, k], warp, stages): Shipped| ([m, n, k * cell(factors.a)], warp, stages);
+        let in_elements =
+            |([m, n, k], warp, stages): Shipped| ([m, n, k * cell(factors.a)], warp, stages);
         sizes.concat().into_iter().map(in_elements).collect()
     }
 
@@ -65,7 +66,11 @@ impl Recipe for Simt {
         let vectors = (cell == 1 || major == Major::K)
             && has_vectors(operand, major, 4 * cell)
             && !(*self == Self::Wgsl && operand.ty == F64);
-        Intake { major, access: if vectors { Access::Vector } else { Access::Strided }, repack: false }
+        Intake {
+            major,
+            access: if vectors { Access::Vector } else { Access::Strided },
+            repack: false,
+        }
     }
 
     fn tile(&self, spec: &Multiply, _: &Caps) -> Result<BlockTile> {

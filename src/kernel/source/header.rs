@@ -116,7 +116,11 @@ impl Header {
             self.function(name, &["block", "tiles_m", "tiles_n"], &body);
         }
         for (x, name, base) in [(0, "a", 0), (1, "b", a.shared.size())] {
-            self.line(if self.language == Cuda { format!("\nstruct {} {{", name.to_uppercase()) } else { String::new() });
+            self.line(if self.language == Cuda {
+                format!("\nstruct {} {{", name.to_uppercase())
+            } else {
+                String::new()
+            });
             self.scope = Some(name);
             self.operand(&tile.operands[x], base, tile.k_steps());
             more(self, x);

@@ -24,9 +24,9 @@ pub(super) fn instantiate(text: &str, names: &[(&str, &str)]) -> String {
 /// a literal or a `const NAME = 4u;` of the text, and the loop ends at its own indentation.
 pub(super) fn unroll(text: &str) -> Result<String> {
     let lines: Vec<&str> = text.lines().collect();
-    let constants = lines.iter().filter_map(|line| {
-        line.strip_prefix("const ")?.strip_suffix(';')?.split_once(" = ")
-    });
+    let constants = lines
+        .iter()
+        .filter_map(|line| line.strip_prefix("const ")?.strip_suffix(';')?.split_once(" = "));
     let mut expanded = String::with_capacity(2 * text.len());
     expand(&lines, &constants.collect(), &mut expanded)?;
     Ok(expanded)
@@ -40,9 +40,11 @@ fn expand(mut lines: &[&str], constants: &HashMap<&str, &str>, out: &mut String)
             continue;
         };
         let parse = || {
-            let (variable, test) = rest.first()?.trim().strip_prefix("for (var ")?.split_once(" = 0u; ")?;
+            let (variable, test) =
+                rest.first()?.trim().strip_prefix("for (var ")?.split_once(" = 0u; ")?;
             let bound = test.split_once(" < ")?.1.split_once(';')?.0;
-            let count: u32 = constants.get(bound).unwrap_or(&bound).strip_suffix('u')?.parse().ok()?;
+            let count: u32 =
+                constants.get(bound).unwrap_or(&bound).strip_suffix('u')?.parse().ok()?;
             let end = rest.iter().position(|line| line.strip_prefix(indent) == Some("}"))?;
             Some((variable, count, end))
         };
@@ -64,14 +66,16 @@ mod tests {
 
     #[test]
     fn only_whole_parts_of_names_are_replaced() {
-        let text = instantiate("x_max(X_BITS, params.x, 0x1u, xy) × ty", &[("x", "a"), ("ty", "f16")]);
+        let text =
+            instantiate("x_max(X_BITS, params.x, 0x1u, xy) × ty", &[("x", "a"), ("ty", "f16")]);
         assert_eq!(text, "a_max(A_BITS, params.a, 0x1u, xy) × f16");
     }
 
     #[test]
     fn marked_loops_are_expanded() {
         let marked = "// unroll\nfor (var i = 0u; i < N; i++) {\n    f(i);\n}\n";
-        let expanded = "const N = 2u;\n{ const i = 0u;\n    f(i);\n}\n{ const i = 1u;\n    f(i);\n}\n";
+        let expanded =
+            "const N = 2u;\n{ const i = 0u;\n    f(i);\n}\n{ const i = 1u;\n    f(i);\n}\n";
         assert_eq!(unroll(&format!("const N = 2u;\n{marked}")).unwrap(), expanded);
         assert!(unroll(marked).is_err());
     }

@@ -14,9 +14,16 @@ use crate::{
 };
 
 macro_rules! shader {
-    ($name:literal) => {
-        { let _ = 0; match std::env::var("WT_SHADERS").ok().and_then(|d| std::fs::read_to_string(format!("{d}/{}.wgsl", $name)).ok()) { Some(s) => &*s.leak(), None => include_str!(concat!("../../../shaders/", $name, ".wgsl")) } }
-    };
+    ($name:literal) => {{
+        let _ = 0;
+        match std::env::var("WT_SHADERS")
+            .ok()
+            .and_then(|d| std::fs::read_to_string(format!("{d}/{}.wgsl", $name)).ok())
+        {
+            Some(s) => &*s.leak(),
+            None => include_str!(concat!("../../../shaders/", $name, ".wgsl")),
+        }
+    }};
 }
 
 /// Fails for a type that this device's shaders cannot hold.
@@ -51,7 +58,8 @@ pub(in crate::kernel) fn simt(spec: &Multiply, tile: &BlockTile, caps: &Caps) ->
         shader.include_for(name, ty, &[fetch, shader!("simt/stash")]);
     }
     let wgsl = caps.wgsl().cloned().unwrap_or_default();
-    let memory = if wgsl.spirv { shader!("simt/shared_vector") } else { shader!("simt/shared_scalar") };
+    let memory =
+        if wgsl.spirv { shader!("simt/shared_vector") } else { shader!("simt/shared_scalar") };
     let dot = match spec.factors.a {
         B1 => shader!("simt/dot_bits"),
         I8 | U8 if wgsl.packed_dot => shader!("simt/dot_packed"),
@@ -153,10 +161,14 @@ impl Shader {
         self.header.line(format!("\nfn epilogue(span: Span, acc: vec4<Sum>) -> vec4<{result}> {{"));
         self.header.line(format!("    return {value};\n}}"));
 
-        for (index, (name, &TensorSpec { ty, access })) in names.iter().zip(&spec.tensors).enumerate().skip(2) {
+        for (index, (name, &TensorSpec { ty, access })) in
+            names.iter().zip(&spec.tensors).enumerate().skip(2)
+        {
             let (stored, load, store) = match access {
                 Access::Output => continue,
-                Access::Vector => (quad(ty), shader!("tensor/load_vector"), shader!("tensor/store_vector")),
+                Access::Vector => {
+                    (quad(ty), shader!("tensor/load_vector"), shader!("tensor/store_vector"))
+                }
                 Access::Strided => {
                     let stored = if name == "d" && ty.bits() < 32 { ATOMIC } else { word(ty) };
                     (stored, shader!("tensor/load_strided"), shader!("tensor/store_strided"))
