@@ -59,7 +59,7 @@ struct Warp {
         return T::SIGNED ? bytes | (bytes & 0x08080808) * 30 : bytes;
     }
 
-    template <typename S, typename T> static DEVICE Sum dot(Cell a, Cell b, Sum sum) {
+    template <typename S, typename T, typename V> static DEVICE V dot(V a, V b, V sum) {
         if constexpr (S::BITS == 8) {
             return arch::dp4a<S::SIGNED, T::SIGNED>(a, b, sum);
         } else if constexpr (S::BITS == 4) {

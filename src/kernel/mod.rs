@@ -8,6 +8,8 @@ mod schedule;
 mod select;
 mod source;
 mod spec;
+#[cfg(test)]
+mod tests;
 
 pub use config::Kernel;
 pub use family::Family;

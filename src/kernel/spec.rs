@@ -67,6 +67,7 @@ pub(crate) struct Source {
     /// All of a block's shared memory. On CUDA it is dynamic.
     pub shared_bytes: u32,
     /// The PTX instruction that does the work, or a prefix of it.
+    #[cfg_attr(not(test), allow(dead_code, reason = "for the checks of compiled code"))]
     pub instruction: Option<String>,
 }
 

@@ -75,12 +75,12 @@ impl Shapes {
     }
 
     /// The `(mn, k)` extents of operand `x`.
-    fn extents(&self, x: usize) -> [u32; 2] {
+    pub(super) fn extents(&self, x: usize) -> [u32; 2] {
         [self.block[x], self.block[2]]
     }
 
     /// Operand `x` of `instruction`, repeated over the warp's tile, over K and over the warps.
-    fn fragments(&self, instruction: &Instruction, x: usize) -> ThreadMap {
+    pub(super) fn fragments(&self, instruction: &Instruction, x: usize) -> ThreadMap {
         let (unit, unit_k) = (instruction.shape[x], instruction.shape[2]);
         let warps = [0, 1].map(|axis| {
             mode(self.block[axis] / self.warp[axis], [if axis == x { self.warp[x] } else { 0 }, 0])

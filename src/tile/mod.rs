@@ -4,6 +4,8 @@
 //! `(mn, k)`. Every map is data, yields [`Index`](crate::expr::Index) expressions, and is tested at
 //! every coordinate through those same expressions.
 
+#[cfg(test)]
+pub(crate) mod audit;
 mod block;
 mod fragment;
 mod order;
@@ -14,8 +16,6 @@ mod thread_map;
 pub(crate) use block::{BlockTile, OperandTile, Read, Shapes};
 pub(crate) use fragment::Instruction;
 pub(crate) use order::block_order;
-#[cfg(test)]
-pub(crate) use thread_map::ThreadMap;
 
 /// Which axis of an operand is contiguous in global memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -55,6 +55,11 @@ impl Pipeline {
             // divisors are extents of a product that is not empty. The conformance suite passes
             // with the checks on and off.
             let module = unsafe { device.create_shader_module_trusted(source, checks) };
+            if log::log_enabled!(log::Level::Warn) {
+                for message in pollster::block_on(module.get_compilation_info()).messages {
+                    log::warn!("compiling {name}: {}", message.message);
+                }
+            }
             let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
                 label,
                 entries: &entries,

@@ -1,0 +1,64 @@
+//! Every shipped configuration's maps, at every coordinate.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{MAJORS, fixtures};
+use crate::{
+    kernel::{Family, Multiply, candidates},
+    numeric::ElementType::{F16, F32},
+    problem::{Factors, Precision},
+    tile::{
+        BlockTile, Instruction,
+        audit::{Conflicts, audit},
+    },
+};
+
+fn audit_kernel(spec: &Multiply, tile: &BlockTile) -> Conflicts {
+    let (bits, sum_bits) = (spec.factors.a.bits(), spec.factors.accumulator().bits());
+    let f16_sums = spec.factors.precision == Precision::F16Accumulation;
+    let (instruction, bits) = match spec.kernel.family {
+        Family::WgslSimt | Family::CudaSimt => (Instruction::simt(), sum_bits),
+        Family::WgslCoop => (Instruction::cooperative(tile.instruction[0]), bits),
+        Family::Sm70 => (Instruction::volta(spec.majors, f16_sums), bits),
+        _ => (Instruction::mma(tile.instruction, bits), bits),
+    };
+    audit(tile, &instruction, bits, sum_bits / 8)
+}
+
+#[test]
+fn every_element_has_one_owner_and_conflicts_are_counted() {
+    let cards = fixtures::nvidia_cards().map(|(_, caps)| caps);
+    let devices = fixtures::wgpu_devices().into_iter().map(|(.., caps)| caps);
+    let mut seen = HashSet::new();
+    let mut worst: BTreeMap<(Family, u32), Conflicts> = BTreeMap::new();
+    for caps in cards.into_iter().chain(devices) {
+        for (family, factors) in
+            Family::ALL.into_iter().flat_map(|f| Factors::all().map(move |x| (f, x)))
+        {
+            let kernels = candidates(family, factors, &caps).unwrap_or_default();
+            for (kernel, majors) in kernels.into_iter().flat_map(|k| MAJORS.map(|m| (k, m))) {
+                // The output's width decides the length of a run.
+                for output in [F16, F32] {
+                    let spec = Multiply::plain(kernel, factors, majors, output);
+                    let tile = spec.tile(&caps).unwrap();
+                    if !seen.insert(format!("{family} {tile:?}")) {
+                        continue;
+                    }
+                    println!("{kernel} {factors} {majors:?} into {output}");
+                    let found = audit_kernel(&spec, &tile);
+                    let known = worst.entry((family, factors.a.bits())).or_default();
+                    known.copies = known.copies.max(found.copies);
+                    known.reads = known.reads.max(found.reads);
+                    known.deposits = known.deposits.max(found.deposits);
+                    known.runs = known.runs.max(found.runs);
+                }
+            }
+        }
+    }
+    for ((family, bits), conflicts) in worst.iter().filter(|((f, _), _)| *f != Family::WgslCoop) {
+        assert_eq!(conflicts.reads, 1, "{family}, {bits} bits: the hot loop's reads conflict");
+    }
+    let rows =
+        worst.iter().map(|((family, bits), found)| format!("{family}, {bits} bits: {found:?}\n"));
+    insta::assert_snapshot!("bank_conflicts", rows.collect::<String>());
+}

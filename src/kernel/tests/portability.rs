@@ -1,0 +1,95 @@
+//! Every shader that a device can select passes naga and translates to its platform's language.
+
+use naga::{back, valid};
+
+use super::{
+    MAJORS,
+    fixtures::{self, Native},
+    problem,
+};
+use crate::{
+    caps::Caps,
+    expr::Activation,
+    kernel::{Family, Schedule, Source, candidates},
+    problem::Factors,
+};
+
+/// What naga may assume of a device: nothing that its `Caps` do not promise.
+fn capabilities(caps: &Caps) -> valid::Capabilities {
+    use valid::Capabilities as C;
+    let (wgsl, mut allowed) = (caps.wgsl().unwrap(), C::empty());
+    allowed.set(C::FLOAT64, wgsl.f64);
+    allowed
+        .set(C::COOPERATIVE_MATRIX | C::SHADER_FLOAT16 | C::SUBGROUP, !wgsl.cooperative.is_empty());
+    allowed
+}
+
+fn translate(
+    Source { name, text, threads, shared_bytes, .. }: &Source,
+    native: Native,
+    caps: &Caps,
+) {
+    let module = naga::front::wgsl::parse_str(text)
+        .unwrap_or_else(|why| panic!("{name}: {}", why.emit_to_string(text)));
+    let info = (valid::Validator::new(valid::ValidationFlags::all(), capabilities(caps)))
+        .validate(&module)
+        .unwrap_or_else(|why| panic!("{name}: {}", why.emit_to_string(text)));
+
+    let in_workgroup =
+        module.global_variables.iter().filter(|(_, v)| v.space == naga::AddressSpace::WorkGroup);
+    let declared: u32 =
+        in_workgroup.map(|(_, v)| module.types[v.ty].inner.size(module.to_ctx())).sum();
+    assert_eq!(
+        (declared, module.entry_points[0].workgroup_size),
+        (*shared_bytes, [*threads, 1, 1])
+    );
+    assert!(declared <= caps.shared_bytes && *threads <= caps.threads, "{name} does not fit");
+
+    let length = match native {
+        Native::SpirV => {
+            let options = back::spv::Options { lang_version: (1, 6), ..Default::default() };
+            back::spv::write_vec(&module, &info, &options, None).unwrap().len()
+        }
+        Native::Msl => {
+            let options = back::msl::Options { lang_version: (3, 0), ..Default::default() };
+            let (text, translation) =
+                back::msl::write_string(&module, &info, &options, &Default::default()).unwrap();
+            assert!(translation.entry_point_names[0].is_ok(), "{name}");
+            text.len()
+        }
+        Native::Hlsl => {
+            let (mut text, options, pipeline) =
+                (String::new(), Default::default(), Default::default());
+            let written =
+                back::hlsl::Writer::new(&mut text, &options, &pipeline).write(&module, &info, None);
+            assert!(written.unwrap().entry_point_names[0].is_ok(), "{name}");
+            text.len()
+        }
+    };
+    assert!(length > 0);
+}
+
+#[test]
+fn selectable_shaders_validate_and_translate() {
+    let mut random = fastrand::Rng::with_seed(4);
+    for (device, native, caps) in fixtures::wgpu_devices() {
+        let mut translated = 0;
+        for (family, factors) in
+            Family::ALL.into_iter().flat_map(|f| Factors::all().map(move |x| (f, x)))
+        {
+            for kernel in candidates(family, factors, &caps).unwrap_or_default() {
+                // Layout, alignment and epilogue swap whole files, whatever the tile, so they rotate.
+                let size = if random.bool() { 256 } else { 255 };
+                let activation = Activation::ALL.get(random.usize(..8)).copied();
+                let problem =
+                    problem(factors, [2, size, size, size], MAJORS[translated % 4], activation);
+                for spec in Schedule::new(&problem, kernel, &caps).unwrap().specs {
+                    println!("{device}: {spec:?}");
+                    translate(&spec.source(&caps).unwrap(), native, &caps);
+                }
+                translated += 1;
+            }
+        }
+        assert!(translated >= 20, "{device} has only {translated} kernels");
+    }
+}

@@ -1,0 +1,80 @@
+//! What selection picks, and what it refuses.
+
+use std::fmt::Write;
+
+use super::{MAJORS, fixtures, full, problem};
+use crate::{
+    ErrorKind,
+    caps::Caps,
+    kernel::{Family, select},
+    numeric::ElementType::*,
+    problem::{Factors, Precision},
+};
+
+fn picks(name: &str, caps: &Caps) -> String {
+    let tf32 = Factors::new(F32, F32, Precision::Tf32).unwrap();
+    let square = [1, 4096, 4096, 4096];
+    let shapes = [
+        (full(F16), square),
+        (full(F16), [1, 1024, 1024, 1024]),
+        (full(F16), [1, 256, 256, 256]),
+        (full(F16), [1, 16, 6144, 4096]),
+        (full(F16), [1, 4096, 50257, 768]),
+        (full(F16), [4096, 32, 32, 32]),
+        (full(BF16), square),
+        (full(F32), square),
+        (tf32, square),
+        (full(F64), square),
+        (full(I8), square),
+        (full(I4), square),
+    ];
+    let mut table = format!("{name}\n");
+    for (factors, extents) in shapes {
+        let choice = select(&problem(factors, extents, MAJORS[0], None), caps, None, None);
+        let pick = choice.map_or_else(|why| why.to_string(), |choice| choice.kernel.to_string());
+        writeln!(table, "  {:4} {:24} {pick}", factors.to_string(), format!("{extents:?}"))
+            .unwrap();
+    }
+    table
+}
+
+#[test]
+fn picks_for_nvidia_cards() {
+    let tables = fixtures::nvidia_cards().map(|(name, caps)| picks(name, &caps));
+    insta::assert_snapshot!("cuda", tables.concat());
+}
+
+#[test]
+fn picks_for_wgpu_devices() {
+    let tables = fixtures::wgpu_devices().into_iter().map(|(name, _, caps)| picks(name, &caps));
+    insta::assert_snapshot!("wgpu", tables.collect::<String>());
+}
+
+#[test]
+fn an_older_family_can_be_forced_but_not_a_newer_one() {
+    let problem = problem(full(F16), [1, 512, 512, 512], MAJORS[0], None);
+    let forced = |arch, family| select(&problem, &Caps::typical_cuda(arch), Some(family), None);
+    assert_eq!(forced(90, Family::Sm70).unwrap().kernel.family, Family::Sm70);
+    let refusal = forced(75, Family::Sm80).unwrap_err();
+    assert_eq!(refusal.to_string(), "cannot use sm80: it needs sm_80, and this is sm_75");
+}
+
+#[test]
+fn any_named_kernel_is_built_or_refused() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let devices = [Caps::typical_cuda(90), Caps::cpu(2), fixtures::wgpu_devices().remove(1).2];
+    let (factors, mut built): (Vec<_>, _) = (Factors::all().collect(), 0);
+    for _ in 0..60_000 {
+        let mut extent =
+            || random.choice([1, 2, 8, 16, 24, 32, 32, 64, 64, 128, 256, 4096]).unwrap();
+        let shapes = ([extent(), extent(), extent()], [extent(), extent()], random.u32(1..5));
+        let kernel = random.choice(Family::ALL).unwrap().kernel(shapes);
+        let problem =
+            problem(factors[random.usize(..factors.len())], [1, 64, 64, 64], MAJORS[0], None);
+        match select(&problem, &devices[random.usize(..3)], None, Some(kernel)) {
+            Ok(_) => built += 1,
+            Err(why) => assert_eq!(why.kind(), ErrorKind::NotSupported, "{why}"),
+        }
+    }
+    assert!(built > 20);
+}
