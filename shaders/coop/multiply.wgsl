@@ -33,10 +33,14 @@ fn read_b(at: u32) -> MatrixB {
     return coopLoadT<MatrixB>(first, pitch);
 }
 
+// Cooperative operations need only their own subgroup to agree, as it does on `is_warp`.
 fn multiply(t: u32, stage: u32) {
-    if !is_warp() {
-        return;
+    if is_warp() {
+        multiply_tile(stage);
     }
+}
+
+fn multiply_tile(stage: u32) {
     var a: array<MatrixA, TILES_M>;
     // unroll
     for (var k = 0u; k < K_STEPS; k++) {

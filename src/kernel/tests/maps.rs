@@ -55,8 +55,10 @@ fn every_element_has_one_owner_and_conflicts_are_counted() {
             }
         }
     }
-    for ((family, bits), conflicts) in worst.iter().filter(|((f, _), _)| *f != Family::WgslCoop) {
-        assert_eq!(conflicts.reads, 1, "{family}, {bits} bits: the hot loop's reads conflict");
+    for (&(family, bits), conflicts) in &worst {
+        // Four f64 are two accesses, 32 bytes apart from lane to lane.
+        let two_way = bits == 64 && matches!(family, Family::WgslSimt | Family::CudaSimt);
+        assert!(conflicts.reads <= 1 + u32::from(two_way), "{family}, {bits} bits: {conflicts:?}");
     }
     let rows =
         worst.iter().map(|((family, bits), found)| format!("{family}, {bits} bits: {found:?}\n"));
