@@ -42,15 +42,15 @@ impl Operands {
         let copies = room.into_iter().fold(wanted as u64, u64::min).max(1) as usize;
 
         // The device comes first, so that a case too large for it fails before any work is done.
-        let [a, b, d] = [0, 1, 2].map(|i| {
+        let allocate = |i: usize| {
             let ty = case.formats[i].ty;
             let len = (copies * pitches[i] / 16).saturating_mul(ty.per_vector() as usize);
             Tensor::zeros_of(device, ty, [len]).map_err(|why| {
                 let (name, shape) = (["A", "B", "D"][i], case.layouts()[i].shape());
                 Error::new(why.kind(), format!("no room for {name}, which is {shape}: {why}"))
             })
-        });
-        let (a, b, d) = (a?, b?, d?);
+        };
+        let (a, b, d) = (allocate(0)?, allocate(1)?, allocate(2)?);
         let fill = |i: usize, tensor: &Tensor<Dynamic>| -> Result<_> {
             let bytes = random(case.formats[i].ty, copies * pitches[i], i as u64)?;
             device.backend().write(&tensor.view().storage.buffer, &bytes)?;

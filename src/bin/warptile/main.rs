@@ -2,6 +2,7 @@
 
 mod device_flags;
 mod devices;
+mod matmul;
 mod precision;
 mod profile;
 mod verify;
@@ -27,6 +28,8 @@ struct Cli {
 enum Command {
     /// List each backend's devices and kernel families, or why it has none
     Devices(devices::Args),
+    /// Multiply arrays from .npy or safetensors files
+    Matmul(matmul::Args),
     /// Check and time products, beside cuBLAS where there is one
     Profile(profile::Args),
     /// Check every kernel of a device against a reference on the host
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
     let Cli { command, device } = Cli::parse();
     let outcome = match command {
         Command::Devices(args) => devices::run(&args, &device),
+        Command::Matmul(args) => matmul::run(&args, &device),
         Command::Profile(args) => profile::run(&args, &device),
         Command::Verify(args) => verify::run(&args, &device),
     };

@@ -1,0 +1,132 @@
+//! An array in host memory, as its file stored it.
+
+use std::fmt;
+
+use anyhow::{Context, Result};
+use warptile::{Device, Dynamic, ElementType, Tensor, bf16, f16};
+
+pub struct Array {
+    /// What messages call it.
+    pub name: &'static str,
+    pub stored: Stored,
+    pub shape: Vec<usize>,
+    /// In elements.
+    pub strides: Vec<usize>,
+    /// Little-endian, with no gaps.
+    pub bytes: Vec<u8>,
+}
+
+/// The element types that files have.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stored {
+    F16,
+    BF16,
+    F32,
+    F64,
+    Bool,
+    Integer { signed: bool, bytes: usize },
+}
+
+impl Stored {
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::Bool => 1,
+            Self::F16 | Self::BF16 => 2,
+            Self::F32 => 4,
+            Self::F64 => 8,
+            Self::Integer { bytes, .. } => bytes,
+        }
+    }
+
+    /// The same type on a device, if there is one.
+    pub fn element(self) -> Option<ElementType> {
+        self.to_string().parse().ok()
+    }
+
+    pub fn is_float(self) -> bool {
+        self.element().is_some_and(ElementType::is_float)
+    }
+
+    /// An integer's exact value.
+    pub fn integer(self, element: &[u8]) -> i128 {
+        let signed = matches!(self, Self::Integer { signed: true, .. });
+        let unused = 128 - 8 * element.len();
+        let raw = element.iter().rfold(0, |raw, &byte| raw << 8 | i128::from(byte));
+        if signed { raw << unused >> unused } else { raw }
+    }
+
+    fn value(self, element: &[u8]) -> f64 {
+        match (self, element) {
+            (Self::F16, &[a, b]) => f16::from_le_bytes([a, b]).into(),
+            (Self::BF16, &[a, b]) => bf16::from_le_bytes([a, b]).into(),
+            (Self::F32, &[a, b, c, d]) => f32::from_le_bytes([a, b, c, d]).into(),
+            (Self::F64, _) => f64::from_bits(self.integer(element) as u64),
+            (Self::Bool, _) => (element != [0]).into(),
+            _ => self.integer(element) as f64,
+        }
+    }
+}
+
+impl fmt::Display for Stored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bits = 8 * self.bytes();
+        match self {
+            Self::Bool => f.write_str("bool"),
+            Self::BF16 => f.write_str("bf16"),
+            Self::F16 | Self::F32 | Self::F64 => write!(f, "f{bits}"),
+            Self::Integer { signed: true, .. } => write!(f, "i{bits}"),
+            Self::Integer { signed: false, .. } => write!(f, "u{bits}"),
+        }
+    }
+}
+
+impl Array {
+    /// As in NumPy, a vector is its own transpose.
+    pub fn transposed_if(mut self, transpose: bool) -> Self {
+        if let (true, rank @ 2..) = (transpose, self.shape.len()) {
+            self.shape.swap(rank - 2, rank - 1);
+            self.strides.swap(rank - 2, rank - 1);
+        }
+        self
+    }
+
+    /// Each element's bytes, in the order they are stored.
+    pub fn elements(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.bytes.chunks_exact(self.stored.bytes())
+    }
+
+    /// The elements as a vector of `ty`, in the order they are stored, so that the strides hold.
+    pub fn upload(self, device: &Device, ty: ElementType) -> Result<Tensor<Dynamic>> {
+        let (name, len, mut spoiled) = (self.name, self.elements().len(), 0usize);
+        let tensor = if self.stored.element() == Some(ty) {
+            Tensor::from_packed_of(device, ty, [len], &self.bytes)
+        } else {
+            let values = self.elements().map(|element| self.stored.value(element));
+            let values = values.inspect(|&value| spoiled += usize::from(spoils(ty, value)));
+            Tensor::from_values_of(device, ty, [len], values)
+        };
+        if spoiled > 0 {
+            let fate = if ty.is_float() { "became infinite" } else { "were rounded or clamped" };
+            eprintln!("note: {spoiled} of {name}'s {len} values do not fit {ty}, and {fate}");
+        }
+        tensor.with_context(|| format!("cannot put {name} on the device"))
+    }
+}
+
+/// Whether converting does more than lose the last digits of a float.
+fn spoils(ty: ElementType, value: f64) -> bool {
+    match ty.is_float() {
+        true => value.abs() > f16::MAX.into() && value.is_finite() && ty.round(value).is_infinite(),
+        false => ty.round(value) != value,
+    }
+}
+
+/// The strides of a packed array whose last axis is contiguous.
+pub fn packed_strides(shape: &[usize]) -> Vec<usize> {
+    (1..=shape.len()).map(|next| count(&shape[next..])).collect()
+}
+
+/// The number of elements, saturating.
+pub fn count(shape: &[usize]) -> usize {
+    shape.iter().copied().fold(1, usize::saturating_mul)
+}

@@ -1,0 +1,145 @@
+//! `warptile matmul`: multiplies arrays from files, as `numpy.matmul` would.
+
+mod array;
+mod output;
+mod read;
+mod shapes;
+mod types;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use warptile::{Activation, Device, Dynamic, ElementType, ErrorKind, Gemm, Kernel, Tensor};
+
+use crate::{DeviceFlags, precision::PrecisionFlag};
+use array::Array;
+use output::Output;
+use shapes::{Batches, Tuple};
+
+#[derive(clap::Args)]
+#[command(after_help = "D = activation(alpha·A·B + beta·C + bias). An operand is FILE.npy or \
+    FILE.safetensors:TENSOR. Shapes follow numpy.matmul, and C and the bias broadcast to D.")]
+pub struct Args {
+    /// The left factor
+    a: PathBuf,
+    /// The right factor
+    b: PathBuf,
+    /// Where to write D
+    #[arg(long, short, value_name = "D.npy")]
+    output: PathBuf,
+    /// Swap A's last two axes
+    #[arg(long)]
+    trans_a: bool,
+    /// Swap B's last two axes
+    #[arg(long)]
+    trans_b: bool,
+    /// Add beta times this
+    #[arg(long, value_name = "FILE")]
+    c: Option<PathBuf>,
+    /// Scale the product
+    #[arg(long, value_name = "X", default_value_t = 1.0, allow_hyphen_values = true)]
+    alpha: f64,
+    /// Scale C [default: 1]
+    #[arg(long, value_name = "X", requires = "c", allow_hyphen_values = true)]
+    beta: Option<f64>,
+    /// Add this
+    #[arg(long, value_name = "FILE")]
+    bias: Option<PathBuf>,
+    /// Apply last: relu, gelu, gelu-tanh, silu, sigmoid or tanh
+    #[arg(long, value_name = "NAME")]
+    activation: Option<Activation>,
+    /// Convert A and B to f16, bf16, f32, f64, i8, u8, i4, u4 or b1; a pair such as u8,i8 gives
+    /// each its own
+    #[arg(long = "type", value_name = "T", value_delimiter = ',')]
+    types: Vec<ElementType>,
+    /// D's type [default: the factors', or i32 for integers]
+    #[arg(long, value_name = "T")]
+    out_type: Option<ElementType>,
+    /// Allow faster, less exact arithmetic
+    #[arg(long, value_enum, default_value_t)]
+    precision: PrecisionFlag,
+}
+
+pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
+    let output = Output::check(&args.output)?;
+    let a = read::array("A", &args.a)?.transposed_if(args.trans_a);
+    let b = read::array("B", &args.b)?.transposed_if(args.trans_b);
+    let [c, bias] = [("C", &args.c), ("the bias", &args.bias)]
+        .map(|(name, path)| path.as_deref().map(|path| read::array(name, path)).transpose());
+    let terms = [c?, bias?];
+    let batches = Batches::new(&a, &b, &terms)?;
+
+    ensure!(args.types.len() <= 2, "--type takes one type, or one for A and one for B");
+    let factor_types = match args.types[..] {
+        [] => types::common(&a, &b)?,
+        [first, ..] => [first, args.types[args.types.len() - 1]],
+    };
+    let out_type = args.out_type.unwrap_or(factor_types[0].default_output());
+    if args.out_type.is_none() && !out_type.is_float() && args.makes_fractions(&terms) {
+        eprintln!("note: D is rounded to {out_type}: --out-type f32 would keep its fractions");
+    }
+
+    let device = flags.open()?;
+    let factors = [a.upload(&device, factor_types[0])?, b.upload(&device, factor_types[1])?];
+    let [c, bias] = terms.map(|term| {
+        let upload = |term: Array| {
+            let ty = types::of_term(&term, factor_types[0], out_type);
+            term.upload(&device, ty)
+        };
+        term.map(upload).transpose()
+    });
+    let shape = Tuple(&batches.shape);
+    let mut d = Tensor::zeros_of(&device, out_type, [batches.len()])
+        .with_context(|| format!("no room for D, of shape {shape}"))?;
+    let kernel = multiply(args, &batches, &factors, &[c?, bias?], &mut d)
+        .map_err(|why| with_advice(why, &device))?;
+
+    output.write(&d, &batches.shape)?;
+    let by = kernel.map(|kernel| format!(", by {kernel} on {}", device.info().name));
+    eprintln!("{}: {shape} {out_type}{}", args.output.display(), by.unwrap_or_default());
+    Ok(())
+}
+
+impl Args {
+    fn makes_fractions(&self, terms: &[Option<Array>; 2]) -> bool {
+        [self.alpha, self.beta.unwrap_or(1.0)].iter().any(|scale| scale.fract() != 0.0)
+            || self.activation.is_some_and(|activation| activation != Activation::Relu)
+            || terms.iter().flatten().any(|term| term.stored.is_float())
+    }
+}
+
+/// Enqueues every product, and says which kernel the first one used.
+fn multiply(
+    args: &Args,
+    batches: &Batches,
+    [a, b]: &[Tensor<Dynamic>; 2],
+    [c, bias]: &[Option<Tensor<Dynamic>>; 2],
+    d: &mut Tensor<Dynamic>,
+) -> warptile::Result<Option<Kernel>> {
+    let mut kernel = None;
+    for [in_a, in_b, in_c, in_bias, in_d] in batches.layouts() {
+        let mut gemm = Gemm::new(a.view_as(in_a)?, b.view_as(in_b)?)
+            .alpha(args.alpha)
+            .precision(args.precision.into());
+        if let Some(c) = c {
+            gemm = gemm.c(c.view_as(in_c)?).beta(args.beta.unwrap_or(1.0));
+        }
+        if let Some(bias) = bias {
+            gemm = gemm.bias(bias.view_as(in_bias)?);
+        }
+        let gemm = args.activation.into_iter().fold(gemm, Gemm::activation);
+        if kernel.is_none() {
+            kernel = Some(gemm.plan(d.view_as(in_d)?)?.kernel());
+        }
+        gemm.run(d.view_mut_as(in_d)?)?;
+    }
+    Ok(kernel)
+}
+
+fn with_advice(why: warptile::Error, device: &Device) -> anyhow::Error {
+    if why.kind() == ErrorKind::NotSupported && device.info().backend != warptile::BackendKind::Cpu
+    {
+        return anyhow!("{why} (--type converts the factors, and --backend cpu runs every type)");
+    }
+    why.into()
+}

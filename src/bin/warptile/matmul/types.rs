@@ -1,0 +1,41 @@
+//! Which types the files' arrays take on the device.
+
+use anyhow::{Result, bail};
+use warptile::ElementType::{self, F32, F64, I32};
+
+use super::array::{Array, Stored};
+
+/// The types of A and B when the user names none. Floats are promoted as NumPy promotes them.
+pub fn common(a: &Array, b: &Array) -> Result<[ElementType; 2]> {
+    Ok(match [as_factor(a)?, as_factor(b)?] {
+        [a, b] if a == b || !(a.is_float() || b.is_float()) => [a, b],
+        // f16 and bf16: neither holds the other.
+        [a, b] if a.bits() == b.bits() => [F32; 2],
+        [a, b] => [if a.bits() > b.bits() { a } else { b }; 2],
+    })
+}
+
+/// No kernel multiplies bool or integers wider than a byte, but `f64` usually holds them exactly.
+fn as_factor(array: &Array) -> Result<ElementType> {
+    let Array { name, stored, .. } = array;
+    if let Some(ty) = stored.element().filter(|&ty| ty != I32) {
+        return Ok(ty);
+    }
+    let mut values = array.elements().map(|element| stored.integer(element));
+    if let Some(value) = values.find(|&value| value as f64 as i128 != value) {
+        bail!("{name} holds the {stored} {value}, which f64 cannot: pass --type f64 to round it");
+    }
+    eprintln!("note: {name} is {stored}, so the product is computed in f64");
+    Ok(F64)
+}
+
+/// The type for C or the bias. It is `f64` only where that could show in D, as some GPUs lack it.
+pub fn of_term(term: &Array, factor: ElementType, output: ElementType) -> ElementType {
+    let fits = |element| i32::try_from(term.stored.integer(element)).is_ok();
+    match term.stored.element() {
+        Some(ty) if ty != F64 => ty,
+        _ if term.stored != Stored::F64 && term.elements().all(fits) => I32,
+        _ if output.is_float() && output != F64 && factor != F64 => F32,
+        _ => F64,
+    }
+}

@@ -1,0 +1,124 @@
+//! The files that `warptile matmul` reads and writes, sound and damaged.
+
+use std::fs;
+
+use safetensors::{Dtype, tensor::TensorView};
+use warptile::bf16;
+
+use crate::Folder;
+
+fn with_model() -> Folder {
+    let folder = Folder::new();
+    let weights = [1., 2., 3., 4.].map(bf16::from_f32);
+    let tensors = [
+        ("h.0:bias", TensorView::new(Dtype::F32, vec![2], bytemuck::cast_slice(&[0.5f32, 0.25]))),
+        ("h.0.weight", TensorView::new(Dtype::BF16, vec![2, 2], bytemuck::cast_slice(&weights))),
+        ("scale", TensorView::new(Dtype::F8_E4M3, vec![1], &[0])),
+    ];
+    let tensors = tensors.map(|(name, view)| (name, view.unwrap()));
+    folder.write("m.safetensors", safetensors::serialize(tensors, None).unwrap());
+    folder.floats("a.npy", "(2,)", &[1., 10.]);
+    folder
+}
+
+#[test]
+fn tensors_are_taken_by_name() {
+    let folder = with_model();
+    folder.succeeds(
+        "matmul a.npy m.safetensors:h.0.weight --trans-b --bias m.safetensors:h.0:bias -o d.npy",
+    );
+    assert_eq!(folder.d(), (vec![2], vec![21.5f32, 43.25]));
+
+    for (operand, expected) in [
+        ("m.safetensors:h0.wieght", r#"the nearest are ["h.0.weight""#),
+        ("m.safetensors", "add `:NAME`"),
+        ("m.safetensors:scale", "F8_E4M3, which is not supported"),
+        ("other.safetensors:x", "cannot read B from other.safetensors: "),
+        ("a.npy:x", "leave out `:x`"),
+    ] {
+        folder.fails(&format!("matmul a.npy {operand} -o d.npy"), expected);
+    }
+}
+
+#[test]
+fn either_byte_order_and_every_version() {
+    let folder = Folder::new();
+    folder.npy("a.npy", ">f4", "(2, 2) F", &[1f32, 3., 2., 4.].map(f32::to_be_bytes));
+    folder.npy("b.npy", ">i2", "(2,)", &[1i16, -300].map(i16::to_be_bytes));
+    let old = folder.read("a.npy");
+    for version in [2, 3] {
+        folder
+            .write("a.npy", [&old[..6], &[version, 0], &old[8..10], &[0, 0], &old[10..]].concat());
+        folder.matmul("");
+        assert_eq!(folder.d::<f64>().1, [-599., -1197.]);
+    }
+}
+
+#[test]
+fn a_file_cut_anywhere_is_an_error() {
+    let folder = with_model();
+    for (name, tensor) in [("a.npy", ""), ("m.safetensors", ":h.0.weight")] {
+        let whole = folder.read(name);
+        for (len, expected) in [
+            (0, "is empty"),
+            (3, "neither a .npy nor"),
+            (30, "truncated"),
+            (whole.len() - 2, "truncated: an array of shape (2,"),
+        ] {
+            folder.write("cut", &whole[..len]);
+            folder.fails(&format!("matmul cut{tensor} a.npy -o d.npy"), expected);
+        }
+    }
+}
+
+#[test]
+fn headers_are_not_believed() {
+    let folder = with_model();
+    for (dtype, shape, expected) in [
+        ("<f4", "(1000000, 1000000)", "takes 4000000000000 bytes, and 4 are there"),
+        ("<f4", "(4294967296, 4294967296, 2)", "no file can hold"),
+        ("<f4", "(-1,)", "header is damaged"),
+        ("|O", "(1,)", "Python objects"),
+        ("<c8", "(1,)", "complex"),
+        ("<U1", "(1,)", "its dtype is <U1"),
+    ] {
+        folder.npy("b.npy", dtype, shape, &[0u32]);
+        folder.matmul_fails("", expected);
+    }
+    folder.write("b.npy", b"\x93NUMPY\x02\x00\xff\xff\xff\xff{}");
+    folder.matmul_fails("", "claims to be 4294967295 bytes");
+    folder.write("b.npy", b"PK\x03\x04");
+    folder.matmul_fails("", "unzip it");
+}
+
+#[test]
+fn the_output_may_be_an_input_and_a_failure_leaves_it_alone() {
+    let folder = with_model();
+    folder.floats("d.npy", "(2, 2)", &[1., 1., 0., 2.]);
+    folder.succeeds("matmul d.npy d.npy --c d.npy -o d.npy");
+    folder.fails("matmul d.npy d.npy --type i32 -o d.npy", "cannot be multiplied");
+    assert_eq!(folder.d::<f32>().1, [2., 4., 0., 6.]);
+    assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 3);
+
+    folder.fails("matmul a.npy a.npy -o missing/d.npy", "cannot write missing/d.npy");
+    folder.fails("matmul a.npy a.npy -o .", "is a folder");
+    folder.fails("matmul a.npy a.npy -o m.safetensors", "should end in .npy");
+}
+
+#[cfg(unix)]
+#[test]
+fn the_output_keeps_its_link_and_its_permissions() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let folder = with_model();
+    let [file, link] = ["d.npy", "link.npy"].map(|name| folder.0.path().join(name));
+    folder.write("d.npy", "");
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o640)).unwrap();
+    symlink(&file, &link).unwrap();
+    folder.succeeds("matmul a.npy a.npy -o link.npy");
+    assert_eq!(folder.d::<f32>().1, [101.]);
+    assert_eq!(
+        (link.is_symlink(), file.metadata().unwrap().permissions().mode() & 0o777),
+        (true, 0o640)
+    );
+}

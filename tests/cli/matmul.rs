@@ -1,0 +1,153 @@
+//! `warptile matmul`: shapes, the epilogue and types.
+
+use warptile::f16;
+
+use crate::Folder;
+
+/// A is 2 × 3, B is 3 × 2, and their product is [[4, -1], [10, -1]].
+fn small() -> Folder {
+    let folder = Folder::new();
+    folder.floats("a.npy", "(2, 3)", &[1., 2., 3., 4., 5., 6.]);
+    folder.floats("b.npy", "(3, 2)", &[1., 0., 0., 1., 1., -1.]);
+    folder
+}
+
+#[test]
+fn matrices_and_their_transposes() {
+    let folder = small();
+    assert!(folder.matmul("").contains("d.npy: (2, 2) f32, by cpu_"));
+    assert_eq!(folder.d(), (vec![2, 2], vec![4f32, -1., 10., -1.]));
+    folder.succeeds("matmul b.npy a.npy --trans-a --trans-b -o d.npy");
+    assert_eq!(folder.d(), (vec![2, 2], vec![4f32, 10., -1., -1.]));
+    folder.fails("matmul a.npy a.npy -o d.npy", "3 and 2, differ (transposing B would fit");
+}
+
+#[test]
+fn the_whole_epilogue() {
+    let folder = small();
+    folder.floats("c.npy", "(2, 1)", &[10., 20.]);
+    folder.npy("bias.npy", "<f8", "(2,)", &[0.5f64, -8.]);
+    folder.matmul("--alpha -2 --c c.npy --beta 0.5 --bias bias.npy");
+    assert_eq!(folder.d::<f32>().1, [-2.5, -1., -9.5, 4.]);
+    folder.matmul("--alpha -2 --c c.npy --bias bias.npy --activation relu");
+    assert_eq!(folder.d::<f32>().1, [2.5, 4., 0.5, 14.]);
+    folder.matmul("--activation gelu");
+    assert!((folder.d::<f32>().1[1] + 0.158_655_25).abs() < 1e-6);
+
+    folder.floats("c.npy", "()", &[f32::NAN]);
+    folder.matmul("--c c.npy --beta 0");
+    assert_eq!(folder.d::<f32>().1, [4., -1., 10., -1.]);
+    folder.matmul_fails("--beta 2", "--c <FILE>");
+    folder.matmul_fails("--bias a.npy", "(2, 3), which does not broadcast to D's (2, 2)");
+}
+
+#[test]
+fn vectors_lose_their_axis_before_the_bias_is_added() {
+    let folder = small();
+    folder.floats("v.npy", "(3,)", &[1., 10., 100.]);
+    folder.floats("bias.npy", "(2,)", &[0.25, 0.5]);
+    folder.succeeds("matmul a.npy v.npy --bias bias.npy -o d.npy");
+    assert_eq!(folder.d(), (vec![2], vec![321.25f32, 654.5]));
+    folder.succeeds("matmul v.npy b.npy --bias bias.npy -o d.npy");
+    assert_eq!(folder.d(), (vec![2], vec![101.25f32, -89.5]));
+    folder.succeeds("matmul v.npy v.npy -o d.npy");
+    assert_eq!(folder.d(), (vec![], vec![10101f32]));
+    folder.fails("matmul d.npy v.npy -o d.npy", "a scalar goes in --alpha");
+}
+
+#[test]
+fn batch_axes_broadcast_in_any_order_of_storage() {
+    let folder = Folder::new();
+    folder.floats("a.npy", "(2, 1, 1, 2) F", &[1., 3., 2., 4.]);
+    folder.floats("b.npy", "(3, 2, 1)", &[1., 0., 0., 1., 10., 10.]);
+    folder.floats("c.npy", "(2, 1, 1, 1)", &[100., 200.]);
+    folder.matmul("--c c.npy");
+    assert_eq!(folder.d(), (vec![2, 3, 1, 1], vec![101f32, 102., 130., 203., 204., 270.]));
+
+    folder.floats("a.npy", "(2, 3, 1, 2)", &[1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12.]);
+    folder.succeeds("matmul a.npy a.npy --trans-b -o d.npy");
+    assert_eq!(folder.d(), (vec![2, 3, 1, 1], vec![5f32, 25., 61., 113., 181., 265.]));
+    folder.floats("b.npy", "(2, 2, 1)", &[0.; 4]);
+    folder.matmul_fails("", "batch axes do not broadcast");
+}
+
+#[test]
+fn empty_axes() {
+    let folder = Folder::new();
+    folder.floats("a.npy", "(2, 0)", &[]);
+    folder.floats("b.npy", "(0, 1)", &[]);
+    folder.floats("bias.npy", "(1,)", &[7.]);
+    folder.matmul("--bias bias.npy");
+    assert_eq!(folder.d(), (vec![2, 1], vec![7f32, 7.]));
+
+    folder.floats("a.npy", "(1000000, 1, 0, 0)", &[]);
+    folder.floats("b.npy", "(1000000, 0, 5)", &[]);
+    folder.matmul("");
+    assert_eq!(folder.d::<f32>(), (vec![1_000_000, 1_000_000, 0, 5], vec![]));
+    folder.floats("a.npy", "(1000000, 1, 1000000, 0)", &[]);
+    folder.matmul_fails("", "no room for D");
+}
+
+#[test]
+fn mixed_types_are_promoted() {
+    let folder = Folder::new();
+    folder.npy("a.npy", "<f2", "(1, 2)", &[1.5, 2.].map(f16::from_f32));
+    folder.npy("b.npy", "|i1", "(2,)", &[2i8, -4]);
+    folder.matmul("");
+    assert_eq!(folder.d::<f16>().1, [f16::from_f32(-5.)]);
+    folder.floats("b.npy", "(2,)", &[4096., 0.25]);
+    folder.matmul("");
+    assert_eq!(folder.d::<f32>().1, [6144.5]);
+    folder.npy("b.npy", "<f8", "(2,)", &[1e100f64, 0.]);
+    folder.matmul("");
+    assert_eq!(folder.d::<f64>().1, [1.5 * 1e100]);
+    assert!(folder.matmul("--type f16").contains("1 of B's 2 values do not fit f16"));
+    assert_eq!(folder.d::<f16>().1, [f16::INFINITY]);
+}
+
+#[test]
+fn bf16_is_rounded_and_then_written_as_f32() {
+    let folder = Folder::new();
+    folder.floats("a.npy", "(2,)", &[256., 1.001]);
+    folder.floats("b.npy", "(2,)", &[1., 1.]);
+    folder.matmul("--type bf16");
+    assert_eq!(folder.d::<f32>().1, [256.]);
+    folder.matmul("--type bf16 --out-type f32");
+    assert_eq!(folder.d::<f32>().1, [257.]);
+    folder.matmul_fails("--type bf16 --precision tf32", "is for f32");
+}
+
+#[test]
+fn narrow_integers_are_exact_in_i32() {
+    let folder = Folder::new();
+    folder.npy("a.npy", "|u1", "(1, 3)", &[255u8, 1, 0]);
+    folder.npy("b.npy", "|i1", "(3, 1)", &[-128i8, 3, 1]);
+    folder.npy("bias.npy", "<i8", "(1,)", &[2_000_000_000i64]);
+    folder.matmul("--bias bias.npy");
+    assert_eq!(folder.d::<i32>().1, [1_999_967_363]);
+    folder.matmul("--out-type s8");
+    assert_eq!(folder.d::<i8>().1, [-128]);
+    assert!(folder.matmul("--alpha 0.5").contains("D is rounded to i32"));
+    assert_eq!(folder.d::<i32>().1, [-16318]);
+
+    assert!(folder.matmul("--type u4,i4").contains("1 of A's 3 values do not fit u4"));
+    assert_eq!(folder.d::<i32>().1, [15 * -8 + 3]);
+    folder.matmul("--type i4 --out-type i4");
+    assert_eq!(folder.d::<i8>().1, [-8]);
+    folder.matmul("--type b1");
+    assert_eq!(folder.d::<i32>().1, [2]);
+}
+
+#[test]
+fn wide_integers_and_bool_go_through_f64() {
+    let folder = Folder::new();
+    folder.npy("a.npy", "<i8", "(3,)", &[1i64 << 50, -3, 9]);
+    folder.npy("b.npy", "|b1", "(3,)", &[true, true, false]);
+    assert!(folder.matmul("").contains("A is i64, so the product is computed in f64"));
+    assert_eq!(folder.d::<f64>().1, [2f64.powi(50) - 3.]);
+
+    folder.npy("a.npy", "<u8", "(3,)", &[u64::MAX, 0, 0]);
+    folder.matmul_fails("", "A holds the u64 18446744073709551615");
+    folder.matmul("--type f64");
+    assert_eq!(folder.d::<f64>().1, [2f64.powi(64)]);
+}
