@@ -67,7 +67,7 @@ pub(in crate::kernel) fn simt(spec: &Multiply, tile: &BlockTile, caps: &Caps) ->
         _ => shader!("simt/dot_float"),
     };
     shader.include(&[memory, dot, shader!("simt/multiply")]);
-    shader.finish("", spec, tile)
+    shader.finish(spec, tile)
 }
 
 pub(in crate::kernel) fn cooperative(
@@ -94,12 +94,13 @@ pub(in crate::kernel) fn cooperative(
     let spirv = caps.wgsl().is_some_and(|wgsl| wgsl.spirv);
     let memory = if spirv { shader!("coop/shared_vector") } else { shader!("coop/shared_scalar") };
     shader.include(&[memory, shader!("coop/multiply")]);
-    let f16 = if ty == F16 { "enable f16;\n" } else { "" };
-    shader.finish(&format!("{f16}enable wgpu_cooperative_matrix;\n"), spec, tile)
+    shader.extensions.extend((ty == F16).then_some("f16"));
+    shader.extensions.push("wgpu_cooperative_matrix");
+    shader.finish(spec, tile)
 }
 
 pub(super) fn repack(header: Header, ty: ElementType) -> Result<String> {
-    let mut shader = Shader { header, body: String::new() };
+    let mut shader = Shader { extensions: vec![], header, body: String::new() };
     shader.bind(0, "a", ty, "u32");
     shader.bind(1, "d", ty, "vec4<u32>");
     shader.include(&[shader!("prelude"), shader!("repack")]);
@@ -124,6 +125,8 @@ fn quad(ty: ElementType) -> &'static str {
 const ATOMIC: &str = "atomic<u32>";
 
 struct Shader {
+    /// The language extensions that it needs.
+    extensions: Vec<&'static str>,
     header: Header,
     body: String,
 }
@@ -132,13 +135,15 @@ impl Shader {
     /// All that the families have in common: the maps, D, the epilogue and the kernel's outline.
     fn product(spec: &Multiply, tile: &BlockTile, caps: &Caps) -> Result<Self> {
         spec.tensors.iter().try_for_each(|tensor| check_type(tensor.ty, caps))?;
-        let mut shader = Self { header: Header::new(Language::Wgsl), body: String::new() };
+        let mut shader =
+            Self { extensions: vec![], header: Header::new(Language::Wgsl), body: String::new() };
         shader.header.product(spec, tile, |_, _| {});
         shader.include(&[shader!("prelude"), shader!("types/convert"), shader!("types/f32")]);
         shader.include_for("", I32, &[shader!("types/arithmetic")]);
         let float_operations = [shader!("types/arithmetic"), shader!("types/floating")];
         shader.include_for("", F32, &float_operations);
         if spec.tensors.iter().any(|tensor| tensor.ty == F64) || spec.scalars.contains(&F64) {
+            shader.extensions.push("wgpu_f64");
             shader.include(&[shader!("types/f64")]);
             shader.include_for("", F64, &float_operations);
         }
@@ -214,10 +219,12 @@ impl Shader {
         files.iter().for_each(|file| self.include(&[&instantiate(file, &names)]));
     }
 
-    fn finish(self, directives: &str, spec: &Multiply, tile: &BlockTile) -> Result<Source> {
+    fn finish(self, spec: &Multiply, tile: &BlockTile) -> Result<Source> {
+        let enables: String =
+            self.extensions.iter().map(|name| format!("enable {name};\n")).collect();
         Ok(Source {
             name: spec.name(),
-            text: unroll(&[directives, &self.header.text, &self.body].concat())?,
+            text: unroll(&[enables, self.header.text, self.body].concat())?,
             threads: tile.threads,
             shared_bytes: tile.shared_bytes,
             instruction: None,
