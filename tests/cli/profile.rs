@@ -83,7 +83,7 @@ fn shapes_are_read_as_people_save_them() {
     let utf16: Vec<u8> =
         "\u{feff}m\tn\tk\r\n2\t3\t4".encode_utf16().flat_map(u16::to_le_bytes).collect();
     for text in
-        ["\u{feff}My shapes, v2\r\n;;\r\n\r\n K ;N;\"M\"\r\n4;3;2\r\n;;\r\n".as_bytes(), &utf16]
+        ["\u{feff}My shapes, v2\r\n;;\r\n\r\n K ;N;\"M\"\r\n4.0;3;2\r\n;;\r\n".as_bytes(), &utf16]
     {
         folder.write("shapes.csv", text);
         folder.succeeds("profile --shapes shapes.csv --A=f32:column --output=out.csv");

@@ -14,7 +14,8 @@ pub struct Shape {
 }
 
 pub fn extent(text: &str) -> Result<usize> {
-    match text.parse::<i32>() {
+    // pandas writes whole numbers so in a column that has a gap.
+    match text.strip_suffix(".0").unwrap_or(text).parse::<i32>() {
         Ok(extent @ 1..) => Ok(extent as usize),
         _ => bail!("{text:?} is not a size: write 1 to {} in plain digits", i32::MAX),
     }
