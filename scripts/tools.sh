@@ -59,7 +59,7 @@ use_conda_tools() {
     # Not all of its libraries, which would replace the system's in every program. The loader is
     # opened by name; the others must be the newer copies even if the system's OpenGL loads first.
     mkdir -p "$tools/lib"
-    ln -sf "$tools"/conda/lib/lib{vulkan.so.1,stdc++.so.6,gcc_s.so.1,drm.so.2} "$tools/lib"
+    ln -sf "$tools"/conda/lib/lib{vulkan.so.1,stdc++.so.6,gcc_s.so.1,drm.so.2,xcb*.so.?} "$tools/lib"
     prepend LD_LIBRARY_PATH "$tools/lib"
     use_vulkan_driver "$(echo "$tools"/conda/share/vulkan/icd.d/lvp_icd.*.json)"
     export WARPTILE_NVRTC=$tools/conda/lib/libnvrtc.so.12
