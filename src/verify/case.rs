@@ -183,7 +183,7 @@ impl Case {
     }
 
     /// Puts the inputs on the device, and hands their product to `then`.
-    fn with_gemm<T>(
+    pub fn with_gemm<T>(
         &self,
         device: &Device,
         kernel: Option<Kernel>,
@@ -208,7 +208,7 @@ impl Case {
         then(kernel.into_iter().fold(gemm, Gemm::kernel), &host)
     }
 
-    fn plan(&self, device: &Device, gemm: Gemm<'_>, host: &data::Operands) -> Result<Plan> {
+    pub fn plan(&self, device: &Device, gemm: Gemm<'_>, host: &data::Operands) -> Result<Plan> {
         gemm.plan(upload(device, &host.d)?.view_as(self.d)?)
     }
 

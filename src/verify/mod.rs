@@ -15,6 +15,8 @@ mod forms;
 mod large;
 mod regressions;
 mod report;
+#[cfg(test)]
+mod splitting;
 mod sweep;
 #[cfg(test)]
 mod tests;

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     expr::Activation,
     layout::{BATCH, Layout},
-    numeric::ElementType::{self, F16, I32},
+    numeric::ElementType::{F16, I32},
     problem::Precision,
 };
 
@@ -123,25 +123,24 @@ impl Sweep<'_> {
         let [m, n, k] = self.extents(sizes, aligned);
         let batch = if matches!(storage, Storage::Batched | Storage::Interleaved) { 3 } else { 1 };
 
-        let mut place = |ty, [rows, columns]: [usize; 2], row_major: bool, aligned| {
+        let mut place = |ty, [rows, columns]: [usize; 2], row_major: bool, class: usize| {
             let extents = if row_major { [batch, rows, columns] } else { [batch, columns, rows] };
-            let layout = place(ty, extents, storage, aligned, &mut self.random);
+            let vector = self.variant.vector(class, ty);
+            let layout = place(extents, storage, vector, aligned[class], &mut self.random);
             if row_major { layout } else { layout.t() }
         };
-        let a = place(factors.a, [m, k], k_major[0], aligned[0]);
-        let b = place(factors.b, [n, k], k_major[1], aligned[1]).t();
-        let d = place(form.output, [m, n], true, aligned[2]);
+        let a = place(factors.a, [m, k], k_major[0], 0);
+        let b = place(factors.b, [n, k], k_major[1], 1).t();
+        let d = place(form.output, [m, n], true, 2);
         // Aligned terms must run along D's rows. Others also run down its columns.
         let along_rows = aligned[2] || self.cases.len().is_multiple_of(2);
         let c = match form.c {
             C::Absent => None,
             C::InPlace => Some(Addend::InPlace),
-            C::Separate(ty) => {
-                Some(Addend::Separate(ty, place(ty, [m, n], along_rows, aligned[2])))
-            }
+            C::Separate(ty) => Some(Addend::Separate(ty, place(ty, [m, n], along_rows, 2))),
         };
         let vector = if along_rows { [1, n] } else { [m, 1] };
-        let bias = form.bias.map(|ty| (ty, place(ty, vector, along_rows, aligned[2])));
+        let bias = form.bias.map(|ty| (ty, place(ty, vector, along_rows, 2)));
 
         let Form { output, activation, .. } = form;
         let (margin, seed) = (storage != Storage::Packed, self.random.u64(..));
@@ -161,7 +160,7 @@ impl Sweep<'_> {
         for factor in 0..2 {
             let axis = if k_major[factor] { 2 } else { factor };
             if aligned[factor] {
-                steps[axis] = factors.a.per_vector() as usize;
+                steps[axis] = self.variant.vector(factor, factors.a);
             }
             // A single row counts as contiguous along K.
             least[factor] = if k_major[factor] { 1 } else { 2 };
@@ -169,7 +168,7 @@ impl Sweep<'_> {
         if aligned[2] {
             let c = if let C::Separate(ty) = form.c { Some(ty) } else { None };
             let types = [Some(form.output), c, form.bias].into_iter().flatten();
-            steps[1] = types.map(|ty| ty.per_vector() as usize).fold(steps[1], usize::max);
+            steps[1] = types.map(|ty| self.variant.vector(2, ty)).fold(steps[1], usize::max);
         }
         std::array::from_fn(|axis| {
             let (Size(tiles, more), step) = (sizes[axis], steps[axis]);
@@ -185,13 +184,12 @@ impl Sweep<'_> {
 
 /// A row-major layout that has whole, aligned vectors if `aligned`, and otherwise surely has not.
 fn place(
-    ty: ElementType,
-    extents: [usize; 3],
+    extents @ [batch, rows, columns]: [usize; 3],
     storage: Storage,
+    vector: usize,
     aligned: bool,
     random: &mut Rng,
 ) -> Layout {
-    let ([batch, rows, columns], vector) = (extents, ty.per_vector() as usize);
     let mut gap = |most: usize| match storage {
         Storage::Packed => 0,
         _ if aligned || random.bool() => random.usize(1..=most) * vector,
@@ -203,8 +201,8 @@ fn place(
         Storage::Interleaved => [line, batch * line, step],
         _ => [rows * line + gap(2), line, step],
     };
-    // Up to 320 bytes, which is past the alignment of a wgpu binding.
-    let layout = Layout::strided(extents, strides).with_offset(gap(20));
+    // Often past 256 bytes, the alignment of a wgpu binding.
+    let layout = Layout::strided(extents, strides).with_offset(gap(40));
     let accidental = !aligned && layout.has_vector_rows(vector);
     layout.with_offset(layout.offset + if accidental { random.usize(1..vector) } else { 0 })
 }

@@ -1,10 +1,12 @@
 //! The suite is itself tested: it must notice each kind of fault that it claims to look for.
 
-use std::sync::atomic::AtomicBool;
+use std::{collections::HashSet, sync::atomic::AtomicBool};
 
 use super::{altered::altered, *};
 use crate::{
     backend::{BackendKind, Dispatch},
+    caps::Caps,
+    kernel::Spec,
     layout::COLUMN,
     numeric::ElementType::{self, F32},
 };
@@ -131,5 +133,27 @@ fn running_nothing_is_an_error() {
         [quick().kernels("sm80"), quick().shard(0, 2), quick().shard(999, 999), Suite::repeats(0)];
     for suite in empty {
         assert!(suite.run(&cpu(), |_, _| ()).is_err(), "{suite:?}");
+    }
+}
+
+/// The suite's time is that of its compilations, so a case must not stray from its group's kernel.
+#[test]
+fn the_cases_of_a_group_share_a_kernel() {
+    for caps in [Caps::webgpu(Default::default()), Caps::typical_cuda(80)] {
+        // The CPU "compiles" anything, so it can plan for any device.
+        let device = altered(&cpu(), caps, Box::new(|_| Ok(())));
+        let groups = Suite::quick().groups(&device).unwrap();
+        let (mut forced, mut compiled) = (0, 0);
+        for group in groups.iter().filter(|group| group.kernel.is_some()) {
+            let mut specs = HashSet::new();
+            for case in &group.cases {
+                let plan = case
+                    .with_gemm(&device, group.kernel, |gemm, host| case.plan(&device, gemm, host));
+                specs.extend(plan.unwrap().compiled.schedule.specs.iter().cloned());
+            }
+            forced += 1;
+            compiled += specs.iter().filter(|spec| matches!(spec, Spec::Multiply(_))).count();
+        }
+        assert!(compiled <= forced * 9 / 8, "{forced} groups compile {compiled} kernels");
     }
 }

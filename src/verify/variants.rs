@@ -26,6 +26,15 @@ pub(super) struct Variant {
     pub seed: u64,
 }
 
+impl Variant {
+    /// How many elements make a vector in the operands that `aligned[class]` is about.
+    pub fn vector(&self, class: usize, ty: ElementType) -> usize {
+        // A kernel that is compiled for its alignment takes floats, and all outputs, in fours.
+        let in_fours = self.aligned[class].is_some() && (class == 2 || ty.is_float());
+        if in_fours { 4 } else { ty.per_vector() as usize }
+    }
+}
+
 const LAYOUTS: [[bool; 2]; 4] = [[true, true], [true, false], [false, true], [false, false]];
 const ALIGNMENTS: [[bool; 3]; 5] = [
     [true, true, true],
