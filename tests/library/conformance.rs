@@ -8,6 +8,11 @@ fn wgpu() -> DeviceOptions {
     Device::options().backend(BackendKind::Wgpu)
 }
 
+/// A third of the quick suite's WGSL kernels, as a software adapter takes seconds to compile each.
+fn sample(third: usize) -> Suite {
+    Suite::quick().kernels("wgsl").shard(third, 3)
+}
+
 #[track_caller]
 fn assert_conforms(device: &Device, suite: Suite, families: &[Family]) {
     let report = suite.run(device, |_, _| ()).unwrap();
@@ -43,19 +48,19 @@ fn wgsl_coop() {
 // An access out of bounds that goes unnoticed without wgpu's checks lands elsewhere with them.
 #[test]
 fn wgsl_simt_with_runtime_checks() {
-    let (options, suite) = (wgpu().runtime_checks(true), Suite::quick().shard(1, 3));
+    let (options, suite) = (wgpu().runtime_checks(true), sample(1));
     check_family("lavapipe", options, Family::WgslSimt, "with checks", suite);
 }
 
 #[test]
 fn wgsl_coop_with_runtime_checks() {
-    let (options, suite) = (wgpu().runtime_checks(true), Suite::quick().shard(1, 3));
+    let (options, suite) = (wgpu().runtime_checks(true), sample(1));
     check_family("coop", options, Family::WgslCoop, "with checks", suite);
 }
 
 #[test]
 fn the_weakest_webgpu_device() {
-    let (options, suite) = (wgpu().minimum_limits(true), Suite::quick().shard(2, 3));
+    let (options, suite) = (wgpu().minimum_limits(true), sample(2));
     check_family("lavapipe", options, Family::WgslSimt, "at WebGPU's minimum limits", suite);
 }
 
@@ -68,7 +73,7 @@ fn opengl() {
         wgpu().index(index.unwrap_or(listed.len())).open()
     };
     if let Some(device) = need("gl", "wgsl-simt through OpenGL, as no such device opens", open()) {
-        assert_conforms(&device, Suite::quick().shard(3, 3), &[Family::WgslSimt]);
+        assert_conforms(&device, sample(3), &[Family::WgslSimt]);
     }
 }
 
