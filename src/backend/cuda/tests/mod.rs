@@ -1,4 +1,7 @@
-//! NVRTC itself, on kernels of a line or two.
+//! What NVRTC can check with no GPU.
+
+mod compiles;
+mod resources;
 
 use super::{target::Target, toolchain::Toolchain};
 use crate::{ErrorKind, kernel::Source, testing};

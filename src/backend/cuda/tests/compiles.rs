@@ -1,0 +1,213 @@
+//! Every kernel must compile for the cards that it is offered on, into code that suits them.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    thread,
+};
+
+use super::{
+    super::{nvrtc::Nvrtc, target::Target, toolchain::Toolchain},
+    resources::{Resources, T4, V100},
+    source,
+};
+use crate::{
+    Activation, ElementType, Family, Kernel, Layout, Precision,
+    caps::Caps,
+    epilogue::Terms,
+    kernel::{self, Schedule, Source, Spec},
+    operand::{Operand, Slot},
+    problem::{Factors, Problem},
+    testing,
+    verify::in_parallel,
+};
+
+/// Whether A and B are each contiguous along K.
+const LAYOUTS: [[bool; 2]; 4] = [[true, true], [true, false], [false, true], [false, false]];
+
+/// How many kernels of each kind are compiled by default.
+const SAMPLE: usize = 3;
+
+fn nvrtc(arch: u32, what: &str) -> Option<Nvrtc> {
+    let what = format!("{what} for sm_{arch}");
+    testing::need("nvrtc", &what, Toolchain::for_arch(arch)).map(|toolchain| toolchain.nvrtc)
+}
+
+/// Every shipped kernel, with the factors that it is for.
+fn shipped(caps: &Caps) -> impl Iterator<Item = (Kernel, Factors)> {
+    let pairs = Family::ALL.into_iter().flat_map(|family| Factors::all().map(move |f| (family, f)));
+    pairs.flat_map(|(family, factors)| {
+        let kernels = kernel::candidates(family, factors, caps).unwrap_or_default();
+        kernels.into_iter().map(move |kernel| (kernel, factors))
+    })
+}
+
+/// What `kernel` needs compiled, repacking included. `fused` adds C, a bias and GELU.
+fn specs(
+    caps: &Caps,
+    (kernel, factors): (Kernel, Factors),
+    k_major: [bool; 2],
+    aligned: bool,
+    fused: bool,
+) -> Vec<Spec> {
+    let side = if aligned { 1024 } else { 1023 };
+    let (rows, output) = (Layout::row_major([side, side]), factors.a.default_output());
+    let operand =
+        |slot, ty, row_major| Operand { slot, ty, layout: if row_major { rows } else { rows.t() } };
+    let [a, b] =
+        [operand(Slot::A, factors.a, k_major[0]), operand(Slot::B, factors.b, !k_major[1])];
+    let terms = Terms {
+        c: fused.then(|| operand(Slot::C, output, true)),
+        bias: fused.then(|| operand(Slot::Bias, ElementType::F32, true)),
+        activation: fused.then_some(Activation::Gelu),
+    };
+    let problem = Problem::new([a, b, operand(Slot::D, output, true)], terms, factors.precision);
+    Schedule::new(&problem.unwrap(), kernel, caps).unwrap().specs
+}
+
+/// Every kernel in every layout and alignment, or else a sample of each family and kind of A.
+fn chosen(caps: &Caps, seed: u64, all: bool) -> Vec<Spec> {
+    let (mut random, mut seen) = (fastrand::Rng::with_seed(seed), HashSet::new());
+    let mut classes = BTreeMap::<_, Vec<Spec>>::new();
+    for (kernel, factors) in shipped(caps) {
+        for (k_major, aligned) in LAYOUTS.into_iter().flat_map(|x| [(x, true), (x, false)]) {
+            for spec in [false, true]
+                .map(|fused| specs(caps, (kernel, factors), k_major, aligned, fused))
+                .concat()
+            {
+                let class = match spec {
+                    Spec::Multiply(_) => {
+                        Some((kernel.family, factors.a.bits(), factors.a.is_float()))
+                    }
+                    Spec::Repack(_) => None,
+                };
+                if seen.insert(spec.clone()) {
+                    classes.entry(class).or_default().push(spec);
+                }
+            }
+        }
+    }
+    let pick = |mut specs: Vec<_>| {
+        random.shuffle(&mut specs);
+        specs.truncate(if all { usize::MAX } else { SAMPLE });
+        specs
+    };
+    classes.into_values().flat_map(pick).collect()
+}
+
+/// Headers have constants that only some kernels use (177), and NVRTC itself warns of Volta's age.
+fn is_warning(line: &str) -> bool {
+    let harmless = ["warning #177", "are deprecated", "can be suppressed"];
+    line.contains("warning") && !harmless.iter().any(|text| line.contains(text))
+}
+
+/// What `source` takes on a card of `arch`, or what is wrong with it.
+fn examine(nvrtc: &Nvrtc, source: &Source, arch: u32) -> Result<Resources, String> {
+    let output = nvrtc.compile(source, Target::Cubin(arch)).map_err(|why| why.to_string())?;
+    let resources = Resources::parse(&output.log);
+    let Resources { registers, spilled_bytes, stack_bytes, static_shared_bytes } = resources;
+    let shared_bytes = source.shared_bytes + static_shared_bytes;
+    if spilled_bytes > 0 {
+        Err(format!("it spills {spilled_bytes} bytes, with {registers} registers"))
+    } else if stack_bytes > 0 {
+        Err(format!("it keeps {stack_bytes} bytes in local memory"))
+    } else if shared_bytes > Caps::typical_cuda(arch).shared_bytes {
+        Err(format!("it needs {shared_bytes} bytes of shared memory"))
+    } else if let Some(name) = source.instruction.as_ref().filter(|&x| !output.ptx.contains(x)) {
+        Err(format!("it has no {name}"))
+    } else if output.log.lines().any(is_warning) {
+        Err(format!("it has warnings:\n{}", output.log))
+    } else {
+        Ok(resources)
+    }
+}
+
+fn compiles_for(arch: u32) {
+    let Some(nvrtc) = nvrtc(arch, "compiling the kernels") else { return };
+    let caps = Caps::typical_cuda(arch);
+    let specs = chosen(&caps, arch.into(), testing::wants_all("WARPTILE_COMPILE_ALL"));
+    assert!(specs.len() >= 8, "only {} kernels were found", specs.len());
+    let fault = |spec: &Spec| {
+        let source = spec.source(&caps).unwrap();
+        let why = examine(&nvrtc, &source, arch).err()?;
+        Some(format!("{}: {why}\n    {spec:?}", source.name))
+    };
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let faults: Vec<_> =
+        in_parallel(&specs, cores, fault, |_, _| ()).into_iter().flatten().collect();
+    println!("{} kernels for sm_{arch}", specs.len());
+    assert!(faults.is_empty(), "{} failed:\n{}", faults.len(), faults.join("\n"));
+}
+
+#[test]
+fn sm_70() {
+    compiles_for(70);
+}
+
+#[test]
+fn sm_75() {
+    compiles_for(75);
+}
+
+#[test]
+fn sm_80() {
+    compiles_for(80);
+}
+
+#[test]
+fn sm_86() {
+    compiles_for(86);
+}
+
+#[test]
+fn each_fault_is_noticed() {
+    let Some(nvrtc) = nvrtc(75, "the checks of compiled code") else { return };
+    let kernel = |body: &str| {
+        let head = r#"extern "C" __global__ __launch_bounds__(1024) void warptile"#;
+        source(&format!("{head}(volatile float *x, int i) {{ {body} }}"))
+    };
+    let each = r#"_Pragma("unroll") for (int j = 0; j < 99; j++)"#;
+    let loaded = format!("float v[99]; {each} v[j] = x[j];");
+    assert!(examine(&nvrtc, &kernel("*x = i;"), 75).is_ok());
+    for (source, symptom) in [
+        (kernel(&format!("{loaded} {each} x[j] = v[j];")), "it spills"),
+        (
+            kernel("float v[99]; for (int j = 0; j < i; j++) v[j] = x[j]; *x = v[int(*x)];"),
+            "in local memory",
+        ),
+        (kernel("int unset; *x = unset;"), "warnings"),
+        (Source { shared_bytes: (64 << 10) + 1, ..kernel("") }, "65537 bytes of shared memory"),
+        (Source { instruction: Some("mma.sync".into()), ..kernel("") }, "no mma.sync"),
+    ] {
+        let why = examine(&nvrtc, &source, 75).expect_err(symptom);
+        assert!(why.contains(symptom), "{why}");
+    }
+}
+
+#[test]
+#[ignore = "prints the table in docs/cuda.md"]
+fn occupancy() {
+    use ElementType::{F16, F32, I8};
+    let nvrtc = Toolchain::for_arch(70).unwrap().nvrtc;
+    println!("| Card | Kernel | Type | Threads | Shared KiB | Registers | Blocks | Occupancy |");
+    println!("|---|---|---|--:|--:|--:|--:|--:|");
+    for (card, processor, own) in [("V100", V100, Family::Sm70), ("T4", T4, Family::Sm75)] {
+        let caps = Caps::typical_cuda(processor.arch);
+        let shown = [(own, F16), (own, I8), (Family::CudaSimt, F32)];
+        for (kernel, factors @ Factors { a, b, precision }) in shipped(&caps) {
+            if !shown.contains(&(kernel.family, a)) || a != b || precision != Precision::Full {
+                continue;
+            }
+            let [spec] = &specs(&caps, (kernel, factors), [true; 2], true, false)[..] else {
+                panic!("{kernel} repacks aligned operands");
+            };
+            let source = spec.source(&caps).unwrap();
+            let registers = examine(&nvrtc, &source, processor.arch).unwrap().registers;
+            let (blocks, threads) = (processor.blocks_of(&source, registers), source.threads);
+            let kib = f64::from(source.shared_bytes) / 1024.0;
+            let percent = f64::from(blocks * threads / 32 * 100) / f64::from(processor.warps);
+            println!(
+                "| {card} | `{kernel}` | {a} | {threads} | {kib:.1} | {registers} | {blocks} | {percent:.0}% |"
+            );
+        }
+    }
+}
