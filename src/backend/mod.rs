@@ -7,6 +7,8 @@ mod cpu;
 pub(crate) mod cublas;
 #[cfg(feature = "cuda")]
 mod cuda;
+#[cfg(all(test, unix, feature = "cuda"))]
+mod emulator;
 mod options;
 #[cfg(feature = "wgpu")]
 mod wgpu;

@@ -1,0 +1,174 @@
+//! A CUDA card for tests: the real kernels, compiled for the host against `tests/emulator`.
+//!
+//! Each dispatch is a process of its own, so a kernel that goes astray fails only its case.
+
+mod builder;
+mod tests;
+
+use std::{
+    io::Write,
+    process::{Command, Stdio},
+    ptr,
+    sync::Mutex,
+};
+
+use tempfile::TempPath;
+
+use self::builder::{Builder, Edit};
+use super::{
+    Backend, BackendKind, Buffer, Commands, DeviceInfo, Dispatch, Handle, Program, Stopwatch,
+};
+use crate::{
+    caps::Caps,
+    device::Device,
+    error::{Result, ensure, error},
+    expr::Language,
+    kernel::{Argument, Family, Spec},
+};
+
+/// Where `tests/emulator/runtime/runtime.h` says that a dispatch's n-th buffer is.
+fn address(index: usize) -> u64 {
+    (1 << 40) + ((index as u64 + 1) << 36)
+}
+
+struct Emulator {
+    info: DeviceInfo,
+    caps: Caps,
+    builder: Builder,
+    /// Held throughout a submission, since launches share workspace.
+    turn: Mutex<()>,
+}
+
+type Memory = Mutex<Vec<u8>>;
+
+struct Executable {
+    path: TempPath,
+    threads: u32,
+    shared_bytes: u32,
+}
+
+/// A typical card of capability `arch` that runs only `family`, after `edit` has seen its source.
+fn open(arch: u32, family: Family, edit: Edit) -> Result<Device> {
+    let info = DeviceInfo {
+        backend: BackendKind::Cuda,
+        index: 0,
+        name: format!("emulated sm_{arch}"),
+        driver: "the host's C++ compiler".into(),
+        pci_address: None,
+        software: true,
+    };
+    let (caps, builder) = (Caps::typical_cuda(arch), Builder::new(edit)?);
+    let emulator = Emulator { info, caps, builder, turn: Mutex::new(()) };
+    Ok(Device::new(Box::new(emulator), Some(family), vec![]))
+}
+
+impl Backend for Emulator {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn caps(&self) -> &Caps {
+        &self.caps
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        Ok(Handle::new(Memory::new(vec![0; bytes])))
+    }
+
+    fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
+        buffer.get::<Memory>()?.lock().unwrap()[..bytes.len()].copy_from_slice(bytes);
+        Ok(())
+    }
+
+    fn read(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        bytes.copy_from_slice(&buffer.get::<Memory>()?.lock().unwrap()[offset..][..bytes.len()]);
+        Ok(())
+    }
+
+    fn compile(&self, spec: &Spec) -> Result<Program> {
+        let source = spec.source(&self.caps)?;
+        let (threads, shared_bytes) = (source.threads, source.shared_bytes);
+        let fits = shared_bytes <= self.caps.shared_bytes;
+        ensure!(fits, Internal, "{shared_bytes} bytes of shared memory are too many");
+        Ok(Handle::new(Executable {
+            path: self.builder.build(&source.text)?,
+            threads,
+            shared_bytes,
+        }))
+    }
+
+    fn bind(&self, dispatches: Vec<Dispatch>) -> Result<Commands> {
+        Ok(Handle::new(dispatches))
+    }
+
+    fn submit(&self, commands: &Commands) -> Result<()> {
+        let dispatches = commands.get::<Vec<Dispatch>>()?;
+        let _turn = (dispatches.len() > 1).then(|| self.turn.lock().unwrap());
+        dispatches.iter().try_for_each(run)
+    }
+
+    fn wait(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn stopwatch<'a>(&'a self, _sequence: &'a [Commands]) -> Result<Stopwatch<'a>> {
+        Err(error!(NotSupported, "the emulator's speed means nothing"))
+    }
+}
+
+fn run(dispatch: &Dispatch) -> Result<()> {
+    let (mut buffers, mut arguments) = (Vec::<&Memory>::new(), Vec::new());
+    for tensor in &dispatch.tensors {
+        let memory = tensor.buffer.get()?;
+        let index = buffers.iter().position(|&known| ptr::eq(known, memory)).unwrap_or_else(|| {
+            buffers.push(memory);
+            buffers.len() - 1
+        });
+        arguments.push(Argument {
+            address: address(index),
+            layout: tensor.used.then_some(tensor.layout),
+        });
+    }
+    let params = dispatch.params.encode(Language::Cuda, arguments.into_iter());
+    let before: Vec<_> = buffers.iter().map(|memory| memory.lock().unwrap().clone()).collect();
+    let after = dispatch.program.get::<Executable>()?.launch(dispatch.grid, &params, &before)?;
+    for ((memory, before), after) in buffers.iter().zip(before).zip(after) {
+        if after != before {
+            *memory.lock().unwrap() = after;
+        }
+    }
+    Ok(())
+}
+
+impl Executable {
+    /// What the buffers hold afterwards. `tests/emulator/runtime/main.cpp` describes the exchange.
+    fn launch(
+        &self,
+        [x, y, z]: [u32; 3],
+        params: &[u8],
+        buffers: &[Vec<u8>],
+    ) -> Result<Vec<Vec<u8>>> {
+        let numbers = [x, y, z, self.threads, self.shared_bytes, buffers.len() as u32];
+        let mut input: Vec<u8> =
+            numbers.into_iter().flat_map(|n| u64::from(n).to_le_bytes()).collect();
+        for bytes in [params].into_iter().chain(buffers.iter().map(Vec::as_slice)) {
+            input.extend((bytes.len() as u64).to_le_bytes());
+            input.extend(bytes);
+        }
+        let mut command = Command::new(&self.path);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        // If it stops reading, its own message says why.
+        _ = child.stdin.take().unwrap().write_all(&input);
+        let output = child.wait_with_output().unwrap();
+        let fault = String::from_utf8_lossy(&output.stderr);
+        ensure!(
+            output.status.success(),
+            Internal,
+            "the kernel ended with {}: {fault}",
+            output.status
+        );
+        let mut rest = &output.stdout[..];
+        Ok(buffers.iter().map(|buffer| rest.split_off(..buffer.len()).unwrap().to_vec()).collect())
+    }
+}

@@ -1,0 +1,160 @@
+//! The conformance suite on the emulator, and proof that the emulator notices mistakes.
+
+use super::{
+    Executable, address,
+    builder::{self, Builder, Edit},
+    open,
+};
+use crate::{
+    Family::{self, *},
+    Gemm, Result, Tensor, f16, testing,
+    verify::Suite,
+};
+
+fn has_compiler(what: &str) -> bool {
+    testing::need("emulator", &format!("the emulator's {what}"), builder::find()).is_some()
+}
+
+/// Each family runs as on the first card that has it.
+fn conforms(family: Family, arch: u32) {
+    if has_compiler(&format!("{family} kernels")) {
+        let all = testing::wants_all("WARPTILE_EMULATE_ALL");
+        let suite = if all { Suite::full() } else { Suite::quick() };
+        let report = suite.run(&open(arch, family, str::to_owned).unwrap(), |_, _| ()).unwrap();
+        println!("{report}");
+        assert!(report.passed() && report.cases(family) > 0);
+    }
+}
+
+#[test]
+fn cuda_simt_conforms() {
+    conforms(CudaSimt, 70);
+}
+
+#[test]
+fn sm70_conforms() {
+    conforms(Sm70, 70);
+}
+
+#[test]
+fn sm75_conforms() {
+    conforms(Sm75, 75);
+}
+
+#[test]
+fn sm80_conforms() {
+    conforms(Sm80, 80);
+}
+
+/// Whether a product that is many tiles deep comes out right.
+fn multiplies(family: Family, edit: Edit) -> Result<bool> {
+    const SIDE: usize = 64;
+    const K: usize = 512;
+    let device = open(80, family, edit)?;
+    let mut random = fastrand::Rng::with_seed(0);
+    let [a, b] =
+        [(); 2].map(|()| (0..SIDE * K).map(|_| f16::from(random.i8(-4..5))).collect::<Vec<_>>());
+    let [x, w] = [&a, &b].map(|values| Tensor::from_slice(&device, [SIDE, K], values));
+    let mut d = Tensor::<f32>::zeros(&device, [SIDE, SIDE])?;
+    Gemm::new(&x?, w?.t()).run(&mut d)?;
+    let dot =
+        |a: &[f16], b: &[f16]| a.iter().zip(b).map(|(a, b)| a.to_f32() * b.to_f32()).sum::<f32>();
+    Ok(d.to_vec()?.into_iter().eq(a.chunks(K).flat_map(|a| b.chunks(K).map(move |b| dot(a, b)))))
+}
+
+#[track_caller]
+fn assert_fault<T: std::fmt::Debug>(outcome: Result<T>, symptom: &str) {
+    let why = outcome.expect_err(symptom).to_string();
+    assert!(why.starts_with("the kernel ended") && why.contains(symptom), "{why}");
+}
+
+#[test]
+fn a_dropped_barrier_is_noticed() {
+    if has_compiler("check of barriers") {
+        // Only the main loops have one this deep.
+        let edit: Edit = |text| text.replace("                arch::barrier();\n", "");
+        for family in [CudaSimt, Sm70, Sm75, Sm80] {
+            assert_fault(multiplies(family, edit), "race with");
+        }
+    }
+}
+
+#[test]
+fn waiting_for_too_few_copies_is_noticed() {
+    if has_compiler("check of cp.async") {
+        let edit: Edit = |text| text.replace("copies<STAGES - 2>", "copies<STAGES - 1>");
+        assert_fault(multiplies(Sm80, edit), "race with an unfinished cp.async");
+    }
+}
+
+#[test]
+fn a_wrong_swizzle_is_noticed() {
+    if has_compiler("check of swizzles") {
+        // The stores fold one more bit of the offset into the bank than the loads expect. Every
+        // vector still has one place and one writer, so only the product can tell.
+        let edit: Edit = |text| {
+            let offset = "X::copy_offset(arch::thread_index(), i)";
+            text.replace(offset, &format!("({offset} ^ ({offset} >> 3 & 16))"))
+        };
+        for family in [Sm70, Sm75, Sm80] {
+            assert_eq!(multiplies(family, str::to_owned), Ok(true), "{family}");
+            assert_eq!(multiplies(family, edit), Ok(false), "{family}");
+        }
+    }
+}
+
+/// Each mistake is a line that two blocks of 64 threads run, with 1024 bytes of each memory.
+#[test]
+fn mistakes_with_memory_and_warps_are_noticed() {
+    const MISTAKES: &[(&str, &str)] = &[
+        ("global[256] = 1", "out of bounds: a write of 4 bytes at 1024 in a buffer"),
+        ("shared[t] = global[-1]", "out of bounds: a read of 4 bytes at -4 in a buffer"),
+        ("shared[t + 193] = 1", "out of bounds: a write of 4 bytes at 1024 in shared memory"),
+        ("((Quad *)shared)[t] = *(Quad *)(global + 2)", "misaligned"),
+        ("arch::copy_async(shared + 4 * t, global + 2, true)", "misaligned"),
+        ("arch::ldmatrix<false>(own, shared + 1)", "misaligned"),
+        ("arch::ldmatrix<false>(own, global)", "wrong state space"),
+        ("shared[t / 2] = t", "race with another thread's write"),
+        ("shared[t] = shared[t + 1]", "race with another thread's read"),
+        ("global[t] = 1", "block (1, 0, 0): race with another thread's write"),
+        ("if (t < 32) arch::barrier()", "only some warps came to a barrier"),
+        (
+            "if (t != 5) arch::ldmatrix<false>(own, shared)",
+            "thread 5 of block (0, 0, 0): divergence",
+        ),
+        // An uncommitted copy is in no group.
+        (
+            "arch::copy_async(shared + 4 * t, global, true); arch::wait_for_copies<0>(); shared[4 * t] = 1",
+            "race with an unfinished cp.async",
+        ),
+    ];
+    // The second block must not see what the first left in shared memory.
+    const NO_MISTAKE: &str = "global[64 * arch::block_index() + t] = shared[t]; shared[t] = 0";
+    if !has_compiler("checks of memory") {
+        return;
+    }
+    let lines = MISTAKES.iter().map(|mistake| mistake.0).chain([NO_MISTAKE]).enumerate();
+    let cases: String =
+        lines.map(|(i, line)| format!("if (params.line == {i}) {{ {line}; }}\n")).collect();
+    let text = format!(
+        r#"#include "arch/copy.cuh"
+        struct Params {{ u32 *global; u64 line; }};
+        using Quad = Vector<u32, 4>;
+        KERNEL(64)(const Params params) {{
+            u32 *global = params.global, *shared = (u32 *)arch::shared_memory(), own[4];
+            const u32 t = arch::thread_index();
+            {cases}
+        }}"#
+    );
+    let builder = Builder::new(str::to_owned).unwrap();
+    let program =
+        Executable { path: builder.build(&text).unwrap(), threads: 64, shared_bytes: 1024 };
+    let run = |line: usize| {
+        let params = [address(0), line as u64].map(u64::to_le_bytes).concat();
+        program.launch([2, 1, 1], &params, &[vec![0; 1024]])
+    };
+    for (line, (_, symptom)) in MISTAKES.iter().enumerate() {
+        assert_fault(run(line), symptom);
+    }
+    assert_eq!(run(MISTAKES.len()).unwrap(), [[[0xff; 512], [0; 512]].concat()]);
+}

@@ -1,0 +1,41 @@
+// Stands in for cuda/arch/thread.cuh, and for the functions that NVRTC declares by itself.
+#pragma once
+#include "emulator.h"
+#include "types.cuh"
+
+#define DEVICE inline
+#define KERNEL(threads)                                                                            \
+    constexpr u32 LAUNCH_BOUND = threads;                                                          \
+    static void warptile
+#define GRID_CONSTANT
+
+DEVICE u32 min(u32 a, u32 b) { return a < b ? a : b; }
+DEVICE u32 max(u32 a, u32 b) { return a > b ? a : b; }
+DEVICE f32 fma(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
+DEVICE f64 fma(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
+
+#define FROM_LIBM(name)                                                                            \
+    DEVICE f32 name(f32 x) { return __builtin_##name##f(x); }                                      \
+    DEVICE f64 name(f64 x) { return __builtin_##name(x); }
+FROM_LIBM(erfc)
+FROM_LIBM(exp)
+FROM_LIBM(fabs)
+FROM_LIBM(tanh)
+#undef FROM_LIBM
+
+namespace arch {
+
+DEVICE u32 thread_index() { return emulator::place().thread; }
+DEVICE u32 block_index() { return emulator::place().block[0]; }
+DEVICE u32 block_count() { return emulator::place().grid[0]; }
+DEVICE u32 batch_index() { return emulator::place().block[1]; }
+
+using emulator::barrier;
+using emulator::shared_memory;
+
+DEVICE void store_masked(u32 *word, u32 mask, u32 bits) {
+    emulator::atomic_and(word, ~mask);
+    emulator::atomic_or(word, bits);
+}
+
+} // namespace arch

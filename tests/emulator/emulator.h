@@ -1,0 +1,51 @@
+// A CUDA card on the host's processor, as a kernel sees it. With `arch/` beside it in place of the
+// real one, a kernel and `runtime/` link into a program that runs one launch.
+//
+// It follows NVIDIA's PTX manual, and shares nothing with the crate's own index maps. No standard
+// header is included here, as compiling the kernels takes most of the tests' time.
+#pragma once
+
+namespace emulator {
+
+// Defined by the kernel, through `entry.h`.
+void run_kernel(const void *params);
+extern const unsigned PARAMS_BYTES, MOST_THREADS;
+
+struct Place {
+    unsigned thread, block[3], grid[3];
+};
+// The running thread's.
+const Place &place();
+
+void barrier();
+
+unsigned char *shared_memory();
+void atomic_and(unsigned *word, unsigned bits);
+void atomic_or(unsigned *word, unsigned bits);
+
+// cp.async of 16 bytes, of which the first `source_bytes` are read and the rest are zero.
+void copy_async(void *shared, const void *global, unsigned source_bytes);
+void commit_group();
+void wait_group(unsigned pending);
+
+// ldmatrix.m8n8.x4.b16
+void ldmatrix(unsigned *registers, const void *row, bool transposed);
+
+enum class Type { f16, bf16, tf32, f32, f64, s8, u8, s4, u4, b1, s32 };
+
+// One form of mma.sync. With b1 it is XOR-popcount.
+struct Mma {
+    unsigned m, n, k;
+    Type a, b, c;
+    // Only m8n8k4 of f16 has other layouts than .row.col.
+    bool a_row = true, b_col = true;
+};
+// `form` must be static. The others point to this lane's registers; the sum replaces `c`.
+void mma(const Mma &form, void *c, const void *a, const void *b);
+
+float from_f16(unsigned bits);
+// These round to nearest even.
+unsigned short to_f16(double value);
+unsigned short to_bf16(double value);
+
+} // namespace emulator

@@ -1,0 +1,161 @@
+// ldmatrix and mma.sync, with the layouts of the PTX manual's "Matrix Fragments for mma" sections.
+#include <cstring>
+
+#include "runtime.h"
+
+namespace emulator {
+namespace {
+
+using Lanes = Operands[LANES];
+
+// Lanes 8j to 8j + 7 name the rows of matrix j. Register j of each four consecutive lanes gets one
+// row of it, two elements a lane, or else one column.
+void load_matrices(const Lanes &lanes) {
+    const bool transposed = *static_cast<const bool *>(lanes[0].form);
+    std::uint16_t rows[LANES][8];
+    for (unsigned lane = 0; lane < LANES; lane++) {
+        check_row(lanes[lane].a);
+        std::memcpy(rows[lane], lanes[lane].a, sizeof rows[lane]);
+    }
+    for (unsigned lane = 0; lane < LANES; lane++) {
+        std::uint16_t halves[8];
+        for (unsigned i = 0; i < 8; i++) {
+            const unsigned first = i / 2 * 8, line = lane / 4, along = lane % 4 * 2 + i % 2;
+            halves[i] = transposed ? rows[first + along][line] : rows[first + line][along];
+        }
+        std::memcpy(lanes[lane].result, halves, sizeof halves);
+    }
+}
+
+unsigned width(Type type) {
+    switch (type) {
+    case Type::b1: return 1;
+    case Type::s4:
+    case Type::u4: return 4;
+    case Type::s8:
+    case Type::u8: return 8;
+    case Type::f16:
+    case Type::bf16: return 16;
+    case Type::f64: return 64;
+    default: return 32;
+    }
+}
+
+template <typename T> T get(const void *registers, unsigned i) {
+    T value;
+    std::memcpy(&value, static_cast<const char *>(registers) + i * sizeof value, sizeof value);
+    return value;
+}
+
+template <typename T> void put(void *registers, unsigned i, T value) {
+    std::memcpy(static_cast<char *>(registers) + i * sizeof value, &value, sizeof value);
+}
+
+// Element i of a lane's fragment. They fill each register from its low end.
+double element(Type type, const void *registers, unsigned i) {
+    if (type == Type::f64) return get<double>(registers, i);
+    const unsigned bits = width(type), unused = 32 - bits;
+    const unsigned top = get<unsigned>(registers, i * bits / 32) >> (i * bits % 32) << unused;
+    switch (type) {
+    case Type::f16: return from_f16(top >> 16);
+    case Type::bf16:
+    case Type::f32: return __builtin_bit_cast(float, top);
+    case Type::tf32: return __builtin_bit_cast(float, top & ~0x1fffu);
+    case Type::s4:
+    case Type::s8:
+    case Type::s32: return int(top) >> unused;
+    default: return top >> unused;
+    }
+}
+
+// The manual leaves the order and rounding of the sum open. Here it is rounded once.
+void set_element(Type type, void *registers, unsigned i, double sum) {
+    switch (type) {
+    case Type::f16: return put(registers, i, to_f16(sum));
+    case Type::f32: return put(registers, i, float(sum));
+    case Type::f64: return put(registers, i, sum);
+    default: return put(registers, i, unsigned(static_cast<long long>(sum)));
+    }
+}
+
+// Both are indexed by K last.
+struct Factors {
+    double a[16][128], b[8][128];
+
+    void accumulate(const Mma &form, void *c, unsigned i, unsigned row, unsigned column) const {
+        double sum = element(form.c, c, i);
+        if (form.a == Type::b1) {
+            for (unsigned k = 0; k < form.k; k++) sum += a[row][k] != b[column][k] ? 1 : 0;
+        } else {
+            for (unsigned k = 0; k < form.k; k++) sum += a[row][k] * b[column][k];
+        }
+        set_element(form.c, c, i, sum);
+    }
+} factors;
+
+// Every shape but Volta's. Each group of four lanes holds a row of A and a column of B, with one
+// register a lane. Further registers go eight rows down A, if it has 16, and then on along K.
+void multiply_warp(const Lanes &lanes) {
+    const Mma &form = *static_cast<const Mma *>(lanes[0].form);
+    const unsigned per_register = form.a == Type::f64 ? 1 : 32 / width(form.a), halves = form.m / 8;
+    for (unsigned lane = 0; lane < LANES; lane++) {
+        const unsigned group = lane >> 2, in_group = lane % 4;
+        for (unsigned step = 0; step < form.k / (4 * per_register); step++) {
+            for (unsigned j = 0; j < per_register; j++) {
+                const unsigned k = (4 * step + in_group) * per_register + j;
+                factors.b[group][k] = element(form.b, lanes[lane].b, step * per_register + j);
+                for (unsigned half = 0; half < halves; half++) {
+                    const unsigned i = (step * halves + half) * per_register + j;
+                    factors.a[group + 8 * half][k] = element(form.a, lanes[lane].a, i);
+                }
+            }
+        }
+    }
+    for (unsigned lane = 0; lane < LANES; lane++) {
+        for (unsigned i = 0; i < 2 * halves; i++)
+            factors.accumulate(form, lanes[lane].result, i, (lane >> 2) + i / 2 * 8,
+                               lane % 4 * 2 + i % 2);
+    }
+}
+
+// m8n8k4 of f16 is four separate products. Product p belongs to lanes 4p to 4p + 3, which hold its
+// first four rows of A and columns of B, and to the lanes 16 higher, which hold the rest.
+void multiply_quad_pairs(const Lanes &lanes) {
+    const Mma &form = *static_cast<const Mma *>(lanes[0].form);
+    for (unsigned product = 0; product < 4; product++) {
+        for (unsigned member = 0; member < 8; member++) {
+            const unsigned quad = member % 4, high = member - quad;
+            const Operands &lane = lanes[4 * product + quad + 4 * high];
+            for (unsigned i = 0; i < 4; i++) {
+                (form.a_row ? factors.a[high + quad][i] : factors.a[high + i][quad]) =
+                    element(form.a, lane.a, i);
+                (form.b_col ? factors.b[high + quad][i] : factors.b[high + i][quad]) =
+                    element(form.b, lane.b, i);
+            }
+        }
+        for (unsigned member = 0; member < 8; member++) {
+            const unsigned quad = member % 4, high = member - quad;
+            void *const c = lanes[4 * product + quad + 4 * high].result;
+            for (unsigned i = 0; i < 8; i++) {
+                if (form.c == Type::f16) factors.accumulate(form, c, i, high + quad, i);
+                else
+                    factors.accumulate(form, c, i, high + (quad & 1) + (i & 2),
+                                       (i & 4) + (quad & 2) + (i & 1));
+            }
+        }
+    }
+}
+
+} // namespace
+
+void ldmatrix(unsigned *registers, const void *row, bool transposed) {
+    static const bool FORMS[2] = {false, true};
+    rendezvous(load_matrices, {&FORMS[transposed ? 1 : 0], registers, row, nullptr});
+}
+
+void mma(const Mma &form, void *c, const void *a, const void *b) {
+    const bool volta = form.m == 8 && form.a == Type::f16;
+    rendezvous(volta ? multiply_quad_pairs : multiply_warp, {&form, c, a, b});
+}
+
+} // namespace emulator
