@@ -26,7 +26,8 @@ template <typename X> struct VectorLoader {
         const u32 last = X::K_MAJOR ? extent - 1 : (extent - 1) / X::VECTOR * X::VECTOR;
 #pragma unroll
         for (u32 i = 0; i < X::COPIES; i++) {
-            const u64 index = tensor.index(min(origin + X::copy_mn(t, i), last), X::copy_k(t, i) * CELL);
+            const u64 index =
+                tensor.index(min(origin + X::copy_mn(t, i), last), X::copy_k(t, i) * CELL);
             next[i] = tensor.data + byte_offset<T>(index);
         }
         tile_bytes = byte_offset<T>(X::K_MAJOR ? BLOCK_K : BLOCK_K * tensor.column_stride);

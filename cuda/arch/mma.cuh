@@ -12,6 +12,7 @@ template <u32 M, u32 N, u32 K, typename A, typename B, typename C> struct Mma;
 template <bool A_K_MAJOR, bool B_K_MAJOR, typename C> struct QuadPairMma;
 
 // Operand lists, by the number of C, A and B registers.
+// clang-format off
 #define REGISTERS_2_1_1(c_kind, kind)                                                              \
     " {%0, %1}, {%2}, {%3}, {%0, %1};" : c_kind(c[0]), c_kind(c[1]) : kind(a[0]), kind(b[0])
 #define REGISTERS_2_2_1(c_kind, kind)                                                              \
@@ -38,6 +39,7 @@ template <bool A_K_MAJOR, bool B_K_MAJOR, typename C> struct QuadPairMma;
         : c_kind(c[0]), c_kind(c[1]), c_kind(c[2]), c_kind(c[3]), c_kind(c[4]), c_kind(c[5]),      \
           c_kind(c[6]), c_kind(c[7])                                                               \
         : kind(a[0]), kind(a[1]), kind(b[0]), kind(b[1])
+// clang-format on
 
 #define RUN(instruction, registers)                                                                \
     template <typename Sum, typename Factor>                                                       \
