@@ -4,6 +4,7 @@ mod conformance;
 mod contracts;
 mod errors;
 mod plans;
+#[allow(dead_code, reason = "the library's own tests use the rest")]
 #[path = "../../src/testing.rs"]
 mod testing;
 mod views;
