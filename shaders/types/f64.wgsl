@@ -7,15 +7,23 @@ fn encode_f64(value: vec4<f64>) -> vec4<f64> { return value; }
 fn f32_to_f64(v: vec4<f32>) -> vec4<f64> { return vec4<f64>(v); }
 fn f64_to_f32(v: vec4<f64>) -> vec4<f32> { return vec4<f32>(v); }
 
+// To nearest even. On lavapipe, the built-in `round` gets the ties of f64 wrong.
+fn round_f64(v: vec4<f64>) -> vec4<f64> {
+    let low = floor(v);
+    let odd = low != 2.0lf * floor(0.5lf * low);
+    let up = (v - low > vec4(0.5lf)) | ((v - low == vec4(0.5lf)) & odd);
+    return select(low, low + 1.0lf, up);
+}
+
 // To nearest even, saturating. NaN gives 0.
 fn f64_to_i32(v: vec4<f64>) -> vec4<i32> {
-    let whole = clamp(round(v), vec4(-2147483648.0lf), vec4(2147483647.0lf));
+    let whole = clamp(round_f64(v), vec4(-2147483648.0lf), vec4(2147483647.0lf));
     return select(vec4<i32>(whole), vec4(0), is_nan(vec4<f32>(v)));
 }
 
 // exp(-v) for v ≥ 0, as 2^-n·exp(r) with |r| ≤ ln 2 / 2.
 fn decay_f64(v: vec4<f64>) -> vec4<f64> {
-    let n = round(min(v, vec4(746.0lf)) * 1.4426950408889634lf);
+    let n = round_f64(min(v, vec4(746.0lf)) * 1.4426950408889634lf);
     // ln 2 in two parts, the first short enough to multiply exactly.
     let r = mul_f64(vec4(1.0lf), n * 0.693147180369123816490lf - v) + n * 1.90821492927058770e-10lf;
     var power = vec4(1.0lf);
