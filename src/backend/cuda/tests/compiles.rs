@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    thread,
+    env, thread,
 };
 
 use super::{
@@ -124,8 +124,16 @@ fn examine(nvrtc: &Nvrtc, source: &Source, arch: u32) -> Result<Resources, Strin
 fn compiles_for(arch: u32) {
     let Some(nvrtc) = nvrtc(arch, "compiling the kernels") else { return };
     let caps = Caps::typical_cuda(arch);
-    let specs = chosen(&caps, arch.into(), testing::wants_all("WARPTILE_COMPILE_ALL"));
+    let mut specs = chosen(&caps, arch.into(), testing::wants_all("WARPTILE_COMPILE_ALL"));
     assert!(specs.len() >= 8, "only {} kernels were found", specs.len());
+    if let Ok(text) = env::var("WARPTILE_COMPILE_ONLY") {
+        specs.retain(|spec| spec.source(&caps).unwrap().name.contains(&text));
+        assert!(!specs.is_empty(), "no kernel for sm_{arch} has {text:?} in its name");
+    }
+    // From Ampere on, ptxas imitates Volta's instruction with many more registers. There the
+    // family runs only when it is forced, to be checked.
+    let volta = |spec: &Spec| matches!(spec, Spec::Multiply(x) if x.kernel.family == Family::Sm70);
+    specs.retain(|spec| arch < 80 || !volta(spec));
     let fault = |spec: &Spec| {
         let source = spec.source(&caps).unwrap();
         let why = examine(&nvrtc, &source, arch).err()?;
