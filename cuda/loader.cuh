@@ -1,8 +1,7 @@
 // Loaders walk an operand's tiles along K. X is the header's A or B.
 //
-// Edges stay out of the hot loop. Along K, the last tile, the only one that can be partial, is
-// loaded first and alone tests its bounds. Along M and N, a copy past the edge repeats the last
-// row or vector instead: that only feeds outputs which are never stored.
+// The last tile, the only one that can be partial, is loaded first, so the hot loop never tests K.
+// Rows past the edge of M or N may hold anything: they only feed outputs that are never stored.
 #pragma once
 
 // A block's share of the problem.
@@ -11,48 +10,51 @@ struct Tile {
 };
 
 // Reads aligned vectors. The extent along the major axis is whole vectors, or padded with zeros.
+// A thread keeps one pointer: its other copies lie at distances that the whole block shares.
 template <typename X> struct VectorLoader {
     using T = typename X::Element;
     using Copy = Packed<T, X::VECTOR * CELL>;
 
-    const u8 *next[X::COPIES];
-    u64 tile_bytes;
-    // The last tile: how far it is from the first, and how deep.
-    u64 edge_bytes;
-    u32 edge_depth;
+    const u8 *next;
+    // From one line of the operand to the next, and from the first tile to the last.
+    u64 line_bytes, edge_bytes;
+    // How far the operand, and its last tile, go on from this thread's first copy.
+    i32 rows_left, depth_left;
 
     DEVICE VectorLoader(const Tensor &tensor, u32 origin, u32 extent, u32 k) {
-        const u32 t = arch::thread_index(), whole_tiles = (k - 1) / BLOCK_K;
-        const u32 last = X::K_MAJOR ? extent - 1 : (extent - 1) / X::VECTOR * X::VECTOR;
-#pragma unroll
-        for (u32 i = 0; i < X::COPIES; i++) {
-            const u64 index =
-                tensor.index(min(origin + X::copy_mn(t, i), last), X::copy_k(t, i) * CELL);
-            next[i] = tensor.data + byte_offset<T>(index);
-        }
-        tile_bytes = byte_offset<T>(X::K_MAJOR ? BLOCK_K : BLOCK_K * tensor.column_stride);
-        edge_bytes = whole_tiles * tile_bytes;
-        edge_depth = k - whole_tiles * BLOCK_K;
+        const u32 t = arch::thread_index(), edge = (k - 1) / BLOCK_K * BLOCK_K;
+        const u32 row = origin + X::copy_mn(t, 0), column = X::copy_k(t, 0) * CELL;
+        next = tensor.data + byte_offset<T>(tensor.index(row, column));
+        line_bytes = byte_offset<T>(X::K_MAJOR ? tensor.row_stride : tensor.column_stride);
+        edge_bytes = distance(0, edge);
+        rows_left = i32(extent - row);
+        depth_left = i32(k - edge - column);
     }
 
-    DEVICE bool in_edge(u32 i) const {
-        return X::copy_k(arch::thread_index(), i) * CELL < edge_depth;
+    DEVICE u64 distance(u32 mn, u32 k) const {
+        return X::K_MAJOR ? mn * line_bytes + byte_offset<T>(k) : k * line_bytes + byte_offset<T>(mn);
     }
 
-    DEVICE const u8 *edge_address(u32 i) const { return next[i] + edge_bytes; }
-
-    // Where copy i of the next whole tile is.
-    DEVICE const u8 *advance(u32 i) {
-        const u8 *address = next[i];
-        next[i] += tile_bytes;
-        return address;
+    DEVICE const u8 *address(u32 i) const {
+        return next + distance(X::copy_mn(0, i), X::copy_k(0, i) * CELL);
     }
+    DEVICE bool inside(u32 i) const { return i32(X::copy_mn(0, i)) < rows_left; }
+
+    DEVICE const u8 *edge_address(u32 i) const { return address(i) + edge_bytes; }
+    DEVICE bool inside_edge(u32 i) const {
+        return inside(i) && i32(X::copy_k(0, i) * CELL) < depth_left;
+    }
+
+    DEVICE void advance() { next += distance(0, BLOCK_K); }
 
     DEVICE Copy fetch_edge(u32 i) const {
-        return in_edge(i) ? *reinterpret_cast<const Copy *>(edge_address(i)) : Copy{};
+        return inside_edge(i) ? *reinterpret_cast<const Copy *>(edge_address(i)) : Copy{};
     }
 
-    DEVICE Copy fetch(u32 i) { return *reinterpret_cast<const Copy *>(advance(i)); }
+    // Leaves `copy` as it is past the edge.
+    DEVICE void fetch(u32 i, bool wanted, Copy &copy) const {
+        if (wanted && inside(i)) copy = *reinterpret_cast<const Copy *>(address(i));
+    }
 };
 
 // Gathers cells one element at a time, with any strides. Each takes a whole word of its copy.
@@ -82,11 +84,11 @@ template <typename X> struct StridedLoader {
 
     DEVICE Copy fetch_edge(u32 i) const { return gather<true>(i, (k - 1) / BLOCK_K * BLOCK_K); }
 
-    DEVICE Copy fetch(u32 i) {
-        const Copy copy = gather<false>(i, depth);
-        if (i == X::COPIES - 1) depth += BLOCK_K;
-        return copy;
+    DEVICE void fetch(u32 i, bool wanted, Copy &copy) const {
+        if (wanted) copy = gather<false>(i, depth);
     }
+
+    DEVICE void advance() { depth += BLOCK_K; }
 };
 
 template <typename X>

@@ -11,7 +11,7 @@ template <typename X> struct AsyncCopier {
         : loader(tensor, origin, extent, k) {
 #pragma unroll
         for (u32 i = 0; i < X::COPIES; i++)
-            arch::copy_async(destination(0, i), loader.edge_address(i), loader.in_edge(i));
+            arch::copy_async(destination(0, i), loader.edge_address(i), loader.inside_edge(i));
     }
 
     static DEVICE u8 *destination(u32 stage, u32 i) {
@@ -23,8 +23,9 @@ template <typename X> struct AsyncCopier {
 #pragma unroll
         for (u32 i = 0; i < X::COPIES; i++) {
             if (i * parts / X::COPIES == part)
-                arch::copy_async(destination(stage, i), loader.advance(i), wanted);
+                arch::copy_async(destination(stage, i), loader.address(i), wanted && loader.inside(i));
         }
+        if (part == parts - 1) loader.advance();
     }
 };
 

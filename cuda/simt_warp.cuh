@@ -7,8 +7,9 @@ struct Warp {
     using Cell = Sum;
     using Quad = Vector<Cell, 4>;
 
-    static DEVICE Cell *cells(u32 offset) {
-        return reinterpret_cast<Cell *>(arch::shared_memory()) + offset;
+    // Added on its own, the constant `offset` becomes an instruction's immediate.
+    static DEVICE Cell *cells(u32 base, u32 offset) {
+        return reinterpret_cast<Cell *>(arch::shared_memory()) + base + offset;
     }
 
     template <typename X, typename Copy> static DEVICE void stash(u32 stage, u32 i, Copy copy) {
@@ -20,7 +21,7 @@ struct Warp {
             else if constexpr (X::ALIGNED) quad.at[j] = unpack<T>(copy.at, j);
             else quad.at[j] = T::decode(copy.at[j]);
         }
-        Cell *to = cells(stage + X::BASE + X::copy_offset(arch::thread_index(), i));
+        Cell *to = cells(stage + X::copy_offset(arch::thread_index(), 0), X::BASE + X::copy_offset(0, i));
         if constexpr (X::K_MAJOR) {
 #pragma unroll
             for (u32 j = 0; j < 4; j++) to[j * X::PITCH] = quad.at[j];
@@ -33,10 +34,11 @@ struct Warp {
         Quad quads[X::READS];
 
         DEVICE void read(u32 stage, u32 step) {
+            const u32 base = stage + X::read_offset(arch::thread_index(), 0);
 #pragma unroll
             for (u32 i = 0; i < X::READS; i++) {
-                const u32 offset = X::read_offset(arch::thread_index(), step * X::READS + i);
-                quads[i] = *reinterpret_cast<const Quad *>(cells(stage + X::BASE + offset));
+                const u32 offset = X::BASE + X::read_offset(0, step * X::READS + i);
+                quads[i] = *reinterpret_cast<const Quad *>(cells(base, offset));
             }
         }
 

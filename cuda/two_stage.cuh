@@ -13,14 +13,14 @@ template <typename Warp, typename X> struct Prefetcher {
         for (u32 i = 0; i < X::COPIES; i++) copies[i] = loader.fetch_edge(i);
     }
 
-    DEVICE void fetch() {
-#pragma unroll
-        for (u32 i = 0; i < X::COPIES; i++) copies[i] = loader.fetch(i);
-    }
-
-    DEVICE void stash(u32 stage) const {
+    // Stashes the waiting tile, and fetches the next if there is `more`. Issued before the barrier,
+    // the loads cannot be moved down to their use, and have a whole tile's time to arrive.
+    DEVICE void shift(u32 stage, bool more) {
 #pragma unroll
         for (u32 i = 0; i < X::COPIES; i++) Warp::template stash<X>(stage, i, copies[i]);
+#pragma unroll
+        for (u32 i = 0; i < X::COPIES; i++) loader.fetch(i, more, copies[i]);
+        loader.advance();
     }
 };
 
@@ -28,8 +28,8 @@ template <typename Warp> DEVICE void main_loop(const Params &params, Tile tile, 
     Prefetcher<Warp, A> a(params.a, tile.m, params.m, params.k);
     Prefetcher<Warp, B> b(params.b, tile.n, params.n, params.k);
     u32 stage = 0;
-    a.stash(stage);
-    b.stash(stage);
+    a.shift(stage, tile.k_tiles > 1);
+    b.shift(stage, tile.k_tiles > 1);
     arch::barrier();
 
     // Fragments are double-buffered too: each step reads the next one's.
@@ -41,15 +41,11 @@ template <typename Warp> DEVICE void main_loop(const Params &params, Tile tile, 
         for (u32 step = 0; step < K_STEPS; step++) {
             if (step == K_STEPS - 1) {
                 stage = STAGE_SIZE - stage;
-                a.stash(stage);
-                b.stash(stage);
+                a.shift(stage, left > 2);
+                b.shift(stage, left > 2);
                 arch::barrier();
             }
             fragments[(step + 1) % 2].read(stage, (step + 1) % K_STEPS);
-            if (step == 0 && left > 1) {
-                a.fetch();
-                b.fetch();
-            }
             warp.multiply(fragments[step % 2]);
         }
     }

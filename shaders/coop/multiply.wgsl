@@ -3,11 +3,6 @@
 // A pipeline's subgroup size is the driver's choice. The workgroup has enough threads for WARPS
 // subgroups of the largest size; if they come out smaller, the surplus ones only help to copy.
 
-// 16 bytes of an operand.
-struct Copy {
-    @align(16) quads: array<vec4<Factor>, QUADS>,
-}
-
 var<private> sums: array<MatrixC, TILES_M * TILES_N>;
 var<private> warp: u32;
 
@@ -16,8 +11,8 @@ fn is_warp() -> bool { return !SUBGROUPS_VARY || warp < WARPS; }
 // naga needs the arguments of a cooperative load or store to be named first. The T forms are
 // row-major.
 fn read_a(at: u32) -> MatrixA {
-    let first = &staged[at / UNIT];
-    let pitch = A_PITCH / UNIT;
+    let first = &staged[at];
+    let pitch = A_PITCH / SHARED_VECTOR;
     if A_K_MAJOR {
         return coopLoadT<MatrixA>(first, pitch);
     }
@@ -25,8 +20,8 @@ fn read_a(at: u32) -> MatrixA {
 }
 
 fn read_b(at: u32) -> MatrixB {
-    let first = &staged[at / UNIT];
-    let pitch = B_PITCH / UNIT;
+    let first = &staged[at];
+    let pitch = B_PITCH / SHARED_VECTOR;
     if B_K_MAJOR {
         return coopLoad<MatrixB>(first, pitch);
     }
@@ -41,16 +36,18 @@ fn multiply(t: u32, stage: u32) {
 }
 
 fn multiply_tile(stage: u32) {
+    let a_base = (stage + a_read_offset(warp, 0u)) / SHARED_VECTOR;
+    let b_base = (stage + b_read_offset(warp, 0u)) / SHARED_VECTOR;
     var a: array<MatrixA, TILES_M>;
     // unroll
     for (var k = 0u; k < K_STEPS; k++) {
         // unroll
         for (var m = 0u; m < TILES_M; m++) {
-            a[m] = read_a(stage + A_BASE + a_read_offset(warp, k * TILES_M + m));
+            a[m] = read_a(a_base + (A_BASE + a_read_offset(0u, k * TILES_M + m)) / SHARED_VECTOR);
         }
         // unroll
         for (var n = 0u; n < TILES_N; n++) {
-            let b = read_b(stage + B_BASE + b_read_offset(warp, k * TILES_N + n));
+            let b = read_b(b_base + (B_BASE + b_read_offset(0u, k * TILES_N + n)) / SHARED_VECTOR);
             // unroll
             for (var m = 0u; m < TILES_M; m++) {
                 sums[n * TILES_M + m] = coopMultiplyAdd(a[m], b, sums[n * TILES_M + m]);
@@ -67,8 +64,8 @@ fn deposit(t: u32, step: u32) {
             // unroll
             for (var i = 0u; i < DEPOSITS; i++) {
                 let matrix = sums[deposit_accumulator(known, i) / DEPOSIT_WIDTH];
-                let first = &slab[deposit_offset(warp, i) / UNIT];
-                let pitch = SLAB_PITCH / UNIT;
+                let first = &slab[deposit_offset(warp, i) / SHARED_VECTOR];
+                let pitch = SLAB_PITCH / SHARED_VECTOR;
                 coopStoreT(matrix, first, pitch);
             }
         }

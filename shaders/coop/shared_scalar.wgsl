@@ -1,6 +1,6 @@
 // Workgroup memory as scalars, which is all that Metal's matrix loads and stores can point to.
 
-const UNIT = 1u;
+const SHARED_VECTOR = 1u;
 
 var<workgroup> staged: array<Factor, STAGES * STAGE_SIZE>;
 var<workgroup> slab: array<f32, SLAB_SIZE>;

@@ -3,16 +3,18 @@
 var<private> sums: array<vec4<Sum>, ACCUMULATORS / 4u>;
 
 fn multiply(t: u32, stage: u32) {
+    let a_base = stage + a_read_offset(t, 0u);
+    let b_base = stage + b_read_offset(t, 0u);
     var a: array<vec4<Sum>, TILES_M>;
     // unroll
     for (var k = 0u; k < K_STEPS; k++) {
         // unroll
         for (var m = 0u; m < TILES_M; m++) {
-            a[m] = get_quad(stage + A_BASE + a_read_offset(t, k * TILES_M + m));
+            a[m] = get_quad(a_base, A_BASE + a_read_offset(0u, k * TILES_M + m));
         }
         // unroll
         for (var n = 0u; n < TILES_N; n++) {
-            let b = get_quad(stage + B_BASE + b_read_offset(t, k * TILES_N + n));
+            let b = get_quad(b_base, B_BASE + b_read_offset(0u, k * TILES_N + n));
             // unroll
             for (var m = 0u; m < TILES_M; m++) {
                 // unroll
@@ -32,13 +34,14 @@ fn deposit(t: u32, step: u32) {
         if known == step {
             // unroll
             for (var i = 0u; i < DEPOSITS; i++) {
-                set_quad(deposit_offset(t, i), sums[deposit_accumulator(known, i) / 4u]);
+                let quad = sums[deposit_accumulator(known, i) / 4u];
+                set_quad(deposit_offset(t, 0u), deposit_offset(0u, i), quad);
             }
         }
     }
 }
 
-fn slab_run(at: u32) -> vec4<Sum> { return get_quad(at); }
+fn slab_run(at: u32) -> vec4<Sum> { return get_quad(at, 0u); }
 
 @compute @workgroup_size(THREADS)
 fn warptile(@builtin(local_invocation_index) t: u32, @builtin(workgroup_id) group: vec3<u32>) {

@@ -3,15 +3,16 @@
 
 var<workgroup> cells: array<Sum, SHARED_CELLS>;
 
-fn set_cell(at: u32, cell: Sum) { cells[at] = cell; }
+fn set_cell(base: u32, offset: u32, cell: Sum) { cells[base + offset] = cell; }
 
-fn get_quad(at: u32) -> vec4<Sum> {
+fn get_quad(base: u32, offset: u32) -> vec4<Sum> {
+    let at = base + offset;
     return vec4(cells[at], cells[at + 1u], cells[at + 2u], cells[at + 3u]);
 }
 
-fn set_quad(at: u32, quad: vec4<Sum>) {
+fn set_quad(base: u32, offset: u32, quad: vec4<Sum>) {
     // unroll
     for (var j = 0u; j < 4u; j++) {
-        cells[at + j] = quad[j];
+        cells[base + offset + j] = quad[j];
     }
 }

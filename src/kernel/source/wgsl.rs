@@ -84,16 +84,16 @@ pub(in crate::kernel) fn cooperative(
     }
     header.flag("SUBGROUPS_VARY", subgroups_vary);
     header.constant("WARPS", tile.accumulators.threads());
-    header.constant("QUADS", ty.per_vector() / 4);
     header.constant("SLAB_SIZE", tile.output.size());
     header.constant("SLAB_PITCH", tile.output.pitch);
     for (x, name) in ["a", "b"].into_iter().enumerate() {
-        shader.bind(x, name, ty, "Copy");
+        shader.bind(x, name, ty, "vec4<u32>");
         shader.include_for(name, ty, &[shader!("tensor/fetch_vector"), shader!("coop/stash")]);
     }
     let spirv = caps.wgsl().is_some_and(|wgsl| wgsl.spirv);
     let memory = if spirv { shader!("coop/shared_vector") } else { shader!("coop/shared_scalar") };
-    shader.include(&[memory, shader!("coop/multiply")]);
+    let copy = if ty == F16 { shader!("coop/copy_f16") } else { shader!("coop/copy_f32") };
+    shader.include(&[memory, copy, shader!("coop/multiply")]);
     shader.extensions.extend((ty == F16).then_some("f16"));
     shader.extensions.push("wgpu_cooperative_matrix");
     shader.finish(spec, tile)
