@@ -7,22 +7,23 @@ fn main_loop(t: u32, m: u32, n: u32) {
     a_fetch_edge(t, m, params.m, tiles - 1u);
     b_fetch_edge(t, n, params.n, tiles - 1u);
     var stage = 0u;
-    for (var tile = 0u; tile < tiles; tile++) {
-        a_stash(t, stage);
-        b_stash(t, stage);
-        workgroupBarrier();
-        if tile + 1u < tiles {
-            a_fetch(t, m, params.m, tile);
-            b_fetch(t, n, params.n, tile);
-        }
+    a_stash(t, stage);
+    b_stash(t, stage);
+    workgroupBarrier();
+    for (var tile = 0u; tile + 1u < tiles; tile++) {
+        a_fetch(t, m, params.m, tile);
+        b_fetch(t, n, params.n, tile);
         multiply(t, stage);
         if STAGES == 1u {
             workgroupBarrier();
         }
         stage = (STAGES - 1u) * STAGE_SIZE - stage;
+        a_stash(t, stage);
+        b_stash(t, stage);
+        workgroupBarrier();
     }
+    multiply(t, stage);
 }
-
 // Passes the sums through a shared slab, so that each thread finishes runs of adjacent columns and
 // accesses coalesce. The loops are rolled so that the expression is compiled only once.
 fn store_tile(t: u32, m: u32, n: u32) {
