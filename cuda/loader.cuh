@@ -32,7 +32,8 @@ template <typename X> struct VectorLoader {
     }
 
     DEVICE u64 distance(u32 mn, u32 k) const {
-        return X::K_MAJOR ? mn * line_bytes + byte_offset<T>(k) : k * line_bytes + byte_offset<T>(mn);
+        return X::K_MAJOR ? mn * line_bytes + byte_offset<T>(k)
+                          : k * line_bytes + byte_offset<T>(mn);
     }
 
     DEVICE const u8 *address(u32 i) const {

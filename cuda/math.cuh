@@ -36,6 +36,13 @@ template <typename T> DEVICE T gelu_tanh(T x) {
     return gated(x, sigmoid(T(1.5957691216057308) * x * (1 + T(0.044715) * x * x)));
 }
 
+// Sets the last bit if inexact, so that rounding on to a narrower float is like rounding once.
+DEVICE f32 narrow(f64 x) {
+    const f32 nearest = f32(x);
+    if (nearest == x || x != x) return nearest;
+    return arch::f32_from_bits((arch::f32_to_bits(nearest) - (fabs(f64(nearest)) > fabs(x))) | 1);
+}
+
 } // namespace scalar
 
 #define ELEMENTWISE(name, Result, function)                                                        \
@@ -67,6 +74,7 @@ FLOATING(f32)
 FLOATING(f64)
 ELEMENTWISE(f32_to_f64, f64, f64)
 ELEMENTWISE(f64_to_f32, f32, f32)
+ELEMENTWISE(narrow_f32, f32, scalar::narrow)
 
 template <u32 N, typename T> DEVICE Vector<T, N> splat(T value) {
     Vector<T, N> run;

@@ -21,6 +21,7 @@ template <typename C> struct VoltaStep {
 };
 
 struct Warp {
+    static constexpr u32 UNROLLED_TILES = 1;
     static constexpr bool WIDE = A::Element::BITS == 64, TF32 = A::Element::BITS == 32;
     static constexpr bool PAIRED_SUMS = Accumulator::BITS == 16;
     using Factor = typename Choose<WIDE, f64, u32>::Type;

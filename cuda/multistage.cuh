@@ -23,7 +23,8 @@ template <typename X> struct AsyncCopier {
 #pragma unroll
         for (u32 i = 0; i < X::COPIES; i++) {
             if (i * parts / X::COPIES == part)
-                arch::copy_async(destination(stage, i), loader.address(i), wanted && loader.inside(i));
+                arch::copy_async(destination(stage, i), loader.address(i),
+                                 wanted && loader.inside(i));
         }
         if (part == parts - 1) loader.advance();
     }

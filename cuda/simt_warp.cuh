@@ -7,6 +7,11 @@ struct Warp {
     using Cell = Sum;
     using Quad = Vector<Cell, 4>;
 
+    // Any other instruction takes a multiply's issue slot. With two tiles to a pass of the loop,
+    // the stages' addresses are constants.
+    static constexpr u32 UNROLLED_TILES =
+        A::ALIGNED && B::ALIGNED && CELL * sizeof(Sum) == 4 ? 2 : 1;
+
     // Added on its own, the constant `offset` becomes an instruction's immediate.
     static DEVICE Cell *cells(u32 base, u32 offset) {
         return reinterpret_cast<Cell *>(arch::shared_memory()) + base + offset;
@@ -21,7 +26,8 @@ struct Warp {
             else if constexpr (X::ALIGNED) quad.at[j] = unpack<T>(copy.at, j);
             else quad.at[j] = T::decode(copy.at[j]);
         }
-        Cell *to = cells(stage + X::copy_offset(arch::thread_index(), 0), X::BASE + X::copy_offset(0, i));
+        Cell *to =
+            cells(stage + X::copy_offset(arch::thread_index(), 0), X::BASE + X::copy_offset(0, i));
         if constexpr (X::K_MAJOR) {
 #pragma unroll
             for (u32 j = 0; j < 4; j++) to[j * X::PITCH] = quad.at[j];
@@ -31,18 +37,19 @@ struct Warp {
     }
 
     template <typename X> struct Fragment {
-        Quad quads[X::READS];
+        static constexpr u32 WIDTH = X::READ_BYTES / sizeof(Cell);
+        Vector<Cell, WIDTH> vectors[X::READS];
 
         DEVICE void read(u32 stage, u32 step) {
             const u32 base = stage + X::read_offset(arch::thread_index(), 0);
 #pragma unroll
             for (u32 i = 0; i < X::READS; i++) {
                 const u32 offset = X::BASE + X::read_offset(0, step * X::READS + i);
-                quads[i] = *reinterpret_cast<const Quad *>(cells(base, offset));
+                vectors[i] = *reinterpret_cast<const Vector<Cell, WIDTH> *>(cells(base, offset));
             }
         }
 
-        DEVICE Cell operator[](u32 i) const { return quads[i / 4].at[i % 4]; }
+        DEVICE Cell operator[](u32 i) const { return vectors[i / WIDTH].at[i % WIDTH]; }
     };
 
     struct Fragments {

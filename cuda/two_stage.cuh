@@ -32,17 +32,19 @@ template <typename Warp> DEVICE void main_loop(const Params &params, Tile tile, 
     b.shift(stage, tile.k_tiles > 1);
     arch::barrier();
 
+    // Given enough steps, each operand is stashed on its own one, well before the barrier.
+    constexpr u32 LEAD = K_STEPS >= 4 ? 1 : 0;
     // Fragments are double-buffered too: each step reads the next one's.
     typename Warp::Fragments fragments[2];
     fragments[0].read(stage, 0);
-#pragma unroll 1
+#pragma unroll Warp::UNROLLED_TILES
     for (u32 left = tile.k_tiles; left > 0; left--) {
 #pragma unroll
         for (u32 step = 0; step < K_STEPS; step++) {
+            if (step == K_STEPS - 1 - 2 * LEAD) a.shift(STAGE_SIZE - stage, left > 2);
+            if (step == K_STEPS - 1 - LEAD) b.shift(STAGE_SIZE - stage, left > 2);
             if (step == K_STEPS - 1) {
                 stage = STAGE_SIZE - stage;
-                a.shift(stage, left > 2);
-                b.shift(stage, left > 2);
                 arch::barrier();
             }
             fragments[(step + 1) % 2].read(stage, (step + 1) % K_STEPS);

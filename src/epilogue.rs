@@ -85,7 +85,7 @@ impl Epilogue {
             && !types.clone().any(ElementType::is_float)
             && matches!(terms.activation, None | Some(Activation::Relu));
 
-        let mut expr = epilogue.combine(float, terms.activation).cast(output.widened());
+        let mut expr = epilogue.combine(float, terms.activation).stored_as(output);
         if integral {
             let exact = epilogue.combine(I32, terms.activation);
             let whole = epilogue.scalar(Scalar::ScalesAreWhole);

@@ -16,6 +16,8 @@
 //! # Ok::<(), warptile::Error>(())
 //! ```
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
+// The pure layers describe every backend, whichever are built.
+#![cfg_attr(not(all(feature = "wgpu", feature = "cuda")), allow(dead_code, unused_imports))]
 
 #[cfg(target_endian = "big")]
 compile_error!("warptile shares its bytes with GPUs, which are little-endian");

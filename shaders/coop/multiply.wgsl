@@ -4,8 +4,11 @@
 // subgroups of the largest size; if they come out smaller, the surplus ones only help to copy.
 
 var<private> sums: array<MatrixC, TILES_M * TILES_N>;
+var<private> held_a: array<MatrixA, TILES_M>;
+var<private> held_b: array<MatrixB, TILES_N>;
 var<private> warp: u32;
 
+// Cooperative operations need only their own subgroup to agree, as it does on this.
 fn is_warp() -> bool { return !SUBGROUPS_VARY || warp < WARPS; }
 
 // naga needs the arguments of a cooperative load or store to be named first. The T forms are
@@ -28,30 +31,32 @@ fn read_b(at: u32) -> MatrixB {
     return coopLoadT<MatrixB>(first, pitch);
 }
 
-// Cooperative operations need only their own subgroup to agree, as it does on `is_warp`.
-fn multiply(t: u32, stage: u32) {
-    if is_warp() {
-        multiply_tile(stage);
+fn multiply_held() {
+    // unroll
+    for (var n = 0u; n < TILES_N; n++) {
+        // unroll
+        for (var m = 0u; m < TILES_M; m++) {
+            sums[n * TILES_M + m] = coopMultiplyAdd(held_a[m], held_b[n], sums[n * TILES_M + m]);
+        }
     }
 }
 
-fn multiply_tile(stage: u32) {
-    let a_base = (stage + a_read_offset(warp, 0u)) / SHARED_VECTOR;
-    let b_base = (stage + b_read_offset(warp, 0u)) / SHARED_VECTOR;
-    var a: array<MatrixA, TILES_M>;
+// Reads each step of the staged tile, and multiplies all but the last.
+fn read_tile() {
+    let a_base = a_read_offset(warp, 0u) / SHARED_VECTOR;
+    let b_base = b_read_offset(warp, 0u) / SHARED_VECTOR;
     // unroll
     for (var k = 0u; k < K_STEPS; k++) {
+        if k > 0u {
+            multiply_held();
+        }
         // unroll
         for (var m = 0u; m < TILES_M; m++) {
-            a[m] = read_a(a_base + (A_BASE + a_read_offset(0u, k * TILES_M + m)) / SHARED_VECTOR);
+            held_a[m] = read_a(a_base + (A_BASE + a_read_offset(0u, k * TILES_M + m)) / SHARED_VECTOR);
         }
         // unroll
         for (var n = 0u; n < TILES_N; n++) {
-            let b = read_b(b_base + (B_BASE + b_read_offset(0u, k * TILES_N + n)) / SHARED_VECTOR);
-            // unroll
-            for (var m = 0u; m < TILES_M; m++) {
-                sums[n * TILES_M + m] = coopMultiplyAdd(a[m], b, sums[n * TILES_M + m]);
-            }
+            held_b[n] = read_b(b_base + (B_BASE + b_read_offset(0u, k * TILES_N + n)) / SHARED_VECTOR);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 const SHARED_VECTOR = 1u;
 
-var<workgroup> staged: array<Factor, STAGES * STAGE_SIZE>;
+var<workgroup> staged: array<Factor, STAGE_SIZE>;
 var<workgroup> slab: array<f32, SLAB_SIZE>;
 
 fn set_quad(at: u32, quad: vec4<Factor>) {

@@ -3,7 +3,7 @@
 
 const SHARED_VECTOR = 4u;
 
-var<workgroup> staged: array<vec4<Factor>, STAGES * STAGE_SIZE / 4u>;
+var<workgroup> staged: array<vec4<Factor>, STAGE_SIZE / 4u>;
 var<workgroup> slab: array<vec4<f32>, SLAB_SIZE / 4u>;
 
 fn set_quad(at: u32, quad: vec4<Factor>) { staged[at] = quad; }

@@ -1,7 +1,7 @@
 // Stores operand x's fetched copies as they lie in global memory.
 
-fn x_stash(t: u32, stage: u32) {
-    let base = (stage + x_copy_offset(t, 0u)) / SHARED_VECTOR;
+fn x_stash(t: u32) {
+    let base = x_copy_offset(t, 0u) / SHARED_VECTOR;
     // unroll
     for (var i = 0u; i < X_COPIES; i++) {
         set_copy(base + (X_BASE + x_copy_offset(0u, i)) / SHARED_VECTOR, x_copies[i]);

@@ -1,15 +1,15 @@
-// A cell is a word of 8- or 4-bit integers along K, multiplied one field at a time.
+// A cell is a word of 8- or 4-bit integers along K, multiplied as vectors of four.
 
-fn field(words: vec4<i32>, e: u32, is_signed: bool) -> vec4<i32> {
-    let extended = (words << vec4(32u - (e + 1u) * A_BITS)) >> vec4(32u - A_BITS);
+// The field of each byte that lies `above` bits below the byte's top.
+fn fields(word: i32, above: u32, is_signed: bool) -> vec4<i32> {
+    let extended = (vec4(word) << (vec4(0u, 8u, 16u, 24u) + above)) >> vec4(32u - A_BITS);
     return select(extended & vec4((1 << A_BITS) - 1), extended, is_signed);
 }
 
-fn accumulate(a: i32, b: vec4<i32>, sums: vec4<i32>) -> vec4<i32> {
-    var total = sums;
-    // unroll
-    for (var e = 0u; e < CELL; e++) {
-        total += field(vec4(a), e, A_SIGNED) * field(b, e, B_SIGNED);
+fn accumulate(a: i32, b: i32, sum: i32) -> i32 {
+    let high = sum + dot(fields(a, 0u, A_SIGNED), fields(b, 0u, B_SIGNED));
+    if A_BITS == 8u {
+        return high;
     }
-    return total;
+    return high + dot(fields(a, 4u, A_SIGNED), fields(b, 4u, B_SIGNED));
 }

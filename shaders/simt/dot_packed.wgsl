@@ -17,8 +17,4 @@ fn byte_dot(a: u32, b: u32) -> i32 {
     return i32(dot4U8Packed(a, b));
 }
 
-fn accumulate(cell: i32, cells_of_b: vec4<i32>, sums: vec4<i32>) -> vec4<i32> {
-    let a = bitcast<u32>(cell);
-    let b = bitcast<vec4<u32>>(cells_of_b);
-    return sums + vec4(byte_dot(a, b.x), byte_dot(a, b.y), byte_dot(a, b.z), byte_dot(a, b.w));
-}
+fn accumulate(a: i32, b: i32, sum: i32) -> i32 { return sum + byte_dot(u32(a), u32(b)); }

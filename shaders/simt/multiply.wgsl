@@ -2,12 +2,11 @@
 
 var<private> sums: array<vec4<Sum>, ACCUMULATORS / 4u>;
 
-fn multiply(t: u32, stage: u32) {
-    let a_base = stage + a_read_offset(t, 0u);
-    let b_base = stage + b_read_offset(t, 0u);
+// Takes UNROLLED_STEPS steps along K.
+fn multiply_steps(a_base: u32, b_base: u32) {
     var a: array<vec4<Sum>, TILES_M>;
     // unroll
-    for (var k = 0u; k < K_STEPS; k++) {
+    for (var k = 0u; k < UNROLLED_STEPS; k++) {
         // unroll
         for (var m = 0u; m < TILES_M; m++) {
             a[m] = get_quad(a_base, A_BASE + a_read_offset(0u, k * TILES_M + m));
@@ -16,14 +15,25 @@ fn multiply(t: u32, stage: u32) {
         for (var n = 0u; n < TILES_N; n++) {
             let b = get_quad(b_base, B_BASE + b_read_offset(0u, k * TILES_N + n));
             // unroll
-            for (var m = 0u; m < TILES_M; m++) {
+            for (var j = 0u; j < 4u; j++) {
                 // unroll
-                for (var row = 0u; row < 4u; row++) {
-                    let i = (n * TILES_M + m) * 4u + row;
-                    sums[i] = accumulate(a[m][row], b, sums[i]);
+                for (var i = 0u; i < ROWS; i++) {
+                    // Snaking lets each instruction reuse an operand of the last.
+                    const row = select(i, ROWS - 1u - i, j % 2u == 1u);
+                    const at = n * ROWS + row;
+                    sums[at][j] = accumulate(a[row / 4u][row % 4u], b[j], sums[at][j]);
                 }
             }
         }
+    }
+}
+
+fn multiply(t: u32, stage: u32) {
+    for (var k = 0u; k < K_STEPS; k += UNROLLED_STEPS) {
+        multiply_steps(
+            stage + a_read_offset(t, 0u) + k * A_PITCH,
+            stage + b_read_offset(t, 0u) + k * B_PITCH,
+        );
     }
 }
 

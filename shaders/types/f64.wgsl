@@ -7,6 +7,15 @@ fn encode_f64(value: vec4<f64>) -> vec4<f64> { return value; }
 fn f32_to_f64(v: vec4<f32>) -> vec4<f64> { return vec4<f64>(v); }
 fn f64_to_f32(v: vec4<f64>) -> vec4<f32> { return vec4<f32>(v); }
 
+// Sets the last bit if inexact, so that rounding on to a narrower float is like rounding once.
+fn narrow_f32(v: vec4<f64>) -> vec4<f32> {
+    let near = vec4<f32>(v);
+    // Passing through `params.zero` keeps the compiler from cancelling the two conversions.
+    let back = vec4<f64>(decode_f32(encode_f32(near) | vec4(params.zero)));
+    let odd = (encode_f32(near) - vec4<u32>(abs(back) > abs(v))) | vec4(1u);
+    return select(decode_f32(odd), near, (back == v) | is_nan(near));
+}
+
 // To nearest even. On lavapipe, the built-in `round` gets the ties of f64 wrong.
 fn round_f64(v: vec4<f64>) -> vec4<f64> {
     let low = floor(v);

@@ -78,7 +78,6 @@ impl fmt::Display for DeviceInfo {
 }
 
 #[derive(Clone, Debug, Default)]
-#[cfg_attr(not(all(feature = "wgpu", feature = "cuda")), allow(dead_code))]
 pub(crate) struct Options {
     pub index: usize,
     /// Whether a software adapter will do.

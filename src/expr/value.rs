@@ -4,7 +4,7 @@ use std::{f64::consts, fmt, str::FromStr};
 
 use crate::{
     error::{Error, Result, error},
-    numeric::ElementType,
+    numeric::{ElementType, round_to_odd},
 };
 
 /// A function applied to each element of the result. It prints and parses as `relu`, `gelu`,
@@ -97,6 +97,8 @@ pub(crate) enum Operator {
     Select,
     /// Conversion to the expression's own type.
     Cast,
+    /// `f64` to `f32`, [rounding to odd](round_to_odd), on the way to a narrower float.
+    Narrow,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -126,6 +128,14 @@ impl Expr {
 
     pub fn cast(self, ty: ElementType) -> Self {
         if self.ty == ty { self } else { Self { ty, ..Self::apply(Operator::Cast, [self]) } }
+    }
+
+    /// The value from which a store as `ty` rounds, such that the result is rounded only once.
+    pub fn stored_as(self, ty: ElementType) -> Self {
+        if self.ty == ElementType::F64 && ty.is_float() && ty.bits() < 32 {
+            return Self { ty: ElementType::F32, ..Self::apply(Operator::Narrow, [self]) };
+        }
+        self.cast(ty.widened())
     }
 
     pub fn ty(&self) -> ElementType {
@@ -159,6 +169,7 @@ impl Expr {
             Operator::Activation(activation) => activation.eval(x(0)),
             Operator::Select => x(if x(0) != 0.0 { 1 } else { 2 }),
             Operator::Cast => x(0),
+            Operator::Narrow => round_to_odd(x(0)).into(),
         })
     }
 
@@ -173,6 +184,7 @@ impl Expr {
             Operator::Mul => "mul".into(),
             Operator::Activation(activation) => activation.name().replace('-', "_"),
             Operator::Select => "select".into(),
+            Operator::Narrow => "narrow".into(),
             Operator::Cast => format!("{}_to", operands[0].ty),
         };
         let operands: Vec<_> = operands.iter().map(|operand| operand.print(leaf)).collect();

@@ -99,7 +99,7 @@ impl Multiply {
     ) -> Self {
         let tensors =
             [factors.a, factors.b, output].map(|ty| TensorSpec { ty, access: Access::Vector });
-        let epilogue = Epilogue::identity(factors.accumulator()).expr.cast(output.widened());
+        let epilogue = Epilogue::identity(factors.accumulator()).expr.stored_as(output);
         Self { kernel, factors, majors, tensors: tensors.into(), epilogue, scalars: vec![] }
     }
 

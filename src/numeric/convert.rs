@@ -100,7 +100,7 @@ impl ElementType {
 /// Narrows to `f32` leaving the last bit set if inexact, so that a second rounding to a 16-bit
 /// type gives what one rounding would. `half`'s own `from_f64` rounds twice.
 #[inline]
-fn round_to_odd(value: f64) -> f32 {
+pub(crate) fn round_to_odd(value: f64) -> f32 {
     let nearest = value as f32;
     if f64::from(nearest) == value || !nearest.is_finite() {
         return nearest;

@@ -5,6 +5,7 @@ mod element;
 
 use std::{fmt, str::FromStr};
 
+pub(crate) use convert::round_to_odd;
 pub use element::{B1, Element, I4, U4, pack, unpack};
 pub(crate) use element::{packed_bytes, unpack_with};
 

@@ -130,10 +130,6 @@ impl Rules {
         if let Some(activation) = self.activation {
             x = self.activate(activation, x);
         }
-        // An f64 result reaches a 16-bit float by way of f32.
-        if self.arithmetic == F64 && self.output.bits() == 16 {
-            x = x.map(|x| F32.round(x));
-        }
         x.map(|x| self.output.round(x))
     }
 

@@ -114,9 +114,9 @@ impl Shapes {
 
 impl BlockTile {
     /// Plain arithmetic on cells of `cell_bytes`, which the block's K counts. Shared tiles are
-    /// M- and N-major, so that a thread reads four rows or columns at once.
-    pub fn simt(shapes: Shapes, cell_bytes: u32) -> Result<Self> {
-        let instruction = Instruction::simt();
+    /// M- and N-major, so that a thread reads `width` rows or columns at once.
+    pub fn simt(shapes: Shapes, cell_bytes: u32, width: u32) -> Result<Self> {
+        let instruction = Instruction::simt(width);
         let threads = 32 * shapes.warps(&instruction)?;
         let operand = |x: usize| -> Result<_> {
             let (major, extents) = (shapes.majors[x], shapes.extents(x));
@@ -127,14 +127,14 @@ impl BlockTile {
                 vector: 4,
                 copies: ThreadMap::strip_mined(major.orient(extents), threads, 4)?.oriented(major),
                 shared: SharedTile::padded(Major::Mn, extents, pad),
-                read: Read::Vector(4),
-                reads: shapes.vector_reads(&instruction, x, 4),
+                read: Read::Vector(width),
+                reads: shapes.vector_reads(&instruction, x, width),
             })
         };
         let operands = [operand(0)?, operand(1)?];
         let cells = shapes.staging(&operands);
         let accumulators = shapes.accumulators(&instruction);
-        let slab = Slab { deposit_width: 4, run: 4, pad: 0, budget: cells };
+        let slab = Slab { deposit_width: width, run: 4, pad: 0, budget: cells };
         let output = OutputMap::new(&accumulators, threads, slab)?;
         let (instruction, shared_bytes) =
             (instruction.shape, cells.max(output.size()) * cell_bytes);
@@ -186,7 +186,10 @@ impl BlockTile {
         let threads = lanes * warps;
         let operand = |x: usize| -> Result<_> {
             let (major, extents) = (shapes.majors[x], shapes.extents(x));
-            let copies = ThreadMap::strip_mined(major.orient(extents), threads, vector)?;
+            let lines = major.orient(extents);
+            let copies = ThreadMap::strip_mined(lines, threads, vector)?;
+            // Padded lines of four vectors overlap their neighbours' banks, but not those four on.
+            let copies = if lines[0] == 4 * vector { copies.interleaved() } else { copies };
             Ok(OperandTile {
                 major,
                 vector,

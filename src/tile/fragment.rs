@@ -73,19 +73,22 @@ impl Instruction {
         }
     }
 
-    /// A 16 × 32 outer product in plain arithmetic. Lanes are 4 tall by 8 wide, and each has a
-    /// 4 × 4 patch, so a warp's shared reads are 16-byte broadcasts.
-    pub fn simt() -> Self {
-        let operand = |across, down| ThreadMap {
-            thread: vec![mode(8, [across, 0]), mode(4, [down, 0])],
+    /// A 16 × 32 outer product in plain arithmetic. Lanes are 4 tall by 8 wide. Each has four
+    /// adjacent rows, and four columns in runs of `width`, so that a row of lanes reads one line.
+    pub fn simt(width: u32) -> Self {
+        let a = ThreadMap {
+            thread: vec![mode(8, [0, 0]), mode(4, [4, 0])],
             value: vec![mode(4, [1, 0])],
         };
-        let accumulators = ThreadMap {
-            thread: vec![mode(8, [0, 4]), mode(4, [4, 0])],
-            value: vec![mode(4, [0, 1]), mode(4, [1, 0])],
+        let b = ThreadMap {
+            thread: vec![mode(8, [width, 0]), mode(4, [0, 0])],
+            value: vec![mode(width, [1, 0]), mode(4 / width, [8 * width, 0])],
         };
-        let operands = [operand(0, 4), operand(4, 0)];
-        Self { shape: [16, 32, 1], operands, accumulators, volta: false }
+        let accumulators = ThreadMap {
+            thread: vec![mode(8, [0, width]), mode(4, [4, 0])],
+            value: vec![mode(width, [0, 1]), mode(4 / width, [0, 8 * width]), mode(4, [1, 0])],
+        };
+        Self { shape: [16, 32, 1], operands: [a, b], accumulators, volta: false }
     }
 
     /// A cooperative matrix hides its lanes, so the whole subgroup counts as one thread.

@@ -96,6 +96,16 @@ impl ThreadMap {
         })
     }
 
+    /// Reorders a strip-mined map so that, of each eight lines, a line's neighbours in thread order
+    /// are four lines on.
+    pub fn interleaved(mut self) -> Self {
+        let (eight, rest) = split(&self.thread[1..], 8);
+        if count(&eight) == 8 {
+            self.thread = [&[self.thread[0], mode(2, [0, 4]), mode(4, [0, 1])], &rest[..]].concat();
+        }
+        self
+    }
+
     /// Turns a `(contiguous, strided)` map into an `(mn, k)` one.
     pub fn oriented(mut self, major: Major) -> Self {
         for mode in self.thread.iter_mut().chain(&mut self.value) {

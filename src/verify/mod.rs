@@ -91,23 +91,17 @@ impl Suite {
     ///
     /// Whatever goes wrong in a case is in the report. An error means that there was nothing to run.
     pub fn run(&self, device: &Device, progress: impl Fn(usize, usize) + Sync) -> Result<Report> {
-        Ok(run_groups(device, &self.groups(device)?, self.threads(device), progress))
+        Ok(run_groups(device, &self.groups(device)?, self.threads(), progress))
     }
 
     /// Compiles the kernels that [`run`](Self::run) would, and checks nothing. On a device that is
     /// [`compile_only`](crate::DeviceOptions::compile_only), this fills its folder.
     pub fn compile(&self, device: &Device, progress: impl Fn(usize, usize) + Sync) -> Result<()> {
         let compile = |group: &Group| group.compile(device);
-        in_parallel(&self.groups(device)?, self.threads(device), compile, progress)
-            .into_iter()
-            .collect()
+        in_parallel(&self.groups(device)?, self.threads(), compile, progress).into_iter().collect()
     }
 
-    fn threads(&self, device: &Device) -> usize {
-        // OpenGL has one context, and wgpu panics if a thread waits for it through a long compile.
-        if device.info().driver.starts_with("gl") {
-            return 1;
-        }
+    fn threads(&self) -> usize {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         // Large cases hold gigabytes each.
         if matches!(self.tier, Tier::Large) { (cores / 4).clamp(1, 4) } else { cores }

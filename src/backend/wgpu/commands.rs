@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use wgpu::{BufferBinding, BufferSize, BufferUsages};
 
-use super::{context::Context, pipeline::Pipeline};
+use super::{context::Context, pipeline::Pipeline, turns::object};
 use crate::{
     backend::{Binding, Dispatch},
     caps::Caps,
@@ -35,7 +35,7 @@ impl Recorded {
 impl Ready {
     fn new(context: &Context, caps: &Caps, dispatch: &Dispatch) -> Result<Self> {
         let Dispatch { program, grid, tensors, params } = dispatch;
-        let Pipeline { pipeline, layout, tensors: bound, block_area } = program.get()?;
+        let Pipeline { pipeline, layout, tensors: bound, block_area } = object(program)?;
         let windows =
             tensors.iter().map(|tensor| window(tensor, caps)).collect::<Result<Vec<_>>>()?;
         let arguments = tensors.iter().zip(&windows).map(|(tensor, (_, layout))| Argument {
@@ -75,7 +75,7 @@ fn window<'a>(tensor: &'a Binding, caps: &Caps) -> Result<(BufferBinding<'a>, La
     let skipped = if layout.is_empty() { 0 } else { layout.offset / per_alignment * per_alignment };
     let layout = layout.with_offset(layout.offset - skipped);
     let size = ty.bytes(layout.end()).max(1).next_multiple_of(16);
-    let (buffer, offset) = (tensor.buffer.get()?, ty.bytes(skipped) as u64);
+    let (buffer, offset) = (object(&tensor.buffer)?, ty.bytes(skipped) as u64);
     Ok((BufferBinding { buffer, offset, size: BufferSize::new(size as u64) }, layout))
 }
 
@@ -88,15 +88,9 @@ pub(super) fn submit(
     timestamps: Option<&wgpu::QuerySet>,
 ) -> Result<()> {
     let dispatches: Vec<&Ready> = launches.iter().flat_map(|launch| &launch.0).collect();
-    let mut rest = &dispatches[..];
-    while !rest.is_empty() {
-        let mut work = 0u64;
-        let fitting = rest.iter().take_while(|dispatch| {
-            work = work.saturating_add(dispatch.work);
-            work <= caps.submission_work
-        });
-        let (now, later) = rest.split_at(fitting.count().max(1));
-        let (first, last) = (rest.len() == dispatches.len(), later.is_empty());
+    let submissions = within_budget(&dispatches, caps.submission_work, |dispatch| dispatch.work);
+    for (index, now) in submissions.iter().enumerate() {
+        let (first, last) = (index == 0, index + 1 == submissions.len());
         let timestamp_writes = timestamps.filter(|_| first || last).map(|query_set| {
             wgpu::ComputePassTimestampWrites {
                 query_set,
@@ -107,15 +101,30 @@ pub(super) fn submit(
         context.submit("launching", |encoder| {
             let mut pass = encoder
                 .begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
-            for Ready { pipeline, bindings, grid: [x, y, z], .. } in now {
+            for Ready { pipeline, bindings, grid: [x, y, z], .. } in *now {
                 pass.set_pipeline(pipeline);
                 pass.set_bind_group(0, bindings, &[]);
                 pass.dispatch_workgroups(*x, *y, *z);
             }
         })?;
-        rest = later;
     }
     Ok(())
+}
+
+/// Cuts `items` into runs whose work is within `budget`, or that have one item.
+pub(super) fn within_budget<T>(items: &[T], budget: u64, work: impl Fn(&T) -> u64) -> Vec<&[T]> {
+    let (mut runs, mut rest) = (vec![], items);
+    while !rest.is_empty() {
+        let mut total = 0u64;
+        let fitting = rest.iter().take_while(|item| {
+            total = total.saturating_add(work(item));
+            total <= budget
+        });
+        let (run, later) = rest.split_at(fitting.count().max(1));
+        runs.push(run);
+        rest = later;
+    }
+    runs
 }
 
 /// Times by the device's timestamps, or by the host's clock where it has none.

@@ -5,13 +5,19 @@ mod commands;
 mod context;
 mod pipeline;
 mod probe;
-
-use std::sync::{Mutex, PoisonError};
+#[cfg(test)]
+mod tests;
+mod turns;
 
 use wgpu::BufferUsages;
 
-use self::{commands::Recorded, context::Context, pipeline::Pipeline};
-use super::{Backend, Buffer, Commands, DeviceInfo, Dispatch, Handle, Options, Program, Stopwatch};
+use self::{
+    commands::{Recorded, Timer},
+    context::Context,
+    pipeline::Pipeline,
+    turns::{Turns, object},
+};
+use super::{Backend, Buffer, Commands, DeviceInfo, Dispatch, Options, Program, Stopwatch};
 use crate::{
     caps::Caps,
     error::{Result, ensure, error},
@@ -23,8 +29,7 @@ pub(super) struct Wgpu {
     caps: Caps,
     context: Context,
     runtime_checks: bool,
-    /// Held across the submissions of one launch.
-    submitting: Mutex<()>,
+    turns: Turns,
 }
 
 impl Wgpu {
@@ -65,7 +70,7 @@ impl Wgpu {
             caps: adapter::caps(adapter, &device, options),
             context: Context::new(device, queue),
             runtime_checks: options.runtime_checks,
-            submitting: Mutex::new(()),
+            turns: Turns::new(adapter.get_info().backend == wgpu::Backend::Gl),
         };
         backend.caps = probe::without_faulty_matrices(&backend);
         Ok(backend)
@@ -83,40 +88,43 @@ impl Backend for Wgpu {
 
     fn allocate(&self, bytes: usize) -> Result<Buffer> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        self.context.buffer(bytes, usage).map(Handle::new)
+        self.turns.create(|| self.context.buffer(bytes, usage))
     }
 
     fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
-        self.context.write(buffer.get()?, bytes)
+        let _turn = self.turns.take_if_single_file();
+        self.context.write(object(buffer)?, bytes)
     }
 
     fn read(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
-        self.context.read(buffer.get()?, offset, bytes)
+        let _turn = self.turns.take_if_single_file();
+        self.context.read(object(buffer)?, offset, bytes)
     }
 
     fn compile(&self, spec: &Spec) -> Result<Program> {
-        Pipeline::new(&self.context, spec, &self.caps, self.runtime_checks).map(Handle::new)
+        self.turns.create(|| Pipeline::new(&self.context, spec, &self.caps, self.runtime_checks))
     }
 
     fn bind(&self, dispatches: Vec<Dispatch>) -> Result<Commands> {
-        Recorded::new(&self.context, &self.caps, &dispatches).map(Handle::new)
+        self.turns.create(|| Recorded::new(&self.context, &self.caps, &dispatches))
     }
 
     fn submit(&self, commands: &Commands) -> Result<()> {
-        let _turn = self.submitting.lock().unwrap_or_else(PoisonError::into_inner);
-        commands::submit(&self.context, &self.caps, &[commands.get()?], None)
+        let _turn = self.turns.take();
+        commands::submit(&self.context, &self.caps, &[object(commands)?], None)
     }
 
     fn wait(&self) -> Result<()> {
+        let _turn = self.turns.take_if_single_file();
         self.context.wait()
     }
 
     fn stopwatch<'a>(&'a self, sequence: &'a [Commands]) -> Result<Stopwatch<'a>> {
-        let sequence: Vec<&Recorded> = sequence.iter().map(Handle::get).collect::<Result<_>>()?;
-        let timer = commands::Timer::new(&self.context)?;
+        let sequence: Vec<&Recorded> = sequence.iter().map(object).collect::<Result<_>>()?;
+        let timer = self.turns.create(|| Timer::new(&self.context))?;
         Ok(Box::new(move || {
-            let _turn = self.submitting.lock().unwrap_or_else(PoisonError::into_inner);
-            timer.time(&self.context, &self.caps, &sequence)
+            let _turn = self.turns.take();
+            object::<Timer>(&timer)?.time(&self.context, &self.caps, &sequence)
         }))
     }
 }

@@ -17,14 +17,14 @@ pub(super) struct Cooperative;
 
 /// For 16 × 16 matrices: NVIDIA and AMD.
 const SIZE_16: &[Shipped] = &[
-    ([128, 256, 32], [64, 64], 1),
-    ([128, 128, 32], [64, 64], 1),
+    ([256, 128, 32], [64, 64], 1),
+    ([128, 128, 64], [64, 32], 1),
     ([128, 64, 32], [64, 32], 1),
     ([64, 64, 32], [32, 32], 1),
 ];
 
 /// For 8 × 8 matrices: Apple, whose threads have fewer registers.
-const SIZE_8: &[Shipped] = &[([64, 64, 16], [32, 32], 1), ([32, 32, 32], [16, 16], 2)];
+const SIZE_8: &[Shipped] = &[([64, 64, 16], [32, 32], 1), ([32, 32, 32], [16, 16], 1)];
 
 /// The largest matrix size for these factors, and the least and greatest subgroup size.
 fn hardware(factors: Factors, caps: &Caps) -> Result<(u32, [u32; 2])> {
@@ -51,7 +51,7 @@ impl Recipe for Cooperative {
 
     fn tile(&self, spec: &Multiply, caps: &Caps) -> Result<BlockTile> {
         let (size, [_, lanes]) = hardware(spec.factors, caps)?;
-        ensure!(spec.kernel.stages <= 2, NotSupported, "it has one or two stages");
+        ensure!(spec.kernel.stages == 1, NotSupported, "it has one stage");
         BlockTile::cooperative(spec.shapes(), size, spec.factors.a.bits(), lanes)
     }
 

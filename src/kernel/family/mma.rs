@@ -71,10 +71,12 @@ impl Recipe for Mma {
         self.shape(factors).ok_or_else(|| error!(NotSupported, "it has no {factors} instruction"))
     }
 
-    fn shipped(&self, factors: Factors, _: &Caps) -> Vec<Shipped> {
+    fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Shipped> {
         let shipped = match (self, factors.a) {
             (Self::Ampere, F64) => MULTISTAGE_F64,
             (Self::Ampere, _) => MULTISTAGE,
+            // Later cards imitate Volta's instruction, with too many registers for large warps.
+            (Self::Volta, _) if caps.cuda_arch() >= Some(75) => &TWO_STAGE[3..],
             _ => TWO_STAGE,
         };
         let in_elements =

@@ -23,7 +23,7 @@ pub(super) enum Simt {
 }
 
 /// 128 sums a thread, for cards with 255 registers to give it. K counts cells.
-const LARGE: &[Shipped] = &[([128, 256, 8], [32, 128], 2), ([128, 128, 8], [32, 128], 2)];
+const LARGE: &[Shipped] = &[([128, 128, 8], [32, 128], 2)];
 /// 64 sums a thread.
 const MEDIUM: &[Shipped] = &[([128, 64, 8], [32, 64], 2)];
 /// 32 and 16 sums a thread, within WebGPU's minimum limits.
@@ -48,12 +48,11 @@ impl Recipe for Simt {
 
     fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Shipped> {
         let class = caps.wgsl().map_or(GpuClass::Discrete, |wgsl| wgsl.class);
-        // f64 sums take two registers, and WGSL unpacks 4-bit cells into many.
-        let heavy = factors.a == F64 || (*self == Self::Wgsl && factors.a.bits() == 4);
-        let sizes: &[_] = match class {
-            GpuClass::Discrete if !heavy => &[LARGE, MEDIUM, SMALL],
-            GpuClass::Discrete | GpuClass::Integrated => &[MEDIUM, SMALL],
-            GpuClass::Mobile => &[SMALL],
+        // f64 sums take two registers, and a sub-byte product needs several for its parts.
+        let sizes: &[_] = match (class, factors.a.bits()) {
+            (GpuClass::Mobile, _) | (_, ..8) => &[SMALL],
+            (GpuClass::Integrated, _) | (_, 64) => &[MEDIUM, SMALL],
+            (GpuClass::Discrete, _) => &[LARGE, MEDIUM, SMALL],
         };
         let in_elements =
             |([m, n, k], warp, stages): Shipped| ([m, n, k * cell(factors.a)], warp, stages);
@@ -75,8 +74,7 @@ impl Recipe for Simt {
 
     fn tile(&self, spec: &Multiply, _: &Caps) -> Result<BlockTile> {
         let (mut shapes, cell) = (spec.shapes(), cell(spec.factors.a));
-        let least_stages = if *self == Self::Wgsl { 1 } else { 2 };
-        ensure!((least_stages..=2).contains(&shapes.stages), NotSupported, "it has two stages");
+        ensure!(shapes.stages == 2, NotSupported, "it has two stages");
         ensure!(
             shapes.block[2].is_multiple_of(4 * cell),
             NotSupported,
@@ -84,7 +82,13 @@ impl Recipe for Simt {
             4 * cell
         );
         shapes.block[2] /= cell;
-        BlockTile::simt(shapes, spec.factors.accumulator().bits() / 8)
+        // The widest shared read is 16 bytes; WGSL leaves it to the driver to split four f64.
+        let sum = spec.factors.accumulator();
+        BlockTile::simt(
+            shapes,
+            sum.bits() / 8,
+            if *self == Self::Cuda { sum.per_vector() } else { 4 },
+        )
     }
 
     fn source(&self, spec: &Multiply, tile: &BlockTile, caps: &Caps) -> Result<Source> {

@@ -82,13 +82,6 @@ fn element(ty: ElementType) -> String {
 }
 
 fn assemble(header: Header, files: &[&str]) -> String {
-    if let Ok(d) = std::env::var("WT_CUDA") {
-        let r = |f: &str| std::fs::read_to_string(format!("{d}/{f}")).unwrap().replace("#pragma once", "").replace("#include \"loader.cuh\"", "");
-        let l = if files.len() > 1 { r("loader.cuh") } else { String::new() };
-        let t = format!("#include \"prelude.cuh\"\n{}\n{l}{}", header.text, files.iter().map(|f| r(f)).collect::<String>());
-        if let Ok(o) = std::env::var("WT_DUMP") { std::fs::write(o, &header.text).unwrap(); }
-        return t;
-    }
     let includes: String = files.iter().map(|file| format!("#include \"{file}\"\n")).collect();
     format!("#include \"prelude.cuh\"\n\n{}\n{includes}", header.text)
 }

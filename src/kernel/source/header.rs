@@ -112,7 +112,7 @@ impl Header {
         ] {
             self.constant(name, value);
         }
-        for (name, body) in ["tile_row", "tile_column"].into_iter().zip(block_order(std::env::var("WT_BAND").map_or(BAND, |b| b.parse().unwrap()))) {
+        for (name, body) in ["tile_row", "tile_column"].into_iter().zip(block_order(BAND)) {
             self.function(name, &["block", "tiles_m", "tiles_n"], &body);
         }
         for (x, name, base) in [(0, "a", 0), (1, "b", a.shared.size())] {

@@ -14,16 +14,9 @@ use crate::{
 };
 
 macro_rules! shader {
-    ($name:literal) => {{
-        let _ = 0;
-        match std::env::var("WT_SHADERS")
-            .ok()
-            .and_then(|d| std::fs::read_to_string(format!("{d}/{}.wgsl", $name)).ok())
-        {
-            Some(s) => &*s.leak(),
-            None => include_str!(concat!("../../../shaders/", $name, ".wgsl")),
-        }
-    }};
+    ($name:literal) => {
+        include_str!(concat!("../../../shaders/", $name, ".wgsl"))
+    };
 }
 
 /// Fails for a type that this device's shaders cannot hold.
@@ -40,6 +33,9 @@ pub(in crate::kernel) fn simt(spec: &Multiply, tile: &BlockTile, caps: &Caps) ->
     let mut shader = Shader::product(spec, tile, caps)?;
     let sum = spec.factors.accumulator();
     shader.header.constant("SHARED_CELLS", tile.shared_bytes * 8 / sum.bits());
+    shader.header.constant("ROWS", tile.shapes.warp[0] / 4);
+    // A step of the other types is long enough to hide a loop, and slow to compile.
+    shader.header.constant("UNROLLED_STEPS", if sum == F32 { tile.k_steps() } else { 1 });
     for (x, name) in ["a", "b"].into_iter().enumerate() {
         let TensorSpec { ty, access } = spec.tensors[x];
         // Integers stay packed: a cell is a whole word of them.
@@ -66,7 +62,7 @@ pub(in crate::kernel) fn simt(spec: &Multiply, tile: &BlockTile, caps: &Caps) ->
         I8 | U8 | I4 | U4 => shader!("simt/dot_fields"),
         _ => shader!("simt/dot_float"),
     };
-    shader.include(&[memory, dot, shader!("simt/multiply")]);
+    shader.include(&[memory, dot, shader!("simt/multiply"), shader!("simt/main_loop")]);
     shader.finish(spec, tile)
 }
 
@@ -93,7 +89,7 @@ pub(in crate::kernel) fn cooperative(
     let spirv = caps.wgsl().is_some_and(|wgsl| wgsl.spirv);
     let memory = if spirv { shader!("coop/shared_vector") } else { shader!("coop/shared_scalar") };
     let copy = if ty == F16 { shader!("coop/copy_f16") } else { shader!("coop/copy_f32") };
-    shader.include(&[memory, copy, shader!("coop/multiply")]);
+    shader.include(&[memory, copy, shader!("coop/multiply"), shader!("coop/main_loop")]);
     shader.extensions.extend((ty == F16).then_some("f16"));
     shader.extensions.push("wgpu_cooperative_matrix");
     shader.finish(spec, tile)

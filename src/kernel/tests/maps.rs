@@ -13,14 +13,22 @@ use crate::{
     },
 };
 
+/// The width of an element in shared memory.
+fn shared_bits(spec: &Multiply) -> u32 {
+    match spec.kernel.family {
+        Family::WgslSimt | Family::CudaSimt => spec.factors.accumulator().bits(),
+        _ => spec.factors.a.bits(),
+    }
+}
+
 fn audit_kernel(spec: &Multiply, tile: &BlockTile) -> Conflicts {
-    let (bits, sum_bits) = (spec.factors.a.bits(), spec.factors.accumulator().bits());
+    let (bits, sum_bits) = (shared_bits(spec), spec.factors.accumulator().bits());
     let f16_sums = spec.factors.precision == Precision::F16Accumulation;
-    let (instruction, bits) = match spec.kernel.family {
-        Family::WgslSimt | Family::CudaSimt => (Instruction::simt(), sum_bits),
-        Family::WgslCoop => (Instruction::cooperative(tile.instruction[0]), bits),
-        Family::Sm70 => (Instruction::volta(spec.majors, f16_sums), bits),
-        _ => (Instruction::mma(tile.instruction, bits), bits),
+    let instruction = match spec.kernel.family {
+        Family::WgslSimt | Family::CudaSimt => Instruction::simt(tile.output.deposit_width),
+        Family::WgslCoop => Instruction::cooperative(tile.instruction[0]),
+        Family::Sm70 => Instruction::volta(spec.majors, f16_sums),
+        _ => Instruction::mma(tile.instruction, bits),
     };
     audit(tile, &instruction, bits, sum_bits / 8)
 }
@@ -46,7 +54,7 @@ fn every_element_has_one_owner_and_conflicts_are_counted() {
                     }
                     println!("{kernel} {factors} {majors:?} into {output}");
                     let found = audit_kernel(&spec, &tile);
-                    let known = worst.entry((family, factors.a.bits())).or_default();
+                    let known = worst.entry((family, shared_bits(&spec))).or_default();
                     known.copies = known.copies.max(found.copies);
                     known.reads = known.reads.max(found.reads);
                     known.deposits = known.deposits.max(found.deposits);
@@ -57,7 +65,7 @@ fn every_element_has_one_owner_and_conflicts_are_counted() {
     }
     for (&(family, bits), conflicts) in &worst {
         // Four f64 are two accesses, 32 bytes apart from lane to lane.
-        let two_way = bits == 64 && matches!(family, Family::WgslSimt | Family::CudaSimt);
+        let two_way = bits == 64 && family == Family::WgslSimt;
         assert!(conflicts.reads <= 1 + u32::from(two_way), "{family}, {bits} bits: {conflicts:?}");
     }
     let rows =

@@ -130,10 +130,6 @@ fn compiles_for(arch: u32) {
         specs.retain(|spec| spec.source(&caps).unwrap().name.contains(&text));
         assert!(!specs.is_empty(), "no kernel for sm_{arch} has {text:?} in its name");
     }
-    // From Ampere on, ptxas imitates Volta's instruction with many more registers. There the
-    // family runs only when it is forced, to be checked.
-    let volta = |spec: &Spec| matches!(spec, Spec::Multiply(x) if x.kernel.family == Family::Sm70);
-    specs.retain(|spec| arch < 80 || !volta(spec));
     let fault = |spec: &Spec| {
         let source = spec.source(&caps).unwrap();
         let why = examine(&nvrtc, &source, arch).err()?;

@@ -1,0 +1,77 @@
+//! A real device, made to behave like ones that are not at hand.
+
+use super::{Wgpu, commands::within_budget, probe};
+use crate::{
+    Device, ElementType, Family, Gemm, Tensor,
+    backend::Options,
+    caps::{Api, WgslCaps},
+    testing::need,
+    verify::Suite,
+};
+
+fn open(tool: &str, what: &str) -> Option<Wgpu> {
+    let options = Options { allow_software: true, ..Options::default() };
+    let backend = pollster::block_on(Wgpu::open(&options)).and_then(|backend| {
+        let has_matrices = backend.caps.wgsl().is_some_and(|wgsl| !wgsl.cooperative.is_empty());
+        crate::error::ensure!(has_matrices || tool != "coop", NotSupported, "no matrices");
+        Ok(backend)
+    });
+    need(tool, what, backend)
+}
+
+fn wgsl(backend: &mut Wgpu) -> &mut WgslCaps {
+    let Api::Wgsl(wgsl) = &mut backend.caps.api else { panic!("not a wgpu device") };
+    wgsl
+}
+
+fn assert_conforms(backend: Wgpu, suite: Suite) {
+    let device = Device::new(Box::new(backend), Some(Family::WgslCoop), vec![]);
+    let report = suite.run(&device, |_, _| ()).unwrap();
+    assert!(report.passed() && report.cases(Family::WgslCoop) > 0, "{report}");
+}
+
+#[test]
+fn submissions_keep_to_their_budget() {
+    let runs = within_budget(&[4, 4, 3, 20, 0, 1], 10, |&work| work);
+    assert_eq!(runs, [&[4, 4][..], &[3], &[20], &[0, 1]]);
+}
+
+#[test]
+fn a_long_product_is_right_in_many_submissions() {
+    let Some(mut backend) = open("lavapipe", "a product in many submissions") else { return };
+    backend.caps.submission_work = 1 << 18;
+    let device = Device::new(Box::new(backend), Some(Family::WgslSimt), vec![]);
+    let ones = Tensor::from_slice(&device, [200, 200], &[1f32; 40_000]).unwrap();
+    let mut d = Tensor::<f32>::zeros(&device, [200, 200]).unwrap();
+    let gemm = Gemm::new(&ones, &ones).bias(&ones);
+    assert!(gemm.plan(&d).unwrap().compiled.schedule.steps.len() >= (200 * 200 * 200) >> 18);
+    gemm.run(&mut d).unwrap();
+    assert_eq!(d.to_vec().unwrap(), [201.0; 40_000]);
+}
+
+#[test]
+fn subgroups_may_come_out_smaller_than_planned() {
+    let Some(mut backend) = open("coop", "wgsl-coop with surplus subgroups") else { return };
+    wgsl(&mut backend).subgroup_sizes.as_mut().unwrap()[1] *= 2;
+    assert_conforms(backend, Suite::quick().shard(1, 5));
+}
+
+#[test]
+fn matrices_load_from_scalars_as_on_metal() {
+    let Some(mut backend) = open("coop", "wgsl-coop on scalar workgroup memory") else { return };
+    wgsl(&mut backend).spirv = false;
+    assert_conforms(backend, Suite::quick().shard(2, 5));
+}
+
+#[test]
+fn matrices_that_give_wrong_answers_are_dropped() {
+    let Some(mut backend) = open("coop", "the test of cooperative matrices") else { return };
+    // With half the threads that it should have, a workgroup lacks half its subgroups.
+    let sizes = wgsl(&mut backend).subgroup_sizes.as_mut().unwrap();
+    *sizes = [sizes[0] / 2; 2];
+    backend.caps = probe::without_faulty_matrices(&backend);
+
+    let device = Device::new(Box::new(backend), None, vec![]);
+    let x = Tensor::zeros_of(&device, ElementType::F16, [64, 64]).unwrap();
+    assert_eq!(Gemm::new(&x, &x).plan(&x).unwrap().kernel().family(), Family::WgslSimt);
+}
