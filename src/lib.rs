@@ -58,3 +58,7 @@ pub use plan::{Launch, Plan};
 pub use problem::Precision;
 pub use tensor::{Dynamic, Tensor};
 pub use view::{View, ViewMut};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
