@@ -73,6 +73,12 @@ impl Caps {
         if let Api::Cuda { arch } = self.api { Some(arch) } else { None }
     }
 
+    /// How much of [`Self::submission_work`] a dispatch takes. With too few blocks for all the
+    /// processors, it runs as long as if it had enough.
+    pub fn work(&self, blocks: u64, block_area: u64, k: u64) -> u64 {
+        blocks.max(self.processors.into()).saturating_mul(block_area).saturating_mul(k)
+    }
+
     pub fn cpu(threads: u32) -> Self {
         Self {
             api: Api::Cpu,

@@ -14,8 +14,6 @@ use crate::{
     problem::{Factors, Problem},
 };
 
-/// Workspace buffers up to this size are kept for later launches.
-const POOLED_WORKSPACE_BYTES: usize = 512 << 20;
 /// Remembered plans are forgotten at this count, so that changing sizes cannot grow memory.
 const REMEMBERED_PLANS: usize = 1024;
 
@@ -228,9 +226,6 @@ impl Device {
 
     /// A launch's n-th scratch buffer. Launches run one after another, so they can share it.
     pub(crate) fn workspace(&self, index: usize, bytes: usize) -> Result<Buffer> {
-        if bytes > POOLED_WORKSPACE_BYTES {
-            return self.allocate(bytes);
-        }
         let mut pool = lock(&self.0.workspaces);
         if let Some((_, buffer)) = pool.get(&index).filter(|(size, _)| *size >= bytes) {
             return Ok(buffer.clone());

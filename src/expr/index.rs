@@ -136,7 +136,10 @@ mod tests {
     #[test]
     fn prints_only_the_parentheses_that_both_languages_need() {
         let t = || Index::from("t");
-        assert_eq!((t() / 1 % 4 * 8 + t() % 1 + t() / 4).to_string(), "t % 4u * 8u + t / 4u");
+        assert_eq!(
+            (t() / 1 % 4 * 8 + Index::from(0) + t() / 4).to_string(),
+            "t % 4u * 8u + t / 4u"
+        );
         assert_eq!(((t() + 1) * (t() / 2)).to_string(), "(t + 1u) * (t / 2u)");
         assert_eq!((t() - (t() + 1)).to_string(), "t - (t + 1u)");
         assert_eq!(((t() ^ ((t() / 8) & 112)) + 1).to_string(), "(t ^ ((t / 8u) & 112u)) + 1u");

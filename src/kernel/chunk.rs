@@ -10,6 +10,8 @@ use crate::{
 
 /// More pieces than this means strides or sizes far beyond real use.
 const MAX_PIECES: usize = 1 << 20;
+/// The most that one workspace buffer holds.
+const WORKSPACE_BYTES: usize = 512 << 20;
 const K: usize = 3;
 
 /// The `[batch, m, n, k]` extents of pieces that fit the device's bindings, grid and watchdog.
@@ -76,7 +78,8 @@ fn axis_to_cut(
     };
     let fits_densely = |ty: ElementType, axes: [usize; 3]| {
         let layout = padded(ty, axes.map(|axis| extents[axis]));
-        fits(ty, layout.span().max(padded(ty, layout.t().extents).span()))
+        let span = layout.span().max(padded(ty, layout.t().extents).span());
+        fits(ty, span) && ty.bytes(span) <= WORKSPACE_BYTES
     };
 
     let piece = problem.window([0; 4], extents);
@@ -99,12 +102,12 @@ fn axis_to_cut(
     if tiles[1].saturating_mul(tiles[2]) > caps.grid[0] as usize {
         return Some(if tiles[1] >= tiles[2] { 1 } else { 2 });
     }
-    let work: f64 = (0..4).map(|axis| tiles[axis] as f64 * unit[axis] as f64).product();
-    if work <= caps.submission_work as f64 {
+    let blocks = tiles[..K].iter().fold(1u64, |all, &tiles| all.saturating_mul(tiles as u64));
+    if caps.work(blocks, (unit[1] * unit[2]) as u64, extents[K] as u64) <= caps.submission_work {
         return None;
     }
     // Cutting K costs a pass over the sums, but cutting D too far leaves processors idle.
     let widest = (0..K).filter(|&axis| tiles[axis] > 1).max_by_key(|&axis| tiles[axis]);
-    let fills_device = tiles[0] * tiles[1] * tiles[2] >= 8 * caps.processors as usize;
+    let fills_device = blocks >= 8 * u64::from(caps.processors);
     if tiles[K] > 1 && !fills_device { Some(K) } else { widest }
 }

@@ -123,6 +123,8 @@ impl Multiply {
         let [m, n, _] = self.kernel.block;
         let sums = m * n / threads;
         ensure!(sums <= 256, NotSupported, "{sums} sums do not fit in a thread's registers");
+        let copies = tile.operands[0].copies.values() + tile.operands[1].copies.values();
+        ensure!(copies <= 24, NotSupported, "a thread can copy 24 vectors a tile, not {copies}");
         Ok(tile)
     }
 }

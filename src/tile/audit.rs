@@ -63,6 +63,7 @@ fn audit_operand(tile: &BlockTile, instruction: &Instruction, x: usize, bits: u3
         let (start, offset) =
             (starts.each_ref().map(|axis| eval(axis, t, i)), eval(&address, t, i));
         assert_eq!(shared.offset(start.map(Index::from)), offset.into());
+        assert!(!transposes || eval(&address, 0, i).is_multiple_of(4), "see `set_cell`");
         for j in 0..*vector {
             let [mn, k] = major.orient([j, 0]);
             let place = offset * unit + j * if transposes { shared.pitch() * unit } else { bits };

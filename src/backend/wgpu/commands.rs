@@ -60,10 +60,8 @@ impl Ready {
                 entries: &entries,
             })
         })?;
-        let work = [grid[0], grid[1], params.sizes[2]]
-            .map(u64::from)
-            .into_iter()
-            .fold(*block_area, u64::saturating_mul);
+        let blocks = u64::from(grid[0]) * u64::from(grid[1]);
+        let work = caps.work(blocks, *block_area, params.sizes[2].into());
         Ok(Self { pipeline: pipeline.clone(), bindings, grid: *grid, work })
     }
 }

@@ -1,10 +1,13 @@
 //! A wgpu device whose failures come back as errors, where wgpu would panic.
 
-use std::sync::{Arc, OnceLock, mpsc};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, OnceLock, mpsc},
+};
 
 use wgpu::{BufferUsages, ErrorFilter};
 
-use crate::error::{Result, error};
+use crate::error::{ErrorKind, Result, error};
 
 pub(super) struct Context {
     pub device: wgpu::Device,
@@ -28,13 +31,14 @@ impl Context {
         self.check_alive()?;
         let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
         let scopes = filters.map(|filter| self.device.push_error_scope(filter));
-        let value = work();
+        // Some failures, such as losing the device during a wait, bypass the scopes as panics.
+        let value = catch_unwind(AssertUnwindSafe(work));
         // Lack of memory comes out first, as it is the cause of any other error.
         let errors: Vec<_> =
             scopes.into_iter().rev().filter_map(|s| pollster::block_on(s.pop())).collect();
         self.check_alive()?;
         match errors.first() {
-            None => Ok(value),
+            None => value.map_err(|_| error!(Internal, "wgpu panicked while {what}")),
             Some(wgpu::Error::OutOfMemory { .. }) => {
                 Err(error!(OutOfMemory, "the device ran out of memory while {what}"))
             }
@@ -62,9 +66,14 @@ impl Context {
     }
 
     pub fn wait(&self) -> Result<()> {
-        let outcome =
-            self.guard("waiting", || self.device.poll(wgpu::PollType::wait_indefinitely()))?;
-        outcome.map(drop).map_err(|why| error!(DeviceLost, "the device stopped answering: {why}"))
+        let poll =
+            || self.device.poll(wgpu::PollType::wait_indefinitely()).map_err(|e| e.to_string());
+        match self.guard("waiting", poll) {
+            Ok(Ok(_)) => Ok(()),
+            Err(why) if why.kind() != ErrorKind::Internal => Err(why),
+            Err(why) => self.lose(why.to_string()),
+            Ok(Err(why)) => self.lose(why),
+        }
     }
 
     /// Copies from `offset`, a multiple of 4, through a staging buffer of bounded size.
@@ -107,6 +116,11 @@ impl Context {
             offset += part.len() as u64;
         }
         Ok(())
+    }
+
+    fn lose(&self, why: String) -> Result<()> {
+        self.lost.get_or_init(|| why);
+        self.check_alive()
     }
 
     fn check_alive(&self) -> Result<()> {

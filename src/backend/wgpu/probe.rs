@@ -1,7 +1,5 @@
 //! Cooperative matrices are experimental in wgpu, so each device proves them before they are used.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use crate::{
     backend::{Backend, Binding, Dispatch},
     caps::{Api, Caps},
@@ -21,9 +19,7 @@ pub(super) fn without_faulty_matrices(backend: &dyn Backend) -> Caps {
         if wgsl.cooperative.iter().all(|matrix| matrix.ty != ty) {
             continue;
         }
-        // naga's back ends are known to panic on some cooperative code.
-        let outcome = catch_unwind(AssertUnwindSafe(|| multiply_known(backend, ty)));
-        if let Err(why) = outcome.unwrap_or_else(|_| Err(error!(Internal, "wgpu panicked"))) {
+        if let Err(why) = multiply_known(backend, ty) {
             log::warn!("not using cooperative matrices of {ty}: {why}");
             wgsl.cooperative.retain(|matrix| matrix.ty != ty);
         }

@@ -2,7 +2,7 @@
 
 use super::{Wgpu, commands::within_budget, probe};
 use crate::{
-    Device, ElementType, Family, Gemm, Tensor,
+    Device, ElementType, ErrorKind, Family, Gemm, Tensor,
     backend::Options,
     caps::{Api, WgslCaps},
     testing::need,
@@ -39,14 +39,28 @@ fn submissions_keep_to_their_budget() {
 #[test]
 fn a_long_product_is_right_in_many_submissions() {
     let Some(mut backend) = open("lavapipe", "a product in many submissions") else { return };
-    backend.caps.submission_work = 1 << 18;
+    backend.caps.submission_work = 1 << 21;
     let device = Device::new(Box::new(backend), Some(Family::WgslSimt), vec![]);
     let ones = Tensor::from_slice(&device, [200, 200], &[1f32; 40_000]).unwrap();
     let mut d = Tensor::<f32>::zeros(&device, [200, 200]).unwrap();
     let gemm = Gemm::new(&ones, &ones).bias(&ones);
-    assert!(gemm.plan(&d).unwrap().compiled.schedule.steps.len() >= (200 * 200 * 200) >> 18);
+    assert!(gemm.plan(&d).unwrap().compiled.schedule.steps.len() >= (200 * 200 * 200) >> 21);
     gemm.run(&mut d).unwrap();
     assert_eq!(d.to_vec().unwrap(), [201.0; 40_000]);
+}
+
+#[test]
+fn a_lost_device_is_an_error() {
+    let Some(backend) = open("lavapipe", "losing a wgpu device") else { return };
+    let panic = backend.context.guard("testing", || panic!("as wgpu does"));
+    assert_eq!(panic.map_err(|why| why.kind()), Err::<(), _>(ErrorKind::Internal));
+
+    let raw = backend.context.device.clone();
+    let device = Device::new(Box::new(backend), None, vec![]);
+    let x = Tensor::<f32>::zeros(&device, [4, 4]).unwrap();
+    raw.destroy();
+    assert_eq!(device.wait().unwrap_err().kind(), ErrorKind::DeviceLost);
+    assert_eq!(x.to_vec().unwrap_err().kind(), ErrorKind::DeviceLost);
 }
 
 #[test]

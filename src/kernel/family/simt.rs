@@ -75,12 +75,11 @@ impl Recipe for Simt {
     fn tile(&self, spec: &Multiply, _: &Caps) -> Result<BlockTile> {
         let (mut shapes, cell) = (spec.shapes(), cell(spec.factors.a));
         ensure!(shapes.stages == 2, NotSupported, "it has two stages");
-        ensure!(
-            shapes.block[2].is_multiple_of(4 * cell),
-            NotSupported,
-            "the block's K must be a multiple of {}",
-            4 * cell
-        );
+        // Any deeper, and a thread's copies would be less than a whole quad of rows apart.
+        let (least, most) = (4 * cell, 32 * cell);
+        let fits =
+            (least..=most).contains(&shapes.block[2]) && shapes.block[2].is_multiple_of(least);
+        ensure!(fits, NotSupported, "the block's K must be a power of two from {least} to {most}");
         shapes.block[2] /= cell;
         // The widest shared read is 16 bytes; WGSL leaves it to the driver to split four f64.
         let sum = spec.factors.accumulator();

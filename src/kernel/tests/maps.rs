@@ -21,7 +21,7 @@ fn shared_bits(spec: &Multiply) -> u32 {
     }
 }
 
-fn audit_kernel(spec: &Multiply, tile: &BlockTile) -> Conflicts {
+pub(super) fn audit_kernel(spec: &Multiply, tile: &BlockTile) -> Conflicts {
     let (bits, sum_bits) = (shared_bits(spec), spec.factors.accumulator().bits());
     let f16_sums = spec.factors.precision == Precision::F16Accumulation;
     let instruction = match spec.kernel.family {

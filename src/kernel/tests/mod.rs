@@ -3,6 +3,7 @@
 mod fixtures;
 mod maps;
 mod portability;
+mod scheduling;
 mod selection;
 
 use super::{Family, Schedule};

@@ -2,11 +2,11 @@
 
 use std::fmt::Write;
 
-use super::{MAJORS, fixtures, full, problem};
+use super::{MAJORS, fixtures, full, maps::audit_kernel, problem};
 use crate::{
-    ErrorKind,
+    BackendKind, ErrorKind,
     caps::Caps,
-    kernel::{Family, select},
+    kernel::{Family, Multiply, select},
     numeric::ElementType::*,
     problem::{Factors, Precision},
 };
@@ -60,21 +60,26 @@ fn an_older_family_can_be_forced_but_not_a_newer_one() {
 }
 
 #[test]
-fn any_named_kernel_is_built_or_refused() {
+fn any_named_kernel_is_sound_or_refused() {
     let mut random = fastrand::Rng::with_seed(2);
-    let devices = [Caps::typical_cuda(90), Caps::cpu(2), fixtures::wgpu_devices().remove(1).2];
+    let devices = [Caps::typical_cuda(90), fixtures::wgpu_devices().remove(1).2, Caps::cpu(2)];
     let (factors, mut built): (Vec<_>, _) = (Factors::all().collect(), 0);
-    for _ in 0..60_000 {
+    for _ in 0..300_000 {
         let mut extent =
             || random.choice([1, 2, 8, 16, 24, 32, 32, 64, 64, 128, 256, 4096]).unwrap();
         let shapes = ([extent(), extent(), extent()], [extent(), extent()], random.u32(1..5));
         let kernel = random.choice(Family::ALL).unwrap().kernel(shapes);
         let problem =
             problem(factors[random.usize(..factors.len())], [1, 64, 64, 64], MAJORS[0], None);
-        match select(&problem, &devices[random.usize(..3)], None, Some(kernel)) {
-            Ok(_) => built += 1,
-            Err(why) => assert_eq!(why.kind(), ErrorKind::NotSupported, "{why}"),
+        let caps = &devices[BackendKind::of(kernel.family) as usize];
+        if let Err(why) = select(&problem, caps, None, Some(kernel)) {
+            assert_eq!(why.kind(), ErrorKind::NotSupported, "{why}");
+        } else if kernel.family != Family::Cpu {
+            let spec = Multiply::plain(kernel, problem.factors(), MAJORS[built % 4], problem.d.ty);
+            println!("{spec:?}");
+            audit_kernel(&spec, &spec.tile(caps).unwrap());
+            built += 1;
         }
     }
-    assert!(built > 20);
+    assert!(built > 100);
 }
