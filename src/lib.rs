@@ -39,7 +39,7 @@ mod plan;
 mod problem;
 mod reference;
 mod tensor;
-#[cfg(all(test, feature = "cuda"))]
+#[cfg(test)]
 mod testing;
 mod tile;
 pub mod verify;
