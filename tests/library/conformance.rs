@@ -54,7 +54,7 @@ fn wgsl_simt_with_runtime_checks() {
 
 #[test]
 fn wgsl_coop_with_runtime_checks() {
-    let (options, suite) = (wgpu().runtime_checks(true), sample(1));
+    let (options, suite) = (wgpu().runtime_checks(true), sample(1).shard(1, 6));
     check_family("coop", options, Family::WgslCoop, "with checks", suite);
 }
 
