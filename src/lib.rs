@@ -45,6 +45,7 @@ mod layout;
 mod measure;
 mod numeric;
 mod operand;
+mod parallel;
 mod picture;
 mod plan;
 mod problem;
@@ -79,10 +80,8 @@ pub use view::{View, ViewMut};
 #[doc(hidden)]
 pub mod __cli {
     pub use crate::{
-        measure::{
-            parallel::{cores, in_parallel},
-            *,
-        },
+        measure::*,
+        parallel::{cores, in_parallel},
         picture::*,
     };
 }

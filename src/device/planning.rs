@@ -8,7 +8,7 @@ use crate::{
     block::lock,
     error::Result,
     kernel::{self, Choice, Schedule, Spec, SplitK, Way, Wishes},
-    measure::parallel_map,
+    parallel::parallel_map,
     problem::Problem,
 };
 

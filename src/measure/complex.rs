@@ -1,8 +1,8 @@
 //! Checks a complex product as two real ones: `[Ar Ai]·[Br; −Bi]` and `[Ar Ai]·[Bi; Br]`.
 
-use super::parallel_map;
 use crate::{
     layout::Layout,
+    parallel::parallel_map,
     reference::{Matrix, Product},
 };
 

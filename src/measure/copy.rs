@@ -2,16 +2,14 @@
 
 use std::{fmt, time::Duration};
 
-use super::{
-    Bench, Check, Contender, distribution::Copies, operands::rotation, own::Own, parallel_map,
-    rounds,
-};
+use super::{Bench, Check, Contender, distribution::Copies, operands::rotation, own::Own, rounds};
 use crate::{
     backend::{BackendKind, Commands},
     device::Device,
     error::{Result, ensure, try_vec},
     layout::Layout,
     numeric::{ElementType, Rounding},
+    parallel::parallel_map,
     tensor::Tensor,
 };
 

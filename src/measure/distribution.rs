@@ -4,11 +4,11 @@ use std::f64::consts::TAU;
 
 use fastrand::Rng;
 
-use super::parallel_map;
 use crate::{
     error::{Result, try_vec},
     layout::Layout,
     numeric::ElementType,
+    parallel::parallel_map,
 };
 
 const CHUNK_BYTES: usize = 1 << 20;

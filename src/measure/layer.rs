@@ -5,10 +5,11 @@
 
 use std::f64::consts::PI;
 
-use super::{Case, parallel_map};
+use super::Case;
 use crate::{
     error::{Result, ensure},
     numeric::ElementType::{self, *},
+    parallel::parallel_map,
     problem::Precision,
     reference::{Matrix, Product},
 };

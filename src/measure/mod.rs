@@ -10,7 +10,6 @@ mod layer;
 mod method;
 mod operands;
 mod own;
-pub(crate) mod parallel;
 #[cfg(feature = "cuda")]
 mod peer;
 mod rounds;
@@ -28,7 +27,6 @@ pub(crate) use {
     distribution::Copies,
     operands::rotation,
     own::Own,
-    parallel::parallel_map,
     rounds::{Laps, laps},
 };
 

@@ -1,6 +1,6 @@
 //! warptile's kernels as contenders.
 
-use super::{Case, Check, Contender, Entry, Operands, parallel_map, rounds::MOST_LAUNCHES};
+use super::{Case, Check, Contender, Entry, Operands, rounds::MOST_LAUNCHES};
 use crate::{
     backend::{Commands, Stopwatch},
     block::lock,
@@ -9,6 +9,7 @@ use crate::{
     expression::{acc, load},
     gemm::Gemm,
     kernel::Kernel,
+    parallel::parallel_map,
     plan::Plan,
 };
 

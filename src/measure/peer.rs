@@ -1,12 +1,13 @@
 //! cuBLAS's two interfaces, and the driver's copy, as contenders.
 
-use super::{Check, Contender, Entry, Operands, parallel_map};
+use super::{Check, Contender, Entry, Operands};
 use crate::{
     backend::{
         Stopwatch,
         cublas::{Call, Cublas, Interface, Job, PlainCopy},
     },
     error::Result,
+    parallel::parallel_map,
 };
 
 pub(super) const NAME: &str = "cuBLAS";

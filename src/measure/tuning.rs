@@ -1,7 +1,7 @@
 //! What tuning gains on a case.
 
-use super::{Bench, Case, Entry, Measurement, Operands, own, parallel_map, rounds};
-use crate::{error::Result, plan::Plan};
+use super::{Bench, Case, Entry, Measurement, Operands, own, rounds};
+use crate::{error::Result, parallel::parallel_map, plan::Plan};
 
 /// Selection's pick and tuning's, measured after the choice so that luck in it does not count.
 #[derive(Debug)]

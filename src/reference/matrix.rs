@@ -7,6 +7,7 @@ use num_complex::Complex;
 use crate::{
     layout::{COLUMN, Layout, ROW},
     numeric::ElementType::{self, BF16, F16, F32},
+    parallel::parallel_map,
 };
 
 /// Decoding `f16` in software would be most of the cost of checking a large product.
@@ -72,19 +73,33 @@ impl Matrix<'_> {
         }
     }
 
-    /// One matrix, broadcast to `rows` rows, times the vector `x`. It reads in storage order.
+    /// One matrix, broadcast to `rows` rows, times the vector `x`.
     pub(super) fn times(&self, batch: usize, rows: usize, x: &[f64]) -> Vec<f64> {
+        let mut y = vec![0.0; rows];
+        // Each band is worth a thread, and has whole cache lines of a column.
+        let band = (1 << 21) / x.len().max(1) + 32;
+        if rows <= band {
+            self.add_rows([batch, 0], x, &mut y);
+        } else {
+            let bands = y.chunks_mut(band).enumerate();
+            parallel_map(bands, |(index, y)| self.add_rows([batch, index * band], x, y));
+        }
+        y
+    }
+
+    /// Adds to `y` the products of `x` with the rows from `first` on. It reads in storage order.
+    fn add_rows(&self, [batch, first]: [usize; 2], x: &[f64], y: &mut [f64]) {
         const RUN: usize = 512;
-        let (mut y, mut run) = (vec![0.0; rows], [0.0; RUN]);
+        let mut run = [0.0; RUN];
         if self.layout.is_column_major() || (x.len() < 8 && self.extent(ROW) > 8) {
             for (column, &weight) in x.iter().enumerate().filter(|(_, weight)| **weight != 0.0) {
                 for (index, y) in y.chunks_mut(RUN).enumerate() {
-                    self.t().read([batch, column, index * RUN], &mut run[..y.len()]);
+                    self.t().read([batch, column, first + index * RUN], &mut run[..y.len()]);
                     y.iter_mut().zip(&run).for_each(|(y, value)| *y += weight * value);
                 }
             }
         } else {
-            for (row, y) in y.iter_mut().enumerate() {
+            for (row, y) in (first..).zip(y) {
                 for (index, x) in x.chunks(RUN).enumerate() {
                     self.read([batch, row, index * RUN], &mut run[..x.len()]);
                     // Skipping keeps a NaN out of the lines that give it no weight.
@@ -93,6 +108,5 @@ impl Matrix<'_> {
                 }
             }
         }
-        y
     }
 }

@@ -14,7 +14,8 @@ use crate::{
     epilogue::Scales,
     error::{Result, ensure},
     kernel::{Choice, Way},
-    measure::{Laps, Method, Own, laps, parallel_map},
+    measure::{Laps, Method, Own, laps},
+    parallel::parallel_map,
 };
 
 /// How many ways are tried, how many of those places go first to different kernels, and how many

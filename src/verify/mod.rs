@@ -39,13 +39,12 @@ pub(crate) use group::Group;
 use group::Topic;
 pub use report::Report;
 
-pub(crate) use crate::measure::parallel::in_parallel;
 use crate::{
     block::IN_BROWSER,
     device::Device,
     error::{Result, ensure},
     kernel::Family,
-    measure::parallel::cores,
+    parallel::{cores, in_parallel},
 };
 
 /// A set of cases. They are seeded: the same suite on the same device does the same work.

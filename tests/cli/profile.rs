@@ -233,7 +233,7 @@ fn a_saved_run_gives_the_same_plot_and_text_stays_text() {
     let folder = Folder::new();
     folder.write("shapes.csv", "class,m,n,k\n=<b>&\u{1},8,8,8\nragged,9,9,9\n");
     let live = folder.succeeds(
-        "profile --shapes shapes.csv --A=f32 --profiling-iterations=1 --tags=run:<i> \
+        "profile --shapes shapes.csv --A=f32 --profiling-duration=1 --tags=run:<i> \
          -o out.csv --plot live.svg",
     );
     let saved = folder.succeeds("profile --from out.csv --plot saved.svg");

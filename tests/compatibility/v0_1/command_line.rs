@@ -31,7 +31,8 @@ const FLAGS: &[(&str, &str)] = &[
          --split_k_slices --split_k_mode --precision --accum --kernels --op_class --cta_m \
          --cta_n --cta_k --stages --warps_m --warps_n --warps_k --inst_m --inst_n --inst_k \
          --min_cc --max_cc --providers --dist --seed --warmup-iterations \
-         --profiling-iterations --sleep-duration --profiling-enabled --verification-enabled",
+         --profiling-duration --profiling-iterations --sleep-duration --profiling-enabled \
+         --verification-enabled",
     ),
     (
         "tune",

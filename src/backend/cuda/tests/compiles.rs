@@ -16,9 +16,9 @@ use crate::{
     epilogue::Terms,
     kernel::{self, Schedule, Source, Spec},
     operand::{Operand, Slot},
+    parallel::in_parallel,
     problem::{Factors, Problem},
     testing,
-    verify::in_parallel,
 };
 
 /// Whether A and B are each contiguous along K.

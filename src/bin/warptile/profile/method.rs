@@ -23,7 +23,10 @@ pub struct MethodFlags {
     /// The least launches of warm-up [default: a quarter of those timed]
     #[arg(long, value_name = "N")]
     warmup_iterations: Option<u32>,
-    /// The least launches to time [default: about 200 ms of them]
+    /// About how long to time each kernel for
+    #[arg(long, value_name = "MS", default_value_t = Method::default().budget.as_millis() as u32)]
+    profiling_duration: u32,
+    /// The least launches to time, instead
     #[arg(long, value_name = "N")]
     profiling_iterations: Option<u32>,
     /// A pause before each problem is timed
@@ -53,6 +56,7 @@ impl MethodFlags {
             seed: self.seed,
             checks: self.verification_enabled,
             times: self.profiling_enabled && self.profiling_iterations != Some(0),
+            budget: Duration::from_millis(self.profiling_duration.into()),
             warm_up: self.warmup_iterations.map(|count| count as usize),
             launches: self.profiling_iterations.map(|count| count as usize),
             rest: Duration::from_millis(self.sleep_duration.into()),

@@ -1,4 +1,4 @@
-//! Work spread over the host's cores, for the bench, the conformance suite and compiling.
+//! Work spread over the host's cores.
 
 use std::{
     sync::{Mutex, PoisonError},
