@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// What becomes of each kernel that a plan needs.
-type Sink = Box<dyn Fn(&Source) -> Result<()> + Send + Sync>;
+type Sink = Box<dyn Fn(&Spec, &Source) -> Result<()> + Send + Sync>;
 
 pub(crate) struct Absent {
     info: DeviceInfo,
@@ -35,7 +35,7 @@ impl Absent {
     /// A stand-in that compiles nothing.
     pub fn named(card: &str) -> Result<Self> {
         let name = format!("{card}, planning only");
-        Ok(Self::new(name, "none".into(), Caps::named(card)?, Box::new(|_| Ok(()))))
+        Ok(Self::new(name, "none".into(), Caps::named(card)?, Box::new(|_, _| Ok(()))))
     }
 
     /// Anything that could pass for a result is refused.
@@ -69,7 +69,7 @@ impl Backend for Absent {
     }
 
     fn compile(&self, spec: &Spec) -> Result<Program> {
-        (self.sink)(&spec.source(&self.caps)?).map(Handle::new)
+        (self.sink)(spec, &spec.source(&self.caps)?).map(Handle::new)
     }
 
     fn bind(&self, _dispatches: Vec<Dispatch>) -> Result<Commands> {

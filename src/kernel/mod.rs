@@ -6,6 +6,7 @@ mod family;
 mod params;
 mod schedule;
 mod select;
+mod signature;
 mod source;
 mod spec;
 #[cfg(test)]

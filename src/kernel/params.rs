@@ -71,3 +71,22 @@ impl Params {
         bytes
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Precompiled kernels of every release read these bytes.
+    #[test]
+    fn cuda_s_block_keeps_its_layout() {
+        let layout = Layout::strided([2, 2, 2], [30, 40, 50]).with_offset(20);
+        let scalars = vec![(ElementType::I32, 6.0), (ElementType::I32, 7.0)];
+        let params =
+            Params { sizes: [1, 2, 3], batches: 8, slices: Slices { count: 4, depth: 5 }, scalars };
+        let tensor = Argument { address: 10, layout: Some(layout) };
+        let bytes = params.encode(Language::Cuda, [tensor].into_iter());
+        let tensor = [10, 0, 20, 0, 30, 0, 40, 0, 50, 0, 0, 0, 0, 0];
+        let words = [&tensor[..], &[1, 2, 3, 0, 8, 4, 5, 6, 7, 0]].concat();
+        assert!(bytes.into_iter().eq(words.into_iter().flat_map(u32::to_le_bytes)));
+    }
+}

@@ -124,7 +124,7 @@ fn a_projection_has_every_row_of_every_band() {
     let x = vec![1.0; columns];
     for strides in [[0, 1, 2], [0, 2, 1]] {
         let stored =
-            Host::row(F32, &(0..2 * rows + columns).map(|at| at as f64).collect::<Vec<_>>());
+            Host::row(F32, &(0..2 * (rows + columns)).map(|at| at as f64).collect::<Vec<_>>());
         let layout = Layout::strided([1, rows, columns], strides);
         let across = strides[2] * columns * (columns - 1) / 2;
         let right = (0..rows).map(|row| (row * strides[1] * columns + across) as f64);

@@ -176,7 +176,7 @@ mod tests {
         backend::{Absent, BackendKind},
         caps::Caps,
         error::{Result, ensure},
-        kernel::Source,
+        kernel::{Source, Spec},
         numeric::ElementType::I8,
         testing::need,
         verify::run_groups,
@@ -191,7 +191,7 @@ mod tests {
             ("m2-metal", 16 << 10, 768),
             ("adreno740-vulkan", 32 << 10, 256),
         ] {
-            let fits = move |source: &Source| {
+            let fits = move |_: &Spec, source: &Source| {
                 let fits = source.shared_bytes <= shared_bytes && source.threads <= threads;
                 ensure!(fits, Internal, "{} does not fit", source.name);
                 Ok(())

@@ -1,15 +1,18 @@
 //! The suite is itself tested: it must notice each kind of fault that it claims to look for.
 
-use std::sync::{
-    Arc, Mutex,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use super::{altered::altered, *};
 use crate::{
     backend::{Absent, BackendKind, Dispatch},
     caps::Caps,
-    kernel::Source,
+    kernel::{Source, Spec},
     layout::COLUMN,
     numeric::ElementType::{self, F32},
 };
@@ -178,7 +181,10 @@ fn stand_ins() -> [(Device, Arc<Mutex<Vec<String>>>); 2] {
     ["nvidia-vulkan", "h100"].map(|card| {
         let names = Arc::new(Mutex::new(vec![]));
         let (caps, seen) = (Caps::named(card).unwrap(), names.clone());
-        let record = move |source: &Source| {
+        let signatures = Mutex::new(HashSet::new());
+        let record = move |spec: &Spec, source: &Source| {
+            // A device compiles each kernel once, and a precompiled folder must tell them apart.
+            assert!(signatures.lock().unwrap().insert(spec.signature()), "{spec:?}");
             seen.lock().unwrap().push(source.name.clone());
             Ok(())
         };

@@ -32,7 +32,7 @@ fn a_folder_gets_machine_code_and_ptx_for_each_kernel() {
         let [ptx, cubin] =
             ["ptx", "cubin"].map(|x| folder.read(&format!("kernels/sm_75/{name}.{x}")));
         assert!(String::from_utf8(ptx).unwrap().contains(".target sm_75"));
-        let code = cubin.splitn(2, |&byte| byte == b'\n').nth(1).unwrap();
+        let code = cubin.splitn(3, |&byte| byte == b'\n').nth(2).unwrap();
         assert!(code.starts_with(b"\x7fELF"));
     }
 }

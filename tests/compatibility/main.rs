@@ -1,4 +1,6 @@
 //! What users wrote and stored for each release. A later release adds a folder and edits none.
+//!
+//! Precompiled folders need the mock driver, so `tests/driver` runs each release's `folder.rs`.
 
 mod v0_1 {
     #[cfg(feature = "cli")]

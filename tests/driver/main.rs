@@ -4,6 +4,8 @@
 #![cfg(target_os = "linux")]
 
 mod faults;
+#[path = "../compatibility/v0_1/folder.rs"]
+mod folder_v0_1;
 mod fuzz;
 mod interop;
 mod mock;

@@ -203,9 +203,6 @@ fn a_damaged_folder_is_refused_and_precompiling_mends_it() {
         multiply(&compiling(75)?, SIZES)?;
         assert_eq!(code_on(75)?, "cubin 75");
 
-        files("kernels/sm_75").into_iter().for_each(|file| fs::remove_file(file).unwrap());
-        fs::write("kernels/manifest.txt", "warptile kernels, format 1\nwarptile 0.0.1\n").unwrap();
-        assert_refused(code_on(75), Unavailable, "written by \"warptile 0.0.1\"");
         fs::write("kernels/manifest.txt", "warptile kernels, format 2\n").unwrap();
         assert_refused(open(75), Unavailable, "is of format \"2\"");
         assert_refused(compiling(75), Unavailable, "precompile into a new folder");

@@ -1,8 +1,12 @@
 //! Compiled kernels on disk. Whatever is wrong with it costs a compilation and nothing more.
 
-use std::{env, ffi::OsString, io, path::PathBuf};
+use std::{env, ffi::OsString, io, path::PathBuf, sync::LazyLock};
 
-use super::{nvrtc::Nvrtc, store, target::Target};
+use super::{
+    nvrtc::Nvrtc,
+    store::{self, digest},
+    target::Target,
+};
 use crate::{error::Result, kernel::Source};
 
 pub(super) struct Cache {
@@ -32,7 +36,7 @@ impl Cache {
     ) -> Result<Vec<u8>> {
         let Some(folder) = &self.folder else { return compile() };
         let settings = [vec![build.into()], Nvrtc::options(target)].concat();
-        let name = format!("{}.{target}", store::name(source, &settings));
+        let name = format!("{}.{target}", name(source, &settings));
         match store::read_sealed(folder, &name) {
             Ok(code) => return Ok(code),
             Err(why) if why.kind() == io::ErrorKind::NotFound => {}
@@ -44,6 +48,15 @@ impl Cache {
         }
         Ok(code)
     }
+}
+
+/// A file name that changes with the kernel's text, the files it may include, and `settings`.
+fn name(source: &Source, settings: &[String]) -> String {
+    static FILES: LazyLock<String> = LazyLock::new(|| {
+        digest(Source::CUDA_FILES.iter().flat_map(|&(name, text)| [name, text]).map(str::as_bytes))
+    });
+    let parts = [&*FILES, &source.text].into_iter().chain(settings);
+    format!("{}-{}", source.name, digest(parts.map(String::as_bytes)))
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod folder;
 mod graph;
 mod memory;
 mod module;
+mod needs;
 mod nvrtc;
 mod precompiled;
 mod status;
@@ -25,6 +26,7 @@ use self::{
     card::Version,
     driver::{Card, Context, Graph, Memory},
     module::{Call, Module},
+    needs::Needs,
     toolchain::Toolchain,
 };
 use super::{
@@ -162,7 +164,7 @@ impl Backend for Cuda {
             Kernels::Compiled(toolchain) => {
                 let source = spec.source(&self.caps)?;
                 let code = toolchain.code(&source)?;
-                Module::load(context, source, code, overlaps)
+                Module::load(context, spec.name(), Needs::of(&source), code, overlaps)
             }
             Kernels::Precompiled(stock) => stock.load(context, spec, overlaps),
         };

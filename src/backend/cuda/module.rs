@@ -14,6 +14,7 @@ use cudarc::driver::sys::{
 
 use super::{
     driver::{Context, Memory, check},
+    needs::Needs,
     tensor_map,
 };
 use crate::{
@@ -31,9 +32,7 @@ pub(super) struct Module {
     module: CUmodule,
     function: CUfunction,
     name: String,
-    threads: u32,
-    shared_bytes: u32,
-    hopper: Option<HopperLaunch>,
+    needs: Needs,
     /// Whether it may be launched before the kernel ahead of it has ended.
     overlaps: bool,
 }
@@ -44,15 +43,15 @@ unsafe impl Send for Module {}
 unsafe impl Sync for Module {}
 
 impl Module {
-    /// `code` is what NVRTC made of `source`: a whole CUBIN, or PTX.
+    /// `code` is what NVRTC made: a whole CUBIN, or PTX.
     pub fn load(
         context: &Arc<Context>,
-        source: Source,
+        name: String,
+        needs: Needs,
         mut code: Vec<u8>,
         overlaps: bool,
     ) -> Result<Self> {
-        let Source { name, threads, shared_bytes, hopper, .. } = source;
-        let card = &context.card;
+        let (card, shared_bytes) = (&context.card, needs.shared_bytes);
         ensure!(
             shared_bytes <= card.shared_bytes,
             NotSupported,
@@ -69,16 +68,7 @@ impl Module {
         let status = unsafe { sys::cuModuleLoadData(&mut module, code.as_ptr().cast()) };
         check(status, format_args!("load {name}"))?;
 
-        let mut loaded = Self {
-            context: context.clone(),
-            module,
-            function,
-            name,
-            threads,
-            shared_bytes,
-            hopper,
-            overlaps,
-        };
+        let mut loaded = Self { context: context.clone(), module, function, name, needs, overlaps };
         let entry = CString::new(Source::ENTRY).unwrap_or_default();
         // SAFETY: the module was just loaded, and the name is a C string.
         let status =
@@ -121,7 +111,7 @@ impl Call {
         });
         let tensors = tensors.collect::<Result<Vec<_>>>()?;
         let params = dispatch.params.encode(Language::Cuda, tensors.into_iter());
-        let Module { context, hopper, .. } = dispatch.program.get()?;
+        let Module { context, needs: Needs { hopper, .. }, .. } = dispatch.program.get()?;
         let boxes = dispatch.tensors.iter().zip(hopper.iter().flat_map(|hopper| hopper.boxes));
         let maps = boxes.map(|(tensor, shape)| tensor_map::encode(context, tensor, shape));
         let maps = maps.collect::<Result<_>>()?;
@@ -146,7 +136,7 @@ impl Call {
             attributes[0].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
             attributes[0].value.programmaticStreamSerializationAllowed = 1;
         }
-        if let Some(HopperLaunch { cluster: x @ 2.., .. }) = module.hopper {
+        if let Some(HopperLaunch { cluster: x @ 2.., .. }) = module.needs.hopper {
             attributes[1].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
             attributes[1].value.clusterDim =
                 sys::CUlaunchAttributeValue_union__bindgen_ty_1 { x, y: 1, z: 1 };
@@ -155,10 +145,10 @@ impl Call {
             gridDimX: x,
             gridDimY: y,
             gridDimZ: z,
-            blockDimX: module.threads,
+            blockDimX: module.needs.threads,
             blockDimY: 1,
             blockDimZ: 1,
-            sharedMemBytes: module.shared_bytes,
+            sharedMemBytes: module.needs.shared_bytes,
             hStream: stream,
             attrs: attributes.as_mut_ptr(),
             numAttrs: attributes.len() as u32,

@@ -10,6 +10,7 @@ use super::{
     driver::{Card, Context},
     folder::Folder,
     module::Module,
+    needs::Needs,
     target::Target,
     toolchain::Toolchain,
 };
@@ -27,12 +28,10 @@ pub(super) fn compiling_only(arch: u32, root: &Path) -> Result<Absent> {
     let (toolchain, folder) = (Toolchain::for_arch(arch)?, Folder::create(root, arch)?);
     let (name, driver) = (format!("sm_{arch}, compiling only"), toolchain.nvrtc.to_string());
     let caps = toolchain.limit(Caps::typical_cuda(arch));
-    let write = move |source: &Source| {
-        if folder.targets().iter().all(|&target| folder.read(source, target).is_ok()) {
-            return Ok(());
-        }
+    // A file that is there may be damaged or an older release's, so it is replaced.
+    let write = move |spec: &Spec, source: &Source| {
         let mut forms = folder.targets().into_iter().zip(toolchain.cubin_and_ptx(source)?);
-        forms.try_for_each(|(target, code)| folder.write(source, target, &code))
+        forms.try_for_each(|(target, code)| folder.write(spec, target, Needs::of(source), &code))
     };
     Ok(Absent::new(name, driver, caps, Box::new(write)).ignoring_launches())
 }
@@ -97,9 +96,12 @@ impl Stock {
     pub fn has(&self, spec: &Spec) -> bool {
         let mut known = lock(&self.known);
         *known.entry(spec.clone()).or_insert_with(|| {
-            spec.source(&self.caps).is_ok_and(|source| {
-                source.shared_bytes <= self.shared_bytes && self.forms(&source).next().is_some()
-            })
+            // A damaged file counts, so that loading it says what is wrong.
+            let fits = |target| {
+                let kernel = self.folder.read(spec, target).ok();
+                kernel.is_none_or(|(needs, _)| needs.shared_bytes <= self.shared_bytes)
+            };
+            self.forms(spec).next().is_some_and(fits)
         })
     }
 
@@ -119,15 +121,11 @@ impl Stock {
         overlaps: bool,
     ) -> Result<Module> {
         let substitute = general(spec).filter(|general| !self.has(spec) && self.has(general));
-        let source = substitute.as_ref().unwrap_or(spec).source(&self.caps)?;
+        let stocked = substitute.as_ref().unwrap_or(spec);
         let mut failure = None;
-        for target in self.forms(&source) {
-            match Module::load(
-                context,
-                source.clone(),
-                self.folder.read(&source, target)?,
-                overlaps,
-            ) {
+        for target in self.forms(stocked) {
+            let (needs, code) = self.folder.read(stocked, target)?;
+            match Module::load(context, stocked.name(), needs, code, overlaps) {
                 // A driver that refuses the machine code may still take the PTX.
                 Err(why) if matches!(why.kind(), ErrorKind::NotSupported | ErrorKind::Internal) => {
                     log::info!("not using the {target} code in {}: {why}", self.folder);
@@ -136,15 +134,15 @@ impl Stock {
                 loaded => return loaded,
             }
         }
-        Err(failure.unwrap_or_else(|| self.lacks(&describe(spec, &source))))
+        Err(failure.unwrap_or_else(|| self.lacks(&describe(spec))))
     }
 
-    fn forms(&self, source: &Source) -> impl Iterator<Item = Target> {
-        self.targets.iter().copied().filter(|&target| self.folder.has(source, target))
+    fn forms(&self, spec: &Spec) -> impl Iterator<Item = Target> {
+        self.targets.iter().copied().filter(|&target| self.folder.has(spec, target))
     }
 }
 
-fn describe(spec: &Spec, source: &Source) -> String {
+fn describe(spec: &Spec) -> String {
     let [from, to] = [spec.interface().tensors[0], spec.interface().output()].map(|x| x.ty);
     match spec {
         Spec::Pass(pass) if !matches!(pass.kind, PassKind::Reduce(_)) => {
@@ -154,11 +152,11 @@ fn describe(spec: &Spec, source: &Source) -> String {
                 || pass.kind != PassKind::Copy && pass.kind != PassKind::Transpose(1)
             {
                 // Within one type, a copy moves bits as whatever integers suit it.
-                format!("this copy within one type ({})", source.name)
+                format!("this copy within one type ({})", spec.name())
             } else {
                 format!("converting {from} to {to}")
             }
         }
-        _ => format!("{} into {to}, with these layouts and this epilogue", source.name),
+        _ => format!("{} into {to}, with these layouts and this epilogue", spec.name()),
     }
 }

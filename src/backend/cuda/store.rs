@@ -1,15 +1,12 @@
-//! What the cache and precompiled folders share: names from content, checksums and atomic writes.
+//! What the cache and precompiled folders share: digests, checksums and atomic writes.
 
 use std::{
     fs::{self, File},
     io::{self, Read, Write},
     path::Path,
-    sync::LazyLock,
 };
 
 use sha2::{Digest, Sha256};
-
-use crate::kernel::Source;
 
 /// Our largest kernels take a megabyte or two.
 const MOST_CODE_BYTES: u64 = 64 << 20;
@@ -22,15 +19,6 @@ pub(super) fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
         hash.update(part);
     }
     hash.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// A file name that changes with the kernel's text, the files it may include, and `settings`.
-pub(super) fn name(source: &Source, settings: &[String]) -> String {
-    static FILES: LazyLock<String> = LazyLock::new(|| {
-        digest(Source::CUDA_FILES.iter().flat_map(|&(name, text)| [name, text]).map(str::as_bytes))
-    });
-    let parts = [&*FILES, &source.text].into_iter().chain(settings);
-    format!("{}-{}", source.name, digest(parts.map(String::as_bytes)))
 }
 
 /// The line before a file's code. It is a comment in PTX, and covers the file's name too.

@@ -226,11 +226,3 @@ impl Header {
         self.function("run_column", &["step", "t", "i"], &column);
     }
 }
-
-impl Multiply {
-    /// As `sm80_128x256x32_64x64_3_f16_f16_km`, for a K-major A and an M/N-major B.
-    pub(super) fn name(&self) -> String {
-        let [a, b] = self.majors.map(|major| if major == Major::K { 'k' } else { 'm' });
-        format!("{}_{}_{}_{a}{b}", self.kernel, self.factors.a, self.factors.b)
-    }
-}

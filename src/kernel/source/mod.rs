@@ -20,7 +20,7 @@ fn language(caps: &Caps) -> Language {
 /// argument is the [parameter block](crate::kernel::Params).
 #[derive(Clone, Debug)]
 pub(crate) struct Source {
-    /// For logs and file names: ASCII letters, digits, `-` and `_`. It is not unique.
+    /// That of its `Spec`.
     pub name: String,
     /// Whole WGSL, or CUDA C++ that includes some of [`Source::CUDA_FILES`].
     pub text: String,
@@ -35,7 +35,7 @@ pub(crate) struct Source {
 }
 
 /// Such a kernel takes a second argument: the tensor maps of A, B and D.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct HopperLaunch {
     /// The blocks in a cluster.
     pub cluster: u32,
@@ -43,7 +43,7 @@ pub(crate) struct HopperLaunch {
 }
 
 /// What the copy engine moves at once.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct BoxShape {
     /// Whether lines are the tensor's columns, not its rows.
     pub transposed: bool,

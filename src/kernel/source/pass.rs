@@ -62,10 +62,10 @@ pub(in crate::kernel) fn pass(spec: &Pass, caps: &Caps) -> Result<Source> {
     header.interface(interface, true);
     header.constant("THREADS", THREADS);
     header.constant("RUN", run);
-    let (name, shared_sums) = match kind {
+    let shared_sums = match kind {
         PassKind::Copy => {
             header.constant("RUNS", geometry.runs());
-            ("copy", 0)
+            0
         }
         PassKind::Transpose(cell) => {
             header.constant("CELL", cell);
@@ -76,18 +76,18 @@ pub(in crate::kernel) fn pass(spec: &Pass, caps: &Caps) -> Result<Source> {
             header.function("run_along", &["t", "i"], &along);
             header.function("run_across", &["t", "i"], &across);
             header.function("square_offset", &["line", "position"], &square.offset());
-            ("transpose", side * side)
+            side * side
         }
         PassKind::Reduce(ways) => {
             header.constant("WAYS", ways);
-            ("reduce", THREADS * run * interface.sum.parts() as u32)
+            THREADS * run * interface.sum.parts() as u32
         }
     };
     Ok(Source {
-        name: format!("{name}_{}_{}", interface.tensors[0].ty, interface.output().ty),
+        name: spec.name(),
         text: match language {
             Language::Wgsl => wgsl::pass(header, spec, caps)?,
-            Language::Cuda => cuda::pass(header, interface, name),
+            Language::Cuda => cuda::pass(header, interface, kind.name()),
         },
         threads: THREADS,
         shared_bytes: shared_sums * interface.sum.real().bits() / 8,

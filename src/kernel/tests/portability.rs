@@ -17,7 +17,7 @@ use crate::{
     caps::Caps,
     device::Device,
     expr::Activation,
-    kernel::{Family, Schedule, Source, SplitK, candidates},
+    kernel::{Family, Schedule, Source, Spec, SplitK, candidates},
     problem::Factors,
     verify::Suite,
 };
@@ -85,7 +85,7 @@ fn translate(
 fn translate_all(caps: &Caps, native: Native, work: impl FnOnce(&Device)) -> Vec<String> {
     let names = Arc::new(Mutex::new(vec![]));
     let (own, seen) = (caps.clone(), names.clone());
-    let sink = move |source: &Source| {
+    let sink = move |_: &Spec, source: &Source| {
         translate(source, native, &own);
         seen.lock().unwrap().push(source.name.clone());
         Ok(())

@@ -310,8 +310,12 @@ int cuLaunchKernelEx(const LaunchConfig *config, const Module *function, Address
         mock::note("run");
     };
     enqueue(config->stream, run, true);
-    mock::note("launch " + function->name + " on " + std::to_string(Address(config->stream)) +
-               " with " + std::to_string(first) + " " + std::to_string(second));
+    std::string shape;
+    for (const unsigned number : {x, y, z, config->block[0], config->shared_bytes})
+        shape += " " + std::to_string(number);
+    mock::note("launch " + function->name + shape + " on " +
+               std::to_string(Address(config->stream)) + " with " + std::to_string(first) + " " +
+               std::to_string(second));
     return OK;
 }
 

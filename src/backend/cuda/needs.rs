@@ -1,0 +1,82 @@
+//! What launching a kernel takes. A precompiled one carries this as a line of text, so that a later
+//! release's own kernel may need something else.
+
+use std::fmt;
+
+use crate::kernel::{BoxShape, HopperLaunch, Source};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Needs {
+    pub threads: u32,
+    pub shared_bytes: u32,
+    pub hopper: Option<HopperLaunch>,
+}
+
+impl Needs {
+    pub fn of(&Source { threads, shared_bytes, hopper, .. }: &Source) -> Self {
+        Self { threads, shared_bytes, hopper }
+    }
+
+    /// The reverse of printing.
+    pub fn parse(line: &str) -> Option<Self> {
+        let words: Vec<&str> = line.split(' ').collect();
+        let ["threads", threads, "shared", bytes, ref rest @ ..] = words[..] else { return None };
+        let hopper = match *rest {
+            [] => None,
+            ["cluster", blocks, "boxes", a, b, d] => Some(HopperLaunch {
+                cluster: blocks.parse().ok().filter(|&blocks| blocks > 0)?,
+                boxes: [parse_box(a)?, parse_box(b)?, parse_box(d)?],
+            }),
+            _ => return None,
+        };
+        Some(Self { threads: threads.parse().ok()?, shared_bytes: bytes.parse().ok()?, hopper })
+    }
+}
+
+const BOX_FLAGS: [&str; 3] = ["transposed", "shrinks", "rounds"];
+
+fn parse_box(word: &str) -> Option<Option<BoxShape>> {
+    if word == "none" {
+        return Some(None);
+    }
+    let (along, across) = word.split(',').next()?.split_once('x')?;
+    let [transposed, shrinks, rounds] = BOX_FLAGS.map(|flag| word.split(',').any(|x| x == flag));
+    let extents = [along.parse().ok()?, across.parse().ok()?];
+    Some(Some(BoxShape { transposed, extents, shrinks, rounds }))
+}
+
+fn print_box(shape: Option<BoxShape>) -> String {
+    let Some(BoxShape { transposed, extents: [along, across], shrinks, rounds }) = shape else {
+        return "none".into();
+    };
+    let flags = BOX_FLAGS.into_iter().zip([transposed, shrinks, rounds]).filter(|(_, set)| *set);
+    flags.fold(format!("{along}x{across}"), |word, (flag, _)| format!("{word},{flag}"))
+}
+
+impl fmt::Display for Needs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "threads {} shared {}", self.threads, self.shared_bytes)?;
+        self.hopper.map_or(Ok(()), |HopperLaunch { cluster, boxes }| {
+            write!(f, " cluster {cluster} boxes {}", boxes.map(print_box).join(" "))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_read_whole_or_not_at_all() {
+        let line = "threads 384 shared 9 cluster 2 boxes 64x8,transposed 32x16,shrinks,rounds none";
+        let a = BoxShape { transposed: true, extents: [64, 8], shrinks: false, rounds: false };
+        let b = BoxShape { transposed: false, extents: [32, 16], shrinks: true, rounds: true };
+        let hopper = Some(HopperLaunch { cluster: 2, boxes: [Some(a), Some(b), None] });
+        let needs = Needs { threads: 384, shared_bytes: 9, hopper };
+        assert_eq!((Needs::parse(line), &*needs.to_string()), (Some(needs), line));
+
+        let starts = (0..line.len()).filter_map(|end| Needs::parse(&line[..end]));
+        assert!(starts.eq([Needs { hopper: None, ..needs }]));
+        assert_eq!(Needs::parse(&line.replace("cluster 2", "cluster 0")), None);
+    }
+}
