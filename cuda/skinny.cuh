@@ -19,12 +19,12 @@ DEVICE void multiply(const Params &params, u32 m, u32 n, u32 first, u32 end, Qua
         const u32 i = value / 4, line = value % 4, k = first + patch_k(t, i) + line;
         const Span along_n = span_within<4>(EDGE ? end : ~0u, params.n, k, n);
         const Span span = K_MAJOR ? along_k(min(n + line, params.n - 1), i) : along_n;
-        b[i][line] = load_run<FactorB, 4>(params.b, span, 0);
+        b[i][line] = stream_run<FactorB>(params.b, span);
     }
 #pragma unroll
     for (u32 value = 0; value < PATCHES * BLOCK_M; value++) {
         const u32 i = value / BLOCK_M, row = value % BLOCK_M;
-        const Quad a = load_run<FactorA, 4>(params.a, along_k(min(m + row, params.m - 1), i), 0);
+        const Quad a = stream_run<FactorA>(params.a, along_k(min(m + row, params.m - 1), i));
 #pragma unroll
         for (u32 j = 0; j < 16; j++) {
             const u32 k = j / 4, column = j % 4;

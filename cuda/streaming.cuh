@@ -3,5 +3,16 @@
 
 using Quad = Vector<Sum, 4>;
 
+// A run of a factor. Testing each for alignment would branch, and a thread would then wait for its
+// loads one by one; the cache serves single elements faster than memory does anyway.
+template <typename T, typename Layout> DEVICE Quad stream_run(const Layout &factor, Span span) {
+    if constexpr (Layout::ALIGNED) return load_run<T, 4>(factor, span, 0);
+    Quad run;
+#pragma unroll
+    for (u32 i = 0; i < 4; i++)
+        run.at[i] = T::decode(i < span.count ? load_bits<T>(factor, factor.index(span, i)) : 0);
+    return run;
+}
+
 DEVICE i32 multiply_add(i32 a, i32 b, i32 sum) { return i32(u32(sum) + u32(a * b)); }
 template <typename T> DEVICE T multiply_add(T a, T b, T sum) { return fma(a, b, sum); }

@@ -12,13 +12,13 @@ DEVICE void multiply(const Params &params, Span tile, u32 k, u32 count, Quad *su
 #pragma unroll
     for (u32 row = 0; row < LAYERS; row++) {
         const Span span = {tile.batch, min(tile.row + row, params.m - 1), k, count};
-        a[row] = load_run<FactorA, 4>(params.a, span, 0);
+        a[row] = stream_run<FactorA>(params.a, span);
     }
 #pragma unroll
     for (u32 line = 0; line < 4; line++) {
         const Span along_k = {tile.batch, min(u32(tile.column) + line, params.n - 1), k, count};
         const Span along_n = {tile.batch, k + line, tile.column, line < count ? tile.count : 0};
-        b[line] = load_run<FactorB, 4>(params.b, K_MAJOR ? along_k : along_n, 0);
+        b[line] = stream_run<FactorB>(params.b, K_MAJOR ? along_k : along_n);
     }
 #pragma unroll
     for (u32 i = 0; i < 16 * LAYERS; i++) {
