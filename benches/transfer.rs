@@ -1,7 +1,11 @@
 //! `cargo bench --bench transfer [-- cuda|wgpu]`: large uploads and downloads, beside the backend's
 //! own calls on the same ordinary memory.
 
-use std::{env, error::Error, time::Instant};
+use std::{
+    env,
+    error::Error,
+    time::{Duration, Instant},
+};
 
 use cudarc::driver::CudaContext;
 use warptile::{BackendKind, Device, Tensor, interop};
@@ -11,12 +15,18 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const MEBIBYTES: [usize; 3] = [16, 128, 512];
 const ROUNDS: usize = 9;
+const WARM_UP: Duration = Duration::from_secs(1);
 
 fn main() -> Result<()> {
     let device = match env::args().skip(1).find(|x| x != "--bench") {
         Some(name) => Device::options().backend(name.parse()?).open()?,
         None => Device::open()?,
     };
+    // An idle card's clocks and link take a while to rise, which would slow whatever came first.
+    let (mut tensor, start) = (Tensor::<u8>::zeros(&device, [16 << 20])?, Instant::now());
+    while start.elapsed() < WARM_UP {
+        tensor.write(&tensor.to_vec()?)?;
+    }
     println!("{}\n  MiB   up, GB/s  x raw   down, GB/s  x raw", device.info());
     for mebibytes in MEBIBYTES {
         let mut host = vec![1u8; mebibytes << 20];

@@ -8,7 +8,7 @@ use futures_util::{
     future::{BoxFuture, Shared},
 };
 
-use super::{context::Context, transfer::READ_BYTES};
+use super::{context::Context, transfer::PART_BYTES};
 use crate::{block::lock, error::Result};
 
 type Verdict = Shared<BoxFuture<'static, Result<()>>>;
@@ -52,9 +52,9 @@ pub(super) async fn read(
 ) -> Result<()> {
     // Every part is enqueued before another task can run and change the tensor.
     let mut parts = vec![];
-    for (index, part) in bytes.chunks_mut(READ_BYTES).enumerate() {
+    for (index, part) in bytes.chunks_mut(PART_BYTES).enumerate() {
         let (staging, (sender, mapped)) = (context.staging(part.len())?, oneshot::channel());
-        let from = (buffer, offset + index * READ_BYTES);
+        let from = (buffer, offset + index * PART_BYTES);
         context.stage(from, &staging, part.len(), move |done| _ = sender.send(done))?;
         parts.push((staging, mapped, part));
     }

@@ -10,10 +10,9 @@ use crate::{
     error::Result,
 };
 
-const WRITE_BYTES: usize = 64 << 20;
-/// Small, as the first part's copy and the last one's unloading overlap with nothing.
-pub(super) const READ_BYTES: usize = 8 << 20;
-/// The device fills one staging buffer while the host empties the other.
+/// Small, as the first part's filling and the last one's emptying overlap with nothing.
+pub(super) const PART_BYTES: usize = 8 << 20;
+/// The device works on one staging buffer while the host does on the other.
 const IN_FLIGHT: usize = 2;
 
 impl Context {
@@ -21,14 +20,15 @@ impl Context {
     pub fn write(&self, buffer: &wgpu::Buffer, bytes: &[u8]) -> Result<()> {
         let (words, rest) = bytes.split_at(bytes.len() / 4 * 4);
         let last = [rest, &[0; 3]].concat();
-        let parts = words.chunks(WRITE_BYTES).chain(last.get(..4));
-        let mut offset = 0;
+        let parts = words.chunks(PART_BYTES).chain(last.get(..4));
+        let (mut offset, mut flying) = (0, VecDeque::new());
         for part in parts {
             // wgpu keeps a copy of each part until the device has taken it.
-            if offset > 0 && part.len() == WRITE_BYTES && !IN_BROWSER {
-                self.poll(None)?;
+            if flying.len() == IN_FLIGHT && !IN_BROWSER {
+                self.poll(flying.pop_front().flatten())?;
             }
-            self.submit("writing", |_| self.queue.write_buffer(buffer, offset, part))?;
+            let copy = self.submit("writing", |_| self.queue.write_buffer(buffer, offset, part))?;
+            flying.push_back(copy);
             offset += part.len() as u64;
         }
         Ok(())
@@ -37,17 +37,17 @@ impl Context {
     /// Copies from `offset`, a multiple of 4.
     pub fn read(&self, buffer: &wgpu::Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
         // New memory costs more than a copy through it, so large reads hand theirs on.
-        let is_large = bytes.len() > READ_BYTES / 8;
+        let is_large = bytes.len() > PART_BYTES / 8;
         let mut free =
             if is_large { std::mem::take(&mut *lock(&self.spare_staging)) } else { vec![] };
-        let size = if is_large { READ_BYTES } else { bytes.len() };
+        let size = if is_large { PART_BYTES } else { bytes.len() };
 
-        let (mut parts, mut flying) = (bytes.chunks_mut(READ_BYTES).enumerate(), VecDeque::new());
+        let (mut parts, mut flying) = (bytes.chunks_mut(PART_BYTES).enumerate(), VecDeque::new());
         loop {
             for (index, part) in parts.by_ref().take(IN_FLIGHT - flying.len()) {
                 let staging = free.pop().map_or_else(|| self.staging(size), Ok)?;
                 let (sender, mapped) = mpsc::channel();
-                let from = (buffer, offset + index * READ_BYTES);
+                let from = (buffer, offset + index * PART_BYTES);
                 let copy = self.stage(from, &staging, part.len(), move |x| _ = sender.send(x))?;
                 flying.push_back((copy, staging, mapped, part));
             }
