@@ -12,7 +12,7 @@ use crate::{
     device::Device,
     kernel::Family,
     layout::Layout,
-    numeric::ElementType::{BF16, F16, F32},
+    numeric::ElementType::{BF16, F16, F32, I8},
     problem::{Factors, Precision},
 };
 
@@ -37,10 +37,11 @@ pub(super) fn all(device: &Device) -> Vec<Group> {
 
 /// The CPU counts in `usize` throughout, and would take many minutes over each.
 fn vast(device: &Device, families: &[Family]) -> Vec<Group> {
-    let signed = Group::new(Topic::Large, None, [Vast::batch(1 << 31, BF16, 512)]);
+    let signed = |ty| Group::new(Topic::Large, None, [Vast::batch(1 << 31, ty, 512)]);
     match device.info().backend {
         BackendKind::Cpu => vec![],
-        BackendKind::Wgpu => vec![signed],
+        // No wider type would fit in a buffer.
+        BackendKind::Wgpu => vec![signed(I8)],
         BackendKind::Cuda => {
             let factors = Factors { a: F16, b: F16, precision: Precision::Full };
             let largest = families.iter().filter_map(|&family| {
@@ -50,7 +51,7 @@ fn vast(device: &Device, families: &[Family]) -> Vec<Group> {
             let cases = Vast::matrices(1 << 32, F16, 1024).into_iter();
             let cases = cases.chain([Vast::batch(1 << 32, F16, 512)]);
             let group = |kernel| Group::new(Topic::Large, Some(kernel), cases.clone());
-            largest.map(group).chain([signed]).collect()
+            largest.map(group).chain([signed(BF16)]).collect()
         }
     }
 }

@@ -42,10 +42,10 @@ impl Vast {
         Self { period: Case { b, ..period }, axis, periods: limit.div_ceil(longest) as usize + 1 }
     }
 
-    /// A batch of square outer products, whose D passes `limit`.
+    /// A batch of square outer products, whose D passes `limit` and has the factors' type.
     pub fn batch(limit: u64, ty: ElementType, side: usize) -> Self {
         let name = "a batch whose D has too many elements to count in 32 bits";
-        Self::beyond(limit, BATCH, Case::new(name, ty, [7, side, side, 1]))
+        Self::beyond(limit, BATCH, Case { output: ty, ..Case::new(name, ty, [7, side, side, 1]) })
     }
 
     /// Single matrices that pass `limit`, with periods of about `side` squared.
