@@ -3,26 +3,32 @@
 // Where this workgroup's slice of K starts.
 var<private> first_k: u32;
 
+// Finishes the run that lies `at` this place in each layer of the slab.
+fn drain(at: u32, row: u32, column: u32, slice: u32) {
+    if row < params.m && column < params.n {
+        var run = slab_run(at);
+        // unroll
+        for (var layer = 0u; layer < LAYERS; layer++) {
+            if layer > 0u {
+                run += slab_run(at + layer * LAYER_SIZE);
+            }
+        }
+        finish_sums(slice * params.m + row, column, min(params.n - column, RUN), run);
+    }
+}
+
 // Passes the sums through a shared slab, so that each thread finishes runs of adjacent columns and
-// accesses coalesce. The loops are rolled so that the expression is compiled only once.
+// accesses coalesce. Unless the work on a run is short, the loops are rolled so that it is compiled
+// only once.
 fn store_tile(t: u32, m: u32, n: u32, slice: u32) {
+    // unroll if SHORT_OUTPUT
     for (var step = 0u; step < OUTPUT_STEPS; step++) {
         workgroupBarrier();
         deposit(t, step);
         workgroupBarrier();
+        // unroll if SHORT_OUTPUT
         for (var i = 0u; i < RUNS; i++) {
-            let row = m + run_row(step, t, i);
-            let column = n + run_column(step, t, i);
-            if row < params.m && column < params.n {
-                var run = slab_run(run_offset(t, i));
-                // unroll
-                for (var layer = 0u; layer < LAYERS; layer++) {
-                    if layer > 0u {
-                        run += slab_run(run_offset(t, i) + layer * LAYER_SIZE);
-                    }
-                }
-                finish_sums(slice * params.m + row, column, min(params.n - column, RUN), run);
-            }
+            drain(run_offset(t, i), m + run_row(step, t, i), n + run_column(step, t, i), slice);
         }
     }
 }

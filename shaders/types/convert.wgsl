@@ -30,7 +30,11 @@ fn decode_f16(bits: vec4<u32>) -> vec4<f32> {
     return decode_f32(sign_bit | select(normal, subnormal, size < vec4(0x400u)));
 }
 
+// A device that has shown its own conversion to be right saves two dozen operations an element.
 fn encode_f16(value: vec4<f32>) -> vec4<u32> {
+    if PACKS_HALVES {
+        return spread_16(vec2(pack2x16float(value.xy), pack2x16float(value.zw))) & vec4(0xffffu);
+    }
     let bits = encode_f32(value);
     let size = bits & vec4(0x7fffffffu);
     let normal = min(round_off(size - REBIAS, vec4(13u)), vec4(0x7c00u));

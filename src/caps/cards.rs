@@ -49,6 +49,7 @@ impl Caps {
                 spirv,
                 f64: spirv && class == Discrete,
                 packed_dot: true,
+                packs_halves: name == "nvidia-vulkan",
                 subgroup_sizes: Some(lanes),
                 cooperative: matrices
                     .iter()

@@ -55,6 +55,8 @@ pub(crate) struct WgslCaps {
     pub f64: bool,
     /// Whether `dot4I8Packed` and `dot4U8Packed` can be used.
     pub packed_dot: bool,
+    /// Whether `pack2x16float` converts as IEEE 754 does, which WGSL does not promise.
+    pub packs_halves: bool,
     /// The least and greatest subgroup size that a pipeline may get, if there are subgroups.
     pub subgroup_sizes: Option<[u32; 2]>,
     /// The cooperative matrices that can be used.

@@ -124,7 +124,7 @@ impl Wgpu {
             binds_overlaps: !IN_BROWSER,
             turns: Turns::new(adapter.get_info().backend == wgpu::Backend::Gl),
         };
-        backend.caps = probe::without_faulty_matrices(&backend);
+        backend.caps = probe::proven(&backend);
         backend
     }
 

@@ -8,11 +8,12 @@ use wgpu::{
 use super::{Wgpu, commands::within_budget, probe};
 use crate::{
     Device, ElementType, ErrorKind, Family, Gemm, Tensor,
-    backend::Options,
+    backend::{Dispatch, Options},
     caps::{Api, WgslCaps},
+    f16,
     interop::wgpu as interop,
     testing::need,
-    verify::Suite,
+    verify::{Suite, altered::altered},
 };
 
 fn open(tool: &str, what: &str) -> Option<Wgpu> {
@@ -113,9 +114,42 @@ fn matrices_that_give_wrong_answers_are_dropped() {
     // With half the threads that it should have, a workgroup lacks half its subgroups.
     let sizes = wgsl(&mut backend).subgroup_sizes.as_mut().unwrap();
     *sizes = [sizes[0] / 2; 2];
-    backend.caps = probe::without_faulty_matrices(&backend);
+    backend.caps = probe::proven(&backend);
 
     let device = Device::new(Box::new(backend), None, vec![]);
     let x = Tensor::zeros_of(&device, ElementType::F16, [64, 64]).unwrap();
     assert_eq!(Gemm::new(&x, &x).plan(&x).unwrap().kernel().family(), Family::WgslSimt);
+}
+
+#[test]
+fn halves_are_rounded_alike_by_integers_and_by_the_device() {
+    for wanted in [false, true] {
+        let Some(mut backend) = open("lavapipe", "both ways to round to f16") else { return };
+        wgsl(&mut backend).packs_halves &= wanted;
+        let device = Device::new(Box::new(backend), None, vec![]);
+        // The tie above each f16 from 0 to the greatest, with its neighbours.
+        let ties = (0..0x7c00).map(|bits| f16::from_bits(bits).to_f32());
+        let ties =
+            ties.map(|low| low + 2f32.powi(low.max(2f32.powi(-14)).log2().floor() as i32 - 11));
+        let values: Vec<_> =
+            ties.flat_map(|tie| [tie.next_down(), tie, tie.next_up(), -tie]).collect();
+        let wide = Tensor::from_slice(&device, [values.len()], &values).unwrap();
+        let halves = wide.view().to_tensor::<f16>().unwrap().to_vec().unwrap();
+        let right = values.iter().map(|&value| f16::from_f32(value).to_bits());
+        assert!(halves.iter().map(|half| half.to_bits()).eq(right), "{wanted}");
+    }
+}
+
+#[test]
+fn a_device_s_own_rounding_is_not_used_if_it_is_wrong() {
+    let Some(mut backend) = open("lavapipe", "the test of rounding to f16") else { return };
+    wgsl(&mut backend).packs_halves = true;
+    wgsl(&mut backend).cooperative.clear();
+    let (caps, device) = (backend.caps.clone(), Device::new(Box::new(backend), None, vec![]));
+    let skip_a_run = |dispatches: &mut Vec<Dispatch>| {
+        dispatches[0].params.sizes[1] -= 4;
+        Ok(())
+    };
+    let faulty = altered(&device, caps, Box::new(skip_a_run));
+    assert!(!probe::proven(faulty.backend()).wgsl().unwrap().packs_halves);
 }

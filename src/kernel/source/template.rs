@@ -20,8 +20,9 @@ pub(super) fn instantiate(text: &str, names: &[(&str, &str)]) -> String {
     pieces.map(replace).collect()
 }
 
-/// Expands each `for (var i = 0u; i < BOUND; i++) {` that follows a line `// unroll`. The bound is
-/// a literal or a `const NAME = 4u;` of the text, and the loop ends at its own indentation.
+/// Expands each `for (var i = 0u; i < BOUND; i++) {` that follows a line `// unroll`, or
+/// `// unroll if FLAG` where the text has `const FLAG = true;`. The bound is a literal or a
+/// `const NAME = 4u;` of the text, and the loop ends at its own indentation.
 pub(super) fn unroll(text: &str) -> Result<String> {
     let lines: Vec<&str> = text.lines().collect();
     let constants = lines
@@ -34,7 +35,9 @@ pub(super) fn unroll(text: &str) -> Result<String> {
 
 fn expand(mut lines: &[&str], constants: &HashMap<&str, &str>, out: &mut String) -> Result<()> {
     while let [line, rest @ ..] = lines {
-        let Some(indent) = line.strip_suffix("// unroll") else {
+        let is_set = |(_, flag): &(&str, &str)| constants.get(flag) == Some(&"true");
+        let marker = line.split_once(" if ").filter(is_set).map_or(*line, |(start, _)| start);
+        let Some(indent) = marker.strip_suffix("// unroll") else {
             out.extend([line, "\n"]);
             lines = rest;
             continue;
@@ -78,5 +81,12 @@ mod tests {
             "const N = 2u;\n{ const i = 0u;\n    f(i);\n}\n{ const i = 1u;\n    f(i);\n}\n";
         assert_eq!(unroll(&format!("const N = 2u;\n{marked}")).unwrap(), expanded);
         assert!(unroll(marked).is_err());
+        for flag in [false, true] {
+            let text = format!(
+                "const F = {flag};\nconst N = 2u;\n{}",
+                marked.replace("unroll", "unroll if F")
+            );
+            assert_eq!(unroll(&text).unwrap().ends_with(expanded), flag);
+        }
     }
 }

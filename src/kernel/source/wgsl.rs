@@ -9,7 +9,7 @@ use crate::{
     error::{Result, ensure},
     expr::Language,
     kernel::{
-        Source,
+        Family, Source,
         spec::{Access, Interface, Multiply, Pass, PassKind, Role, TensorSpec},
     },
     numeric::ElementType::{self, *},
@@ -129,6 +129,19 @@ pub(super) fn streaming(header: Header, spec: &Multiply, caps: &Caps) -> Result<
     shader.text()
 }
 
+fn packs_halves(caps: &Caps) -> bool {
+    caps.wgsl().is_some_and(|wgsl| wgsl.packs_halves)
+}
+
+/// Whether finishing a run takes so little that the loops around it would take most of the time.
+/// That counts only beside a main loop on tensor cores.
+fn has_short_output(Multiply { kernel, interface, .. }: &Multiply, caps: &Caps) -> bool {
+    let TensorSpec { ty, access, .. } = interface.output();
+    let is_cheap = matches!(ty, F32 | BF16) || (ty == F16 && packs_halves(caps));
+    let is_short = is_cheap && access == Access::Vector && interface.formula.is_light();
+    is_short && kernel.family == Family::WgslCoop
+}
+
 /// The tensor whose accessors read `tensor`.
 fn reader(tensor: TensorSpec) -> String {
     if tensor.access == Access::Output { Role::D } else { tensor.role }.to_string()
@@ -171,6 +184,7 @@ impl Shader {
             caps.bindings
         );
         let mut shader = Self { extensions: vec![], header, body: String::new() };
+        shader.header.flag("PACKS_HALVES", packs_halves(caps));
         shader.include(&[shader!("prelude"), shader!("types/convert"), shader!("types/f32")]);
         shader.include_for("", I32, &[shader!("types/arithmetic")]);
         let float_operations = [shader!("types/arithmetic"), shader!("types/floating")];
@@ -200,6 +214,7 @@ impl Shader {
     fn product(spec: &Multiply, tile: &BlockTile, caps: &Caps) -> Result<Self> {
         let mut header = Header::new(Language::Wgsl);
         header.product(spec, tile, |_, _| {});
+        header.flag("SHORT_OUTPUT", has_short_output(spec, caps));
         let mut shader = Self::new(header, &spec.interface, caps)?;
         shader.include(&[shader!("gemm")]);
         Ok(shader)
