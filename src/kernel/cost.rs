@@ -5,21 +5,23 @@
 //! slowest of a processor's blocks, the cache, and device memory. Shapes, peaks and the number of
 //! processors are the device's; the rates are a fit to timings on an H100.
 
-use super::{Kernel, family::Style, schedule::copied_bytes};
+use super::{Family, Kernel, family::Style, schedule::copied_bytes};
 use crate::{
     caps::Caps,
     problem::{Factors, Problem},
 };
 
 /// The bytes that device memory moves in a cycle, for each processor.
-const MEMORY: f64 = 13.0;
+const MEMORY: f64 = 12.5;
 /// The cycles from the end of one dispatch to the work of the next.
-const CUDA_DISPATCH: f64 = 2500.0;
-const WGPU_DISPATCH: f64 = 5000.0;
+const CUDA_DISPATCH: f64 = 2800.0;
+const WGPU_DISPATCH: f64 = 5600.0;
 /// The most slices worth trying.
 const MOST_SLICES: f64 = 256.0;
-/// The tiny kernels' costs are counted, not fitted, so they must win by this factor.
-const TINY_MARGIN: f64 = 2.0;
+/// What storing an element by itself costs, in instructions.
+const LONE_STORE: u32 = 44;
+/// How many times as long the copy engine takes to fill a line with zeros as to load it.
+const ZERO_FILL: f64 = 2.5;
 
 /// What a style of kernel achieves on one processor.
 struct Rates {
@@ -34,17 +36,21 @@ struct Rates {
     latency: f64,
     step: f64,
     tile: f64,
+    /// The bytes' worth of memory's time that each line of a tile wastes.
+    scatter: f64,
 }
 
 impl Rates {
     #[rustfmt::skip]
-    fn of(style: Style) -> Self {
-        let [slowness, reuse, loads, cache, stores, latency, step, tile] = match style {
-            Style::Tiled =>      [0.9, 26.0, 96.0, 26.0,  6.0, 1000.0, 32.0, 850.0],
-            Style::Persistent => [1.1,  1.0, 96.0, 50.0, 40.0, 1550.0,  4.0, 670.0],
-            Style::Streaming =>  [3.0,  0.3, 40.0, 40.0, 18.0, 1600.0,  4.0, 130.0],
+    fn of(family: Family, style: Style) -> Self {
+        let [slowness, reuse, loads, cache, stores, latency, step, tile, scatter] = match style {
+            _ if family == Family::WgslCoop =>
+                                 [1.02, 21.0,  92.0, 21.0, 18.0, 1200.0, 16.0, 820.0, 32.0],
+            Style::Tiled =>      [0.90, 26.0,  96.0, 26.0,  6.0, 1000.0, 32.0, 850.0,  0.0],
+            Style::Persistent => [1.06, 0.83, 140.0, 44.0, 21.0, 1500.0,  9.2, 640.0,  0.0],
+            Style::Streaming =>  [2.81, 0.46,  30.0, 60.0, 20.0, 1900.0,  3.8, 520.0, 32.0],
         };
-        Self { slowness, reuse, loads, cache, stores, latency, step, tile }
+        Self { slowness, reuse, loads, cache, stores, latency, step, tile, scatter }
     }
 }
 
@@ -56,12 +62,13 @@ pub(super) struct Model {
     bytes: [f64; 3],
     /// The epilogue's instructions for each element, with those of an unaligned store.
     epilogue: f64,
-    /// Whether B is contiguous along N.
-    along_n: bool,
+    /// Whether the kernel reads A along M, and B along N, and not along K.
+    across: [bool; 2],
     /// Whether A and B each come in aligned runs of four.
     in_runs: [bool; 2],
     factors: Factors,
     style: Style,
+    rates: Rates,
     peak: f64,
     processors: f64,
     /// The shared memory that a processor's blocks have between them.
@@ -89,20 +96,23 @@ impl Model {
         let is_plain = !d.ty.is_complex()
             && (8..=32).contains(&d.ty.bits())
             && d.layout.has_vector_rows(d.ty.per_vector() as usize);
-        let along_n = problem.b.layout.is_column_major();
+        let (layouts, style) = ([problem.a.layout, problem.b.layout], recipe.style(factors));
+        // `wgmma` transposes only 16-bit types, so the others are copied.
+        let turns = style != Style::Persistent || factors.a.bits() == 16;
+        let across = layouts.map(|layout| turns && layout.is_column_major());
         Self {
             extents: [batch, m, n * parts, k * parts],
             bytes: [factors.a, factors.accumulator(), d.ty.real()]
                 .map(|ty| f64::from(ty.bits()) / 8.0),
-            epilogue: f64::from(problem.epilogue.formula.weight() + if is_plain { 0 } else { 8 }),
-            along_n,
-            in_runs: [
-                problem.a.layout,
-                if along_n { problem.b.layout.t() } else { problem.b.layout },
-            ]
-            .map(|lines| lines.has_vectors(4)),
+            epilogue: f64::from(
+                problem.epilogue.formula.weight() + if is_plain { 0 } else { LONE_STORE },
+            ),
+            across,
+            in_runs: [layouts[0], if across[1] { layouts[1].t() } else { layouts[1] }]
+                .map(|lines| lines.has_vectors(4)),
             factors,
-            style: recipe.style(factors),
+            style,
+            rates: Rates::of(kernel.family, style),
             peak: recipe.peak(factors, caps),
             processors,
             shared_bytes: caps.shared_bytes.into(),
@@ -153,7 +163,7 @@ impl Model {
         let steps = (k / block_k / f64::from(slices)).ceil().max(1.0);
         let slices = (k / block_k / steps).ceil().max(1.0);
         let product = if kernel.family.is_tiny() {
-            TINY_MARGIN * (self.dispatch + self.in_teams(kernel, steps, slices)) - self.dispatch
+            self.in_teams(kernel, steps, slices)
         } else {
             self.in_blocks(kernel, steps, slices)
         };
@@ -166,8 +176,8 @@ impl Model {
         self.extents[0] * bytes / (MEMORY * self.processors)
     }
 
-    /// A tiny kernel's product: the slowest of issuing its instructions, of looking up a cache line
-    /// a cycle, of its loads' latency, and of device memory.
+    /// A tiny kernel's product: the slowest of issuing its instructions, of looking up four cache
+    /// lines a cycle, of its loads' latency, and of device memory.
     fn in_teams(&self, kernel: Kernel, steps: f64, slices: f64) -> f64 {
         let ([batch, m, n, k], [factor, _, result]) = (self.extents, self.bytes);
         let rows = f64::from(kernel.block[0]);
@@ -180,18 +190,44 @@ impl Model {
         // A run is located and widened, and each of its loads guarded.
         let step = 16.0 * rows + rows * (6.0 + 4.0 * a) + 4.0 * (6.0 + 4.0 * b);
         let instructions = 120.0 + 10.0 * rows + 4.0 * self.epilogue + steps * step;
+        // Over several steps, each takes only a short piece of a row.
+        let scatter = 1.0 + 10.0 * (steps - 1.0) / steps / (4.0 * rows * factor);
         overlapped([
             warps * instructions * 32.0 / self.peak,
-            warps * lookups,
-            (warps / 32.0).ceil() * steps * Rates::of(self.style).latency,
-            self.moved((m + n) * k * factor + m * n * result),
+            warps * lookups / 4.0,
+            (warps / 32.0).ceil() * steps * 800.0,
+            self.moved((m + n) * k * factor * scatter + m * n * result),
         ])
+    }
+
+    /// The bytes in a line of B's tile.
+    fn line(&self, kernel: Kernel) -> f64 {
+        f64::from(kernel.block[if self.across[1] { 1 } else { 2 }]) * self.bytes[0]
+    }
+
+    /// How many of A's rows and B's columns loading a tile is worth, if so many are `inside` them.
+    fn loaded(&self, kernel: Kernel, inside: [f64; 2]) -> [f64; 2] {
+        let shortness = |line: f64| (128.0 / line).max(1.0);
+        match self.style {
+            Style::Tiled => inside,
+            // Threads that stream short lines use only a part of each access.
+            Style::Streaming => [inside[0], inside[1] * shortness(self.line(kernel)).sqrt()],
+            Style::Persistent => {
+                let [rows, columns] = [0, 1].map(|x| {
+                    let shrinks = !self.across[x] && kernel.cluster[1 - x] == 1;
+                    let zeros = if shrinks { 0.0 } else { f64::from(kernel.block[x]) - inside[x] };
+                    inside[x] + ZERO_FILL * zeros
+                });
+                // A box's lines are a power of two long, and a short one takes as long as any.
+                let line = f64::from(1 << kernel.warp[1].trailing_zeros()) * self.bytes[0];
+                [rows, columns * if self.across[1] { shortness(line) } else { 1.0 }]
+            }
+        }
     }
 
     /// The product of a kernel whose blocks have one tile at a time.
     fn in_blocks(&self, kernel: Kernel, steps: f64, slices: f64) -> f64 {
-        let ([_, m, n, k], [factor, sum, result], rates) =
-            (self.extents, self.bytes, Rates::of(self.style));
+        let ([_, m, n, k], [factor, sum, result], rates) = (self.extents, self.bytes, &self.rates);
         let ([block_m, block_n, block_k], [warp_m, warp_n, _]) =
             (kernel.block.map(f64::from), kernel.warp.map(f64::from));
         let (stored, epilogue) = if slices > 1.0 { (sum, 8.0) } else { (result, self.epilogue) };
@@ -203,13 +239,14 @@ impl Model {
         let waves = (blocks / self.processors).ceil();
         let resident = self.resident(kernel).min(waves);
 
-        // Threads that stream short lines use only a part of each access, and of each page.
-        let line = if self.along_n { block_n } else { block_k } * factor;
-        let streams = self.style == Style::Streaming;
-        let waste = if streams { (128.0 / line).max(1.0).sqrt() } else { 1.0 };
         let (rows, columns) = (block_m.min(m), block_n.min(n));
-        let [a, b] = [rows, waste * columns].map(|lines| lines * block_k * factor);
-        let pace = rates.slowness * (1.0 + rates.reuse / 2.0 * (1.0 / warp_m + 1.0 / warp_n));
+        let [a, b] = self.loaded(kernel, [rows, columns]).map(|lines| lines * block_k * factor);
+        let mut pace = rates.slowness * (1.0 + rates.reuse / 2.0 * (1.0 / warp_m + 1.0 / warp_n));
+        if self.style == Style::Streaming {
+            // An element that is loaded by itself feeds four columns, or each of the rows.
+            let [a, b] = self.in_runs.map(|whole| if whole { 0.0 } else { 4.0 });
+            pace *= 1.0 + a / 4.0 + b / block_m;
+        }
         let in_flight =
             f64::from(kernel.stages.max(2) - 1) * if is_persistent { 1.0 } else { resident };
         let step = [
@@ -227,7 +264,7 @@ impl Model {
         let [cluster_m, cluster_n] = kernel.cluster.map(f64::from);
         let cache =
             blocks * steps * (a / cluster_n + b / cluster_m) / (rates.cache * self.processors);
-        let scatter = if streams { 1.0 + 32.0 / line.max(64.0) } else { 1.0 };
+        let scatter = 1.0 + rates.scatter / self.line(kernel).max(64.0);
         let memory = self.moved((m + n) * k * factor * scatter + m * n * slices * stored);
         overlapped([(waves - 1.0) * tile + main_loop + store, cache, memory])
     }

@@ -1,5 +1,5 @@
-//! Which kernel solves a problem: of the best family that can, and of the skinny and the tiny one
-//! where they apply, the kernel and split of least estimated time.
+//! Which kernel solves a problem: of the best family that can, and of those that suit its shape or
+//! layout, the kernel and split of least estimated time.
 
 use std::cmp::Ordering;
 
@@ -7,6 +7,7 @@ use super::{
     Family, Kernel, Schedule, SplitK,
     cost::Model,
     family::{SKINNY, TINY},
+    schedule::copied_bytes,
     source::wgsl,
     spec::Multiply,
 };
@@ -19,6 +20,8 @@ use crate::{
 
 /// A frugal product that must copy its factors does so in pieces of this size.
 const FRUGAL_BYTES: usize = 8 << 20;
+/// For a matrix of so few multiply-adds, doing without tensor cores may cost less than a copy for them.
+const SMALL_WORK: usize = 1 << 26;
 
 /// What a caller has settled, of all that selection would choose.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -131,7 +134,7 @@ pub(crate) fn rank(
     Ok(ways.into_iter().map(|(_, way)| way).collect())
 }
 
-/// The kernels of the best `count` families that can serve, and the skinny and tiny ones that apply.
+/// The kernels of the best `count` families that can serve, and of the special ones that apply.
 fn eligible(
     problem: &Problem,
     caps: &Caps,
@@ -149,8 +152,12 @@ fn eligible(
         // The most general family's refusal says the most.
         return candidates(families[last], factors);
     }
-    let [batch, m, n, _] = problem.extents();
+    let [batch, m, n, k] = problem.extents();
+    let (best, is_small) = (kernels[0], m.saturating_mul(n).saturating_mul(k) <= SMALL_WORK);
+    let copies = copied_bytes(&best.family.orient(problem), best, caps).next().is_some();
+    let lacks_simt = kernels.iter().all(|kernel| kernel.family != families[last]);
     let special = [
+        (is_small && copies && lacks_simt, [Family::WgslSimt, Family::CudaSimt]),
         (m.min(n) <= SKINNY, [Family::WgslSkinny, Family::CudaSkinny]),
         (m.max(n) <= TINY && batch > 1, [Family::WgslTiny, Family::CudaTiny]),
     ];

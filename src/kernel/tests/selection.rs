@@ -71,7 +71,7 @@ fn a_changing_m_meets_few_kernels() {
 }
 
 #[test]
-fn only_large_batches_of_tiny_matrices_share_blocks() {
+fn only_batches_of_tiny_matrices_share_blocks() {
     let wgpu = fixtures::wgpu_devices().into_iter().map(|(name, _, caps)| (name, caps));
     for (name, caps) in fixtures::nvidia_cards().into_iter().chain(wgpu) {
         for (extents, shares) in [
@@ -81,14 +81,27 @@ fn only_large_batches_of_tiny_matrices_share_blocks() {
             ([100_000, 4, 4, 4], true),
             ([100_000, 16, 16, 16], true),
             ([100_000, 17, 4, 4], false),
-            ([2, 4, 4, 4], false),
-            ([64, 8, 8, 65_536], false),
+            ([1, 4, 4, 4], false),
+            ([4, 8, 8, 65_536], false),
         ] {
             for (ty, majors) in [F16, F32].into_iter().flat_map(|ty| MAJORS.map(|x| (ty, x))) {
                 let problem = problem(full(ty), extents, majors, None);
                 let kernel = select(&problem, &caps, None, None).unwrap().kernel;
                 assert_eq!(kernel.family.is_tiny(), shares, "{name}: {ty} {extents:?} {kernel}");
             }
+        }
+    }
+}
+
+#[test]
+fn small_unaligned_matrices_are_not_copied_for_tensor_cores() {
+    for card in ["h100", "nvidia-vulkan"] {
+        for (extents, copies) in [([4096, 17, 17, 17], false), ([1, 1001, 1001, 1001], true)] {
+            let (caps, problem) =
+                (Caps::named(card).unwrap(), problem(full(F16), extents, MAJORS[0], None));
+            let schedule =
+                select(&problem, &caps, None, None).unwrap().schedule(&problem, &caps).unwrap();
+            assert_eq!(schedule.workspaces[0] > 0, copies, "{card}: {extents:?}");
         }
     }
 }
