@@ -4,7 +4,8 @@
 using Quad = Vector<Sum, 4>;
 
 // A run of a factor. Testing each for alignment would branch, and a thread would then wait for its
-// loads one by one; the cache serves single elements faster than memory does anyway.
+// loads one by one; the cache serves single elements faster than memory does anyway. A factor is
+// never null: where it must not be read, K is 0.
 template <typename T, typename Layout> DEVICE Quad stream_run(const Layout &factor, Span span) {
     if constexpr (Layout::ALIGNED) return load_run<T, 4>(factor, span, 0);
     Quad run;

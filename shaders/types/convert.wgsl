@@ -1,5 +1,5 @@
 // Elements' bits to arithmetic values and back, four at a time. WGSL promises nothing about how its
-// own conversions round, so these use integer operations, which also need no `shader-f16`.
+// own conversions round, so by default these use integer operations. None needs `shader-f16`.
 
 fn decode_f32(bits: vec4<u32>) -> vec4<f32> { return bitcast<vec4<f32>>(bits); }
 fn encode_f32(value: vec4<f32>) -> vec4<u32> { return bitcast<vec4<u32>>(value); }

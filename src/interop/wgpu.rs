@@ -44,6 +44,9 @@ pub fn descriptor(
 
 /// A device that works on `device` and `queue`, which were requested from `adapter`. Their error
 /// handler and device-lost callback stay as they are.
+///
+/// Outside a browser, it may run a few small tests on `queue` and wait for them. Like any wait, that
+/// runs the device's pending callbacks on this thread.
 pub fn adopt(
     options: &DeviceOptions,
     adapter: &wgpu::Adapter,

@@ -22,6 +22,9 @@ const MOST_SLICES: f64 = 256.0;
 const LONE_STORE: u32 = 44;
 /// How many times as long the copy engine takes to fill a line with zeros as to load it.
 const ZERO_FILL: f64 = 2.5;
+/// The `latency` and the `scatter` of a tiny kernel, whose other costs are counted.
+const TINY_LATENCY: f64 = 800.0;
+const TINY_SCATTER: f64 = 10.0;
 
 /// What a style of kernel achieves on one processor.
 struct Rates {
@@ -191,11 +194,11 @@ impl Model {
         let step = 16.0 * rows + rows * (6.0 + 4.0 * a) + 4.0 * (6.0 + 4.0 * b);
         let instructions = 120.0 + 10.0 * rows + 4.0 * self.epilogue + steps * step;
         // Over several steps, each takes only a short piece of a row.
-        let scatter = 1.0 + 10.0 * (steps - 1.0) / steps / (4.0 * rows * factor);
+        let scatter = 1.0 + TINY_SCATTER * (steps - 1.0) / steps / (4.0 * rows * factor);
         overlapped([
             warps * instructions * 32.0 / self.peak,
             warps * lookups / 4.0,
-            (warps / 32.0).ceil() * steps * 800.0,
+            (warps / 32.0).ceil() * steps * TINY_LATENCY,
             self.moved((m + n) * k * factor * scatter + m * n * result),
         ])
     }

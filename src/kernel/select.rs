@@ -20,8 +20,9 @@ use crate::{
 
 /// A frugal product that must copy its factors does so in pieces of this size.
 const FRUGAL_BYTES: usize = 8 << 20;
-/// For a matrix of so few multiply-adds, doing without tensor cores may cost less than a copy for them.
-const SMALL_WORK: usize = 1 << 26;
+/// For a matrix of up to 2²⁷ multiply-adds, doing without tensor cores may cost less than a copy for
+/// them.
+const SMALL_WORK_BITS: u32 = 27;
 
 /// What a caller has settled, of all that selection would choose.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -153,7 +154,9 @@ fn eligible(
         return candidates(families[last], factors);
     }
     let [batch, m, n, k] = problem.extents();
-    let (best, is_small) = (kernels[0], m.saturating_mul(n).saturating_mul(k) <= SMALL_WORK);
+    // Sizes are rounded up to powers of two, so that all of a tuning class is alike.
+    let bits = |size: usize| usize::BITS - size.saturating_sub(1).leading_zeros();
+    let (best, is_small) = (kernels[0], bits(m) + bits(n) + bits(k) <= SMALL_WORK_BITS);
     let copies = copied_bytes(&best.family.orient(problem), best, caps).next().is_some();
     let lacks_simt = kernels.iter().all(|kernel| kernel.family != families[last]);
     let special = [

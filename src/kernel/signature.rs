@@ -1,7 +1,8 @@
 //! The names by which a precompiled folder's kernels are found, in this release and in later ones.
 //!
 //! Whatever has one signature must take the same parameter block and grid, and compute the same.
-//! `tests/compatibility` holds each release's signatures.
+//! Signatures are spelled with the names of our enums and functions, so a test holds each release's
+//! words: one that is renamed in the code must keep its old spelling here.
 
 use super::{Engine, Interface, Multiply, Pass, PassKind, Spec, TensorSpec};
 use crate::{
@@ -18,7 +19,7 @@ impl Spec {
         }
     }
 
-    /// All that the kernel is asked to do, and nothing of how its source does it.
+    /// All that the kernel is asked to do.
     pub fn signature(&self) -> String {
         let mut lines = vec![self.name()];
         match self {

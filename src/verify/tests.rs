@@ -1,11 +1,8 @@
 //! The suite is itself tested: it must notice each kind of fault that it claims to look for.
 
-use std::{
-    collections::HashSet,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicBool, Ordering},
 };
 
 use super::{altered::altered, *};
@@ -181,10 +178,7 @@ fn stand_ins() -> [(Device, Arc<Mutex<Vec<String>>>); 2] {
     ["nvidia-vulkan", "h100"].map(|card| {
         let names = Arc::new(Mutex::new(vec![]));
         let (caps, seen) = (Caps::named(card).unwrap(), names.clone());
-        let signatures = Mutex::new(HashSet::new());
-        let record = move |spec: &Spec, source: &Source| {
-            // A device compiles each kernel once, and a precompiled folder must tell them apart.
-            assert!(signatures.lock().unwrap().insert(spec.signature()), "{spec:?}");
+        let record = move |_: &Spec, source: &Source| {
             seen.lock().unwrap().push(source.name.clone());
             Ok(())
         };

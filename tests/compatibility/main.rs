@@ -1,6 +1,7 @@
 //! What users wrote and stored for each release. A later release adds a folder and edits none.
 //!
 //! Precompiled folders need the mock driver, so `tests/driver` runs each release's `folder.rs`.
+//! The library's own tests read its `kernel_words.txt`.
 
 mod v0_1 {
     #[cfg(feature = "cli")]

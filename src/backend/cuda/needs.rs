@@ -29,7 +29,10 @@ impl Needs {
             }),
             _ => return None,
         };
-        Some(Self { threads: threads.parse().ok()?, shared_bytes: bytes.parse().ok()?, hopper })
+        let needs =
+            Self { threads: threads.parse().ok()?, shared_bytes: bytes.parse().ok()?, hopper };
+        // A later release may write a flag that we do not know.
+        (needs.to_string() == line).then_some(needs)
     }
 }
 
@@ -78,5 +81,6 @@ mod tests {
         let starts = (0..line.len()).filter_map(|end| Needs::parse(&line[..end]));
         assert!(starts.eq([Needs { hopper: None, ..needs }]));
         assert_eq!(Needs::parse(&line.replace("cluster 2", "cluster 0")), None);
+        assert_eq!(Needs::parse(&line.replace("rounds", "rounds,new")), None);
     }
 }

@@ -65,7 +65,7 @@ pub(crate) fn general(spec: &Spec) -> Option<Spec> {
 /// The kernels of a folder that one card can run.
 pub(crate) struct Stock {
     folder: Folder,
-    /// Those that the folder was made with, so that selection asks for the same kernels.
+    /// A typical card's, as when precompiling, so that selection asks for the same kernels.
     pub(super) caps: Caps,
     targets: Vec<Target>,
     shared_bytes: u32,

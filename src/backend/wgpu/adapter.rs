@@ -86,9 +86,11 @@ pub(super) fn caps(adapter: &Adapter, device: &wgpu::Device, options: &Options) 
         f64: features.contains(Features::SHADER_F64),
         // naga uses the instruction where there is one, and spells it out elsewhere.
         packed_dot: !options.minimum_limits && info.backend != wgpu::Backend::BrowserWebGpu,
-        // The probe has the last word. Direct3D is known to round toward zero.
+        // A driver may round each shader in its own way, so the probe is trusted only on those that
+        // have passed `verify`.
         packs_halves: !options.minimum_limits
-            && matches!(info.backend, wgpu::Backend::Vulkan | wgpu::Backend::Metal),
+            && info.backend == wgpu::Backend::Vulkan
+            && (info.driver == "NVIDIA" || info.driver == "llvmpipe"),
         subgroup_sizes: features.contains(Features::SUBGROUP).then_some(subgroups),
         cooperative: cooperative_matrices(adapter, features),
     };

@@ -14,6 +14,8 @@ use crate::{
 pub(super) const PART_BYTES: usize = 8 << 20;
 /// The device works on one staging buffer while the host does on the other.
 const IN_FLIGHT: usize = 2;
+/// An upload of up to this size does not wait for the work ahead of it.
+const QUEUED_BYTES: usize = 64 << 20;
 
 impl Context {
     /// Replaces the start of `buffer`, and zeros the rest of the last word.
@@ -24,7 +26,7 @@ impl Context {
         let (mut offset, mut flying) = (0, VecDeque::new());
         for part in parts {
             // wgpu keeps a copy of each part until the device has taken it.
-            if flying.len() == IN_FLIGHT && !IN_BROWSER {
+            if flying.len() == IN_FLIGHT && bytes.len() > QUEUED_BYTES && !IN_BROWSER {
                 self.poll(flying.pop_front().flatten())?;
             }
             let copy = self.submit("writing", |_| self.queue.write_buffer(buffer, offset, part))?;

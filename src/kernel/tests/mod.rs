@@ -5,6 +5,7 @@ mod maps;
 mod portability;
 mod scheduling;
 mod selection;
+mod signatures;
 
 use super::{Choice, Family, Kernel, Schedule, SplitK, Wishes, candidates};
 use crate::{
