@@ -7,12 +7,15 @@ using Quad = Vector<Sum, 4>;
 // loads one by one; the cache serves single elements faster than memory does anyway. A factor is
 // never null: where it must not be read, K is 0.
 template <typename T, typename Layout> DEVICE Quad stream_run(const Layout &factor, Span span) {
-    if constexpr (Layout::ALIGNED) return load_run<T, 4>(factor, span, 0);
-    Quad run;
+    if constexpr (Layout::ALIGNED) {
+        return load_run<T, 4>(factor, span, 0);
+    } else {
+        Quad run;
 #pragma unroll
-    for (u32 i = 0; i < 4; i++)
-        run.at[i] = T::decode(i < span.count ? load_bits<T>(factor, factor.index(span, i)) : 0);
-    return run;
+        for (u32 i = 0; i < 4; i++)
+            run.at[i] = T::decode(i < span.count ? load_bits<T>(factor, factor.index(span, i)) : 0);
+        return run;
+    }
 }
 
 DEVICE i32 multiply_add(i32 a, i32 b, i32 sum) { return i32(u32(sum) + u32(a * b)); }
