@@ -22,6 +22,8 @@ const MOST_SLICES: f64 = 256.0;
 const LONE_STORE: u32 = 44;
 /// How many times as long the copy engine takes to fill a line with zeros as to load it.
 const ZERO_FILL: f64 = 2.5;
+/// How much of each processor's tile of D the cache takes at once. The rest waits for memory.
+const BURST_BYTES: f64 = 65536.0;
 /// The `latency` and the `scatter` of a tiny kernel, whose other costs are counted.
 const TINY_LATENCY: f64 = 800.0;
 const TINY_SCATTER: f64 = 10.0;
@@ -261,7 +263,10 @@ impl Model {
         // Processors that keep step all store at once, faster than the cache can pass it on.
         let in_step = resident == 1.0 && blocks >= 0.9 * self.processors;
         let stores = if in_step { rates.stores.min(2.0 * MEMORY) } else { rates.stores };
-        let store = rates.tile + rows * columns * (stored / stores).max(epilogue / 128.0);
+        let mut store = rates.tile + rows * columns * (stored / stores).max(epilogue / 128.0);
+        if in_step && is_persistent && slices == 1.0 {
+            store += (rows * columns * stored - BURST_BYTES).max(0.0) / MEMORY;
+        }
         let tile = if resident > 1.0 { overlapped([main_loop, store]) } else { main_loop + store };
 
         let [cluster_m, cluster_n] = kernel.cluster.map(f64::from);

@@ -8,12 +8,15 @@ use super::context::Context;
 use crate::{
     block::{IN_BROWSER, lock},
     error::Result,
+    parallel::{cores, in_parallel},
 };
 
 /// Small, as the first part's filling and the last one's emptying overlap with nothing.
 pub(super) const PART_BYTES: usize = 8 << 20;
 /// The device works on one staging buffer while the host does on the other.
 const IN_FLIGHT: usize = 2;
+/// What one thread takes of a downloaded part.
+const SHARE_BYTES: usize = PART_BYTES / 4;
 /// An upload of up to this size does not wait for the work ahead of it.
 const QUEUED_BYTES: usize = 64 << 20;
 
@@ -92,7 +95,10 @@ impl Context {
         let Some(view) = mapped.then(|| staging.get_mapped_range(..size).ok()).flatten() else {
             return self.lose("it did not return a result".into());
         };
-        to.copy_from_slice(&view[..to.len()]);
+        // One core copies more slowly than the bus delivers.
+        let shares = view[..to.len()].chunks(SHARE_BYTES).zip(to.chunks_mut(SHARE_BYTES));
+        let threads = if shares.len() > 1 { cores() } else { 1 };
+        in_parallel(shares, threads, |(from, to)| to.copy_from_slice(from), |_, _| ());
         drop(view);
         staging.unmap();
         Ok(())
