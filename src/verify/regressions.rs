@@ -191,9 +191,9 @@ mod tests {
             ("m2-metal", 16 << 10, 768),
             ("adreno740-vulkan", 32 << 10, 256),
         ] {
-            let fits = move |_: &Spec, source: &Source| {
-                let fits = source.shared_bytes <= shared_bytes && source.threads <= threads;
-                ensure!(fits, Internal, "{} does not fit", source.name);
+            let fits = move |_: &Spec, Source { name, needs, .. }: &Source| {
+                let fits = needs.shared_bytes <= shared_bytes && needs.threads <= threads;
+                ensure!(fits, Internal, "{name} does not fit");
                 Ok(())
             };
             let caps = Caps { shared_bytes, threads, ..Caps::named(card)? };

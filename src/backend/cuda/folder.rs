@@ -15,10 +15,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{needs::Needs, store, target::Target};
+use super::{store, target::Target};
 use crate::{
     error::{Error, Result, ensure, error},
-    kernel::Spec,
+    kernel::{Needs, Spec},
 };
 
 const MANIFEST: &str = "manifest.txt";

@@ -26,7 +26,6 @@ use self::{
     card::Version,
     driver::{Card, Context, Graph, Memory},
     module::{Call, Module},
-    needs::Needs,
     toolchain::Toolchain,
 };
 use super::{
@@ -164,7 +163,7 @@ impl Backend for Cuda {
             Kernels::Compiled(toolchain) => {
                 let source = spec.source(&self.caps)?;
                 let code = toolchain.code(&source)?;
-                Module::load(context, spec.name(), Needs::of(&source), code, overlaps)
+                Module::load(context, spec.name(), source.needs, code, overlaps)
             }
             Kernels::Precompiled(stock) => stock.load(context, spec, overlaps),
         };

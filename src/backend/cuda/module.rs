@@ -14,14 +14,13 @@ use cudarc::driver::sys::{
 
 use super::{
     driver::{Context, Memory, check},
-    needs::Needs,
     tensor_map,
 };
 use crate::{
     backend::Dispatch,
     error::{Result, ensure},
     expr::Language,
-    kernel::{Argument, HopperLaunch, Source},
+    kernel::{Argument, HopperLaunch, Needs, Source},
 };
 
 /// A kernel must ask for more shared memory than this.

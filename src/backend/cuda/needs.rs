@@ -1,24 +1,13 @@
-//! What launching a kernel takes. A precompiled one carries this as a line of text, so that a later
-//! release's own kernel may need something else.
+//! What launching a kernel takes, as a line of text. A precompiled kernel carries its own, as a later
+//! release's may need something else.
 
 use std::fmt;
 
-use crate::kernel::{BoxShape, HopperLaunch, Source};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Needs {
-    pub threads: u32,
-    pub shared_bytes: u32,
-    pub hopper: Option<HopperLaunch>,
-}
+use crate::kernel::{BoxShape, HopperLaunch, Needs};
 
 impl Needs {
-    pub fn of(&Source { threads, shared_bytes, hopper, .. }: &Source) -> Self {
-        Self { threads, shared_bytes, hopper }
-    }
-
     /// The reverse of printing.
-    pub fn parse(line: &str) -> Option<Self> {
+    pub(super) fn parse(line: &str) -> Option<Self> {
         let words: Vec<&str> = line.split(' ').collect();
         let ["threads", threads, "shared", bytes, ref rest @ ..] = words[..] else { return None };
         let hopper = match *rest {

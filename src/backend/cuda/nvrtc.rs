@@ -138,7 +138,7 @@ impl Nvrtc {
     /// May be called from several threads at once.
     pub fn compile(&self, source: &Source, target: Target) -> Result<Output> {
         let mut options = Self::options(target);
-        if source.hopper.is_some() {
+        if source.needs.hopper.is_some() {
             // `sm_90a` has the instructions that later cards do not.
             options[1].push('a');
         }

@@ -10,7 +10,6 @@ use super::{
     driver::{Card, Context},
     folder::Folder,
     module::Module,
-    needs::Needs,
     target::Target,
     toolchain::Toolchain,
 };
@@ -31,7 +30,7 @@ pub(super) fn compiling_only(arch: u32, root: &Path) -> Result<Absent> {
     // A file that is there may be damaged or an older release's, so it is replaced.
     let write = move |spec: &Spec, source: &Source| {
         let mut forms = folder.targets().into_iter().zip(toolchain.cubin_and_ptx(source)?);
-        forms.try_for_each(|(target, code)| folder.write(spec, target, Needs::of(source), &code))
+        forms.try_for_each(|(target, code)| folder.write(spec, target, source.needs, &code))
     };
     Ok(Absent::new(name, driver, caps, Box::new(write)).ignoring_launches())
 }

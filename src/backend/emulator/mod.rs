@@ -25,7 +25,7 @@ use crate::{
     device::Device,
     error::{Result, ensure, error},
     expr::Language,
-    kernel::{Argument, Family, HopperLaunch, Spec},
+    kernel::{Argument, Family, Needs, Source, Spec},
 };
 
 /// Where `tests/emulator/runtime/runtime.h` says that a dispatch's n-th buffer is.
@@ -45,9 +45,7 @@ type Memory = Mutex<Vec<u8>>;
 
 struct Executable {
     path: TempPath,
-    threads: u32,
-    shared_bytes: u32,
-    hopper: Option<HopperLaunch>,
+    needs: Needs,
 }
 
 /// A typical card of capability `arch` that runs only `family`, after `edit` has seen its source.
@@ -93,16 +91,14 @@ impl Backend for Emulator {
     }
 
     fn compile(&self, spec: &Spec) -> Result<Program> {
-        let source = spec.source(&self.caps)?;
-        let (threads, shared_bytes) = (source.threads, source.shared_bytes);
-        let fits = shared_bytes <= self.caps.shared_bytes;
-        ensure!(fits, Internal, "{shared_bytes} bytes of shared memory are too many");
-        Ok(Handle::new(Executable {
-            path: self.builder.build(&source.text)?,
-            threads,
-            shared_bytes,
-            hopper: source.hopper,
-        }))
+        let Source { text, needs, .. } = spec.source(&self.caps)?;
+        let bytes = needs.shared_bytes;
+        ensure!(
+            bytes <= self.caps.shared_bytes,
+            Internal,
+            "{bytes} bytes of shared memory are too many"
+        );
+        Ok(Handle::new(Executable { path: self.builder.build(&text)?, needs }))
     }
 
     fn bind(&self, dispatches: Vec<Dispatch>) -> Result<Commands> {
@@ -139,7 +135,7 @@ fn run(dispatch: &Dispatch) -> Result<()> {
         });
     }
     let program = dispatch.program.get::<Executable>()?;
-    let boxes = program.hopper.iter().flat_map(|hopper| hopper.boxes);
+    let boxes = program.needs.hopper.iter().flat_map(|hopper| hopper.boxes);
     let maps = (dispatch.tensors.iter().zip(&arguments).zip(boxes))
         .flat_map(|((tensor, at), shape)| tensor_map::encode(tensor, at.address, shape));
     let maps: Vec<u8> = maps.collect();
@@ -162,8 +158,9 @@ impl Executable {
         arguments: [&[u8]; 2],
         buffers: &[Vec<u8>],
     ) -> Result<Vec<Vec<u8>>> {
-        let cluster = self.hopper.map_or(1, |hopper| hopper.cluster);
-        let numbers = [x, y, z, cluster, self.threads, self.shared_bytes, buffers.len() as u32];
+        let Needs { threads, shared_bytes, hopper } = self.needs;
+        let cluster = hopper.map_or(1, |hopper| hopper.cluster);
+        let numbers = [x, y, z, cluster, threads, shared_bytes, buffers.len() as u32];
         let mut input: Vec<u8> =
             numbers.into_iter().flat_map(|n| u64::from(n).to_le_bytes()).collect();
         for bytes in arguments.into_iter().chain(buffers.iter().map(Vec::as_slice)) {

@@ -9,7 +9,9 @@ use super::{
 };
 use crate::{
     Family::{self, *},
-    Gemm, Result, SplitK, Tensor, f16, testing,
+    Gemm, Result, SplitK, Tensor, f16,
+    kernel::Needs,
+    testing,
     verify::Suite,
 };
 
@@ -200,12 +202,7 @@ fn mistakes_with_memory_and_warps_are_noticed() {
         }}"#
     );
     let builder = Builder::new(str::to_owned).unwrap();
-    let program = Executable {
-        path: builder.build(&text).unwrap(),
-        threads: 64,
-        shared_bytes: 1024,
-        hopper: None,
-    };
+    let program = Executable { path: builder.build(&text).unwrap(), needs: Needs::new(64, 1024) };
     let run = |line: usize| {
         let params = [address(0), line as u64].map(u64::to_le_bytes).concat();
         program.launch([2, 1, 1], [&params, &[]], &[vec![0; 1024]])

@@ -4,7 +4,7 @@ use super::header::Header;
 use crate::{
     expr::Language,
     kernel::{
-        Source,
+        Needs, Source,
         spec::{Access, Interface, Multiply, Split},
     },
     numeric::ElementType,
@@ -80,9 +80,7 @@ pub(in crate::kernel) fn multiply(
     Source {
         name: spec.name(),
         text: assemble(header, &spec.interface, &[warp, main_loop, split, "gemm.cuh"]),
-        threads: tile.threads,
-        shared_bytes: tile.shared_bytes,
-        hopper: None,
+        needs: Needs::new(tile.threads, tile.shared_bytes),
         instruction: Some(instruction),
     }
 }

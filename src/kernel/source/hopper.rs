@@ -3,7 +3,7 @@
 use super::{cuda, header::Header};
 use crate::{
     expr::{Index, Language},
-    kernel::{BoxShape, HopperLaunch, Multiply, Source},
+    kernel::{BoxShape, HopperLaunch, Multiply, Needs, Source},
     numeric::ElementType::{self, F32},
     tile::{Major, WarpgroupTile},
 };
@@ -95,9 +95,11 @@ pub(in crate::kernel) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Sour
     Source {
         name: spec.name(),
         text: cuda::assemble_with(header, &spec.interface, &["hopper/gemm.cuh"], streamed),
-        threads: WarpgroupTile::THREADS,
-        shared_bytes: tile.shared_bytes(),
-        hopper: Some(HopperLaunch { cluster: cluster_m * cluster_n, boxes }),
+        needs: Needs {
+            threads: WarpgroupTile::THREADS,
+            shared_bytes: tile.shared_bytes(),
+            hopper: Some(HopperLaunch { cluster: cluster_m * cluster_n, boxes }),
+        },
         instruction: Some(format!("wgmma.mma_async.sync.aligned.m64n{n}k{step_k}.{types}")),
     }
 }

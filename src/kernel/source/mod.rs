@@ -24,14 +24,26 @@ pub(crate) struct Source {
     pub name: String,
     /// Whole WGSL, or CUDA C++ that includes some of [`Source::CUDA_FILES`].
     pub text: String,
+    pub needs: Needs,
+    /// The PTX instruction that does the work, or a prefix of it.
+    #[cfg_attr(not(test), allow(dead_code, reason = "for the checks of compiled code"))]
+    pub instruction: Option<String>,
+}
+
+/// What launching a kernel takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Needs {
     pub threads: u32,
     /// All of a block's shared memory. On CUDA it is dynamic.
     pub shared_bytes: u32,
     /// What only Hopper's own instructions need, if it uses them.
     pub hopper: Option<HopperLaunch>,
-    /// The PTX instruction that does the work, or a prefix of it.
-    #[cfg_attr(not(test), allow(dead_code, reason = "for the checks of compiled code"))]
-    pub instruction: Option<String>,
+}
+
+impl Needs {
+    pub const fn new(threads: u32, shared_bytes: u32) -> Self {
+        Self { threads, shared_bytes, hopper: None }
+    }
 }
 
 /// Such a kernel takes a second argument: the tensor maps of A, B and D.

@@ -5,7 +5,7 @@ use crate::{
     caps::Caps,
     error::Result,
     expr::Language,
-    kernel::{Pass, PassKind, Source},
+    kernel::{Needs, Pass, PassKind, Source},
     numeric::ElementType::F64,
     tile::Square,
 };
@@ -89,9 +89,7 @@ pub(in crate::kernel) fn pass(spec: &Pass, caps: &Caps) -> Result<Source> {
             Language::Wgsl => wgsl::pass(header, spec, caps)?,
             Language::Cuda => cuda::pass(header, interface, kind.name()),
         },
-        threads: THREADS,
-        shared_bytes: shared_sums * interface.sum.real().bits() / 8,
-        hopper: None,
+        needs: Needs::new(THREADS, shared_sums * interface.sum.real().bits() / 8),
         instruction: None,
     })
 }

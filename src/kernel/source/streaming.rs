@@ -5,7 +5,7 @@ use crate::{
     caps::Caps,
     error::Result,
     expr::Language,
-    kernel::{Multiply, Source},
+    kernel::{Multiply, Needs, Source},
     tile::{Major, SkinnyTile, TinyTile},
 };
 
@@ -51,5 +51,10 @@ fn assemble(
         Language::Wgsl => wgsl::streaming(header, spec, caps)?,
         Language::Cuda => cuda::streaming(header, spec),
     };
-    Ok(Source { name: spec.name(), text, threads, shared_bytes, hopper: None, instruction: None })
+    Ok(Source {
+        name: spec.name(),
+        text,
+        needs: Needs::new(threads, shared_bytes),
+        instruction: None,
+    })
 }

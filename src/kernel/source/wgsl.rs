@@ -9,7 +9,7 @@ use crate::{
     error::{Result, ensure},
     expr::Language,
     kernel::{
-        Family, Source,
+        Family, Needs, Source,
         spec::{Access, Interface, Multiply, Pass, PassKind, Role, TensorSpec},
     },
     numeric::ElementType::{self, *},
@@ -295,9 +295,7 @@ impl Shader {
         Ok(Source {
             name: spec.name(),
             text: self.text()?,
-            threads: tile.threads,
-            shared_bytes: tile.shared_bytes,
-            hopper: None,
+            needs: Needs::new(tile.threads, tile.shared_bytes),
             instruction: None,
         })
     }

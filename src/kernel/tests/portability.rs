@@ -17,7 +17,7 @@ use crate::{
     caps::Caps,
     device::Device,
     expr::Activation,
-    kernel::{Family, Schedule, Source, Spec, SplitK, candidates},
+    kernel::{Family, Needs, Schedule, Source, Spec, SplitK, candidates},
     problem::Factors,
     verify::Suite,
 };
@@ -33,7 +33,7 @@ fn capabilities(caps: &Caps) -> valid::Capabilities {
 }
 
 fn translate(
-    Source { name, text, threads, shared_bytes, .. }: &Source,
+    Source { name, text, needs: Needs { threads, shared_bytes, .. }, .. }: &Source,
     native: Native,
     caps: &Caps,
 ) {

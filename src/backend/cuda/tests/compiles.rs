@@ -14,7 +14,7 @@ use crate::{
     Activation, ElementType, Family, Kernel, Layout, Precision, SplitK,
     caps::Caps,
     epilogue::Terms,
-    kernel::{self, Schedule, Source, Spec},
+    kernel::{self, Needs, Schedule, Source, Spec},
     operand::{Operand, Slot},
     parallel::in_parallel,
     problem::{Factors, Problem},
@@ -128,7 +128,7 @@ fn examine(nvrtc: &Nvrtc, source: &Source, arch: u32) -> Result<Resources, Strin
     let output = nvrtc.compile(source, Target::Cubin(arch)).map_err(|why| why.to_string())?;
     let resources = Resources::parse(&output.log);
     let Resources { registers, spilled_bytes, stack_bytes, static_shared_bytes } = resources;
-    let shared_bytes = source.shared_bytes + static_shared_bytes;
+    let shared_bytes = source.needs.shared_bytes + static_shared_bytes;
     // These numbers are ptxas's for a wait that it had to add, or a `setmaxnreg` that it dropped.
     if output.log.contains("(C75") {
         Err(format!("its wgmma is serialised:\n{}", output.log))
@@ -227,7 +227,10 @@ fn each_fault_is_noticed() {
             "in local memory",
         ),
         (kernel("int unset; *x = unset;"), "warnings"),
-        (Source { shared_bytes: (64 << 10) + 1, ..kernel("") }, "65537 bytes of shared memory"),
+        (
+            Source { needs: Needs::new(32, (64 << 10) + 1), ..kernel("") },
+            "65537 bytes of shared memory",
+        ),
         (Source { instruction: Some("mma.sync".into()), ..kernel("") }, "no mma.sync"),
     ] {
         let why = examine(&nvrtc, &source, 75).expect_err(symptom);
@@ -254,8 +257,9 @@ fn occupancy() {
             };
             let source = spec.source(&caps).unwrap();
             let registers = examine(&nvrtc, &source, processor.arch).unwrap().registers;
-            let (blocks, threads) = (processor.blocks_of(&source, registers), source.threads);
-            let kib = f64::from(source.shared_bytes) / 1024.0;
+            let (blocks, threads) =
+                (processor.blocks_of(source.needs, registers), source.needs.threads);
+            let kib = f64::from(source.needs.shared_bytes) / 1024.0;
             let percent = f64::from(blocks * threads / 32 * 100) / f64::from(processor.warps);
             println!(
                 "| {card} | `{kernel}` | {a} | {threads} | {kib:.1} | {registers} | {blocks} | {percent:.0}% |"

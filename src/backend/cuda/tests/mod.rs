@@ -5,17 +5,14 @@ mod resources;
 mod standalone;
 
 use super::{target::Target, toolchain::Toolchain};
-use crate::{ErrorKind, kernel::Source, testing};
+use crate::{
+    ErrorKind,
+    kernel::{Needs, Source},
+    testing,
+};
 
 pub(super) fn source(text: &str) -> Source {
-    Source {
-        name: "test".into(),
-        text: text.into(),
-        threads: 32,
-        shared_bytes: 0,
-        hopper: None,
-        instruction: None,
-    }
+    Source { name: "test".into(), text: text.into(), needs: Needs::new(32, 0), instruction: None }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What a compiled kernel takes of a multiprocessor.
 
-use crate::kernel::Source;
+use crate::kernel::Needs;
 
 /// From the assembler's log.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,20 +44,19 @@ pub(super) const T4: Processor =
 
 impl Processor {
     /// How many blocks it holds at once.
-    pub fn blocks_of(&self, source: &Source, registers: u32) -> u32 {
+    pub fn blocks_of(&self, needs: Needs, registers: u32) -> u32 {
         // Each of four schedulers has 512 registers a lane, and hands them out in eights.
         let warps = self.warps.min(4 * (512 / registers.next_multiple_of(8)));
-        let by_memory = self.shared_bytes / source.shared_bytes.max(1).next_multiple_of(256);
-        self.blocks.min(warps / source.threads.div_ceil(32)).min(by_memory)
+        let by_memory = self.shared_bytes / needs.shared_bytes.max(1).next_multiple_of(256);
+        self.blocks.min(warps / needs.threads.div_ceil(32)).min(by_memory)
     }
 }
 
 #[test]
 fn the_scarcest_resource_limits_the_blocks() {
-    let kernel = |threads, shared_bytes| Source { threads, shared_bytes, ..super::source("") };
-    assert_eq!(V100.blocks_of(&kernel(128, 0), 168), 3);
-    assert_eq!(V100.blocks_of(&kernel(128, 0), 169), 2);
-    assert_eq!(V100.blocks_of(&kernel(128, 32 << 10), 32), 3);
-    assert_eq!(T4.blocks_of(&kernel(256, 0), 32), 4);
-    assert_eq!(T4.blocks_of(&kernel(32, 0), 32), 16);
+    assert_eq!(V100.blocks_of(Needs::new(128, 0), 168), 3);
+    assert_eq!(V100.blocks_of(Needs::new(128, 0), 169), 2);
+    assert_eq!(V100.blocks_of(Needs::new(128, 32 << 10), 32), 3);
+    assert_eq!(T4.blocks_of(Needs::new(256, 0), 32), 4);
+    assert_eq!(T4.blocks_of(Needs::new(32, 0), 32), 16);
 }
