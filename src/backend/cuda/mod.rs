@@ -14,7 +14,7 @@ mod precompiled;
 mod status;
 mod store;
 mod target;
-mod tensor_map;
+pub(super) mod tensor_map;
 #[cfg(test)]
 mod tests;
 pub(crate) mod toolchain;

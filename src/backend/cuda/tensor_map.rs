@@ -10,6 +10,32 @@ use cudarc::driver::sys::{
 use super::driver::{Context, Memory};
 use crate::{backend::Binding, error::Result, kernel::BoxShape};
 
+/// A tensor and its boxes in the copy engine's terms. Axes go from the contiguous one to the batch.
+pub(in crate::backend) struct Geometry {
+    /// In bytes, from the start of the buffer.
+    pub offset: u64,
+    pub extents: [u64; 3],
+    /// In bytes, of all but the first axis.
+    pub strides: [u64; 2],
+    pub box_extents: [u32; 2],
+}
+
+impl Geometry {
+    pub fn new(&Binding { ty, layout, .. }: &Binding, shape: BoxShape) -> Self {
+        let layout = if shape.transposed { layout.t() } else { layout };
+        let ([batch, lines, length], [batch_stride, line_stride, _]) =
+            (layout.extents, layout.strides);
+        let [along, across] = shape.extents;
+        Self {
+            offset: ty.bytes(layout.offset) as u64,
+            extents: [length, lines, if batch_stride == 0 { 1 } else { batch }].map(|x| x as u64),
+            // An axis of one element has no stride of its own.
+            strides: [line_stride, batch_stride].map(|stride| ty.bytes(stride).max(16) as u64),
+            box_extents: [along, if shape.shrinks { across.min(lines as u32) } else { across }],
+        }
+    }
+}
+
 /// The map through which boxes of `shape` move. With none, or no elements, it is never used.
 pub(super) fn encode(
     context: &Context,
@@ -18,22 +44,14 @@ pub(super) fn encode(
 ) -> Result<CUtensorMap> {
     // SAFETY: a tensor map is plain bytes.
     let mut map: CUtensorMap = unsafe { mem::zeroed() };
-    let Some(BoxShape { transposed, extents: [along, across], shrinks, rounds }) =
-        shape.filter(|_| !tensor.layout.is_empty())
-    else {
-        return Ok(map);
-    };
-    let (ty, layout) = (tensor.ty, if transposed { tensor.layout.t() } else { tensor.layout });
-    let ([batch, lines, length], [batch_stride, line_stride, _]) = (layout.extents, layout.strides);
-    let extents = [length, lines, if batch_stride == 0 { 1 } else { batch }].map(|x| x as u64);
-    let across = if shrinks { across.min(lines as u32) } else { across };
-    // An axis of one element has no stride of its own.
-    let strides = [line_stride, batch_stride].map(|stride| ty.bytes(stride).max(16) as u64);
-    let address = tensor.buffer.get::<Memory>()?.address() + ty.bytes(layout.offset) as u64;
+    let Some(shape) = shape.filter(|_| !tensor.layout.is_empty()) else { return Ok(map) };
+    let Geometry { offset, extents, strides, box_extents: [along, across] } =
+        Geometry::new(tensor, shape);
+    let (ty, address) = (tensor.ty, tensor.buffer.get::<Memory>()?.address() + offset);
     let element = match ty.bits() {
         8 => CU_TENSOR_MAP_DATA_TYPE_UINT8,
         16 => CU_TENSOR_MAP_DATA_TYPE_UINT16,
-        _ if rounds => CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
+        _ if shape.rounds => CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
         _ => CU_TENSOR_MAP_DATA_TYPE_UINT32,
     };
     let swizzle = match ty.bytes(along as usize) {
