@@ -5,10 +5,11 @@
 //! slowest of a processor's blocks, the cache, and device memory. Shapes, peaks and the number of
 //! processors are the device's; the rates are a fit to timings on an H100.
 
-use super::{Family, Kernel, family::Style, schedule::copied_bytes};
+use super::{BoxShape, Family, Kernel, family::Style, schedule::copied_bytes};
 use crate::{
     caps::Caps,
     problem::{Factors, Problem},
+    tile::Major,
 };
 
 /// The bytes that device memory moves in a cycle, for each processor.
@@ -102,9 +103,7 @@ impl Model {
             && (8..=32).contains(&d.ty.bits())
             && d.layout.has_vector_rows(d.ty.per_vector() as usize);
         let (layouts, style) = ([problem.a.layout, problem.b.layout], recipe.style(factors));
-        // `wgmma` transposes only 16-bit types, so the others are copied.
-        let turns = style != Style::Persistent || factors.a.bits() == 16;
-        let across = layouts.map(|layout| turns && layout.is_column_major());
+        let across = [problem.a, problem.b].map(|x| recipe.intake(x, caps).major == Major::Mn);
         Self {
             extents: [batch, m, n * parts, k * parts],
             bytes: [factors.a, factors.accumulator(), d.ty.real()]
@@ -219,7 +218,7 @@ impl Model {
             Style::Streaming => [inside[0], inside[1] * shortness(self.line(kernel)).sqrt()],
             Style::Persistent => {
                 let [rows, columns] = [0, 1].map(|x| {
-                    let shrinks = !self.across[x] && kernel.cluster[1 - x] == 1;
+                    let shrinks = BoxShape::can_shrink(self.across[x], kernel.cluster[1 - x]);
                     let zeros = if shrinks { 0.0 } else { f64::from(kernel.block[x]) - inside[x] };
                     inside[x] + ZERO_FILL * zeros
                 });

@@ -157,10 +157,10 @@ fn eligible(
     // Sizes are rounded up to powers of two, so that all of a tuning class is alike.
     let bits = |size: usize| usize::BITS - size.saturating_sub(1).leading_zeros();
     let (best, is_small) = (kernels[0], bits(m) + bits(n) + bits(k) <= SMALL_WORK_BITS);
-    let copies = copied_bytes(&best.family.orient(problem), best, caps).next().is_some();
+    let copies = || copied_bytes(&best.family.orient(problem), best, caps).next().is_some();
     let lacks_simt = kernels.iter().all(|kernel| kernel.family != families[last]);
     let special = [
-        (is_small && copies && lacks_simt, [Family::WgslSimt, Family::CudaSimt]),
+        (is_small && lacks_simt && copies(), [Family::WgslSimt, Family::CudaSimt]),
         (m.min(n) <= SKINNY, [Family::WgslSkinny, Family::CudaSkinny]),
         (m.max(n) <= TINY && batch > 1, [Family::WgslTiny, Family::CudaTiny]),
     ];

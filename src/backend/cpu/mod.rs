@@ -20,6 +20,7 @@ use crate::{
     caps::Caps,
     error::{Result, ensure, error, try_vec},
     kernel::Spec,
+    parallel::cores,
 };
 
 /// Below this many multiply-adds, starting threads costs more than it saves.
@@ -47,7 +48,7 @@ fn exclusive(buffer: &Buffer) -> Result<RwLockWriteGuard<'_, Vec<u8>>> {
 
 impl Cpu {
     pub fn new() -> Self {
-        let threads = thread::available_parallelism().map_or(1, |count| count.get() as u32);
+        let threads = cores() as u32;
         let info = DeviceInfo {
             backend: BackendKind::Cpu,
             index: 0,

@@ -57,7 +57,7 @@ pub(in crate::kernel) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Sour
     let [a, b] = &tile.operands;
     let [a_box, b_box] = [(a, cluster_n), (b, cluster_m)].map(|(shared, sharers)| {
         let ([panel, lines], transposed) = (shared.panel(), shared.major == Major::Mn);
-        let (shrinks, rounds) = (!transposed && sharers == 1, ty == F32);
+        let (shrinks, rounds) = (BoxShape::can_shrink(transposed, sharers), ty == F32);
         BoxShape { transposed, extents: [panel, lines / sharers], shrinks, rounds }
     });
     let d_box = BoxShape { extents: tile.buffer.panel(), ..BoxShape::default() };

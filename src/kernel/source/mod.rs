@@ -67,6 +67,14 @@ pub(crate) struct BoxShape {
     pub rounds: bool,
 }
 
+impl BoxShape {
+    /// Whether a factor's box may shrink, if so many blocks of a cluster share its tile. Its lines
+    /// must not be K's, where the zeros count, and each sharer must know what the others bring.
+    pub fn can_shrink(transposed: bool, sharers: u32) -> bool {
+        !transposed && sharers == 1
+    }
+}
+
 impl Source {
     pub const ENTRY: &str = "warptile";
 

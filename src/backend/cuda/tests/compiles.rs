@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    env, thread,
+    env,
 };
 
 use super::{
@@ -16,7 +16,7 @@ use crate::{
     epilogue::Terms,
     kernel::{self, Needs, Schedule, Source, Spec},
     operand::{Operand, Slot},
-    parallel::in_parallel,
+    parallel::parallel_map,
     problem::{Factors, Problem},
     testing,
 };
@@ -164,9 +164,7 @@ fn compiles_for(arch: u32) {
         let why = examine(&nvrtc, &source, arch).err()?;
         Some(format!("{}: {why}\n    {spec:?}", source.name))
     };
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    let faults: Vec<_> =
-        in_parallel(&specs, cores, fault, |_, _| ()).into_iter().flatten().collect();
+    let faults: Vec<_> = parallel_map(specs.iter(), fault).into_iter().flatten().collect();
     println!("{} kernels for sm_{arch}", specs.len());
     assert!(faults.is_empty(), "{} failed:\n{}", faults.len(), faults.join("\n"));
 }
