@@ -204,13 +204,36 @@ impl Formula {
         let print = move |&(ty, step): &(ElementType, Step)| match step {
             Step::Leaf(own) => leaf(own, ty),
             Step::Apply(operator, operands) => {
-                let operands = operands.iter().flatten();
-                let from = operands.clone().last().map_or(ty, |&last| self.ty(last));
-                let operands: Vec<_> = operands.map(Value::to_string).collect();
-                format!("{}({})", operator.function(from), operands.join(", "))
+                let function = operator.function(self.operand_type(operands));
+                let operands: Vec<_> = operands.iter().flatten().map(Value::to_string).collect();
+                format!("{function}({})", operands.join(", "))
             }
         };
         (0..).map(Value).zip(self.steps.iter().map(print))
+    }
+
+    /// The result's real part as nested calls, for a message: `relu(add(x, y))`.
+    pub fn describe(&self, leaf: impl Fn(Leaf) -> String) -> String {
+        // A step that is used twice doubles the text.
+        const LONGEST: usize = 300;
+        let mut texts = Vec::<String>::new();
+        for &(_, step) in &self.steps {
+            texts.push(match step {
+                Step::Leaf(own) => leaf(own),
+                Step::Apply(operator, operands) => {
+                    let name = operator.name(self.operand_type(operands));
+                    let operands = operands.iter().flatten().map(|x| &*texts[x.0 as usize]);
+                    let operands = operands.collect::<Vec<_>>().join(", ");
+                    format!("{name}({})", if operands.len() > LONGEST { ".." } else { &operands })
+                }
+            });
+        }
+        self.outputs.first().map_or_else(String::new, |x| texts.swap_remove(x.0 as usize))
+    }
+
+    /// The last one's, as a selection's first is its condition.
+    fn operand_type(&self, operands: [Option<Value>; 3]) -> ElementType {
+        operands.into_iter().flatten().last().map_or(I32, |last| self.ty(last))
     }
 }
 
@@ -252,6 +275,14 @@ impl Operator {
     }
 
     fn function(self, from: ElementType) -> String {
+        match self {
+            Self::Cast(_) | Self::Chop(_) | Self::Round(_) => self.name(from),
+            _ => format!("{}_{from}", self.name(from)),
+        }
+    }
+
+    /// Only a conversion's has types in it.
+    fn name(self, from: ElementType) -> String {
         let name = match self {
             Self::Add => "add",
             Self::Sub => "sub",
@@ -272,6 +303,6 @@ impl Operator {
             Self::Chop(to) => return format!("chop_{from}_to_{to}"),
             Self::Round(to) => return format!("round_to_{to}"),
         };
-        format!("{}_{from}", name.replace('-', "_"))
+        name.replace('-', "_")
     }
 }

@@ -2,7 +2,7 @@
 
 mod reserve;
 
-use std::{any::Any, collections::HashMap};
+use std::any::Any;
 
 use super::Device;
 use crate::{
@@ -82,9 +82,8 @@ fn has_made_to_measure(stock: &Stock, spec: &Spec) -> bool {
 
 /// The types and the epilogue, as in `f16 into f32 with the epilogue relu(add(mul(x, A·B), ..))`.
 fn describe(problem: &Problem, wishes: Wishes) -> String {
-    const LONGEST: usize = 300;
     let epilogue = &problem.epilogue;
-    let steps = epilogue.formula.print(|leaf, _| match leaf {
+    let result = epilogue.formula.describe(|leaf| match leaf {
         Leaf::Accumulator(_) => "A·B".into(),
         Leaf::Input { index, .. } => {
             let operand = epilogue.inputs[index].operand;
@@ -93,29 +92,9 @@ fn describe(problem: &Problem, wishes: Wishes) -> String {
         Leaf::Scalar(_) => "scalar".into(),
         Leaf::Constant(value) => value.to_string(),
     });
-    // Each step's operands are written out in place of their names.
-    let mut texts = HashMap::<String, String>::new();
-    for (value, step) in steps {
-        let text = match step.strip_suffix(')').and_then(|call| call.split_once('(')) {
-            Some((function, operands)) => {
-                // The operands and D say what the arithmetic's type is.
-                let types =
-                    ["_f32", "_f64", "_i32"].into_iter().filter(|_| !function.contains("_to_"));
-                let function = types.fold(function, |name, ty| name.trim_end_matches(ty));
-                let known = |name| texts.get(name).map_or(name, String::as_str);
-                let operands = operands.split(", ").map(known).collect::<Vec<_>>().join(", ");
-                format!("{function}({})", if operands.len() > LONGEST { ".." } else { &operands })
-            }
-            None => step,
-        };
-        texts.insert(value.to_string(), text);
-    }
-    let result =
-        epilogue.formula.outputs.first().and_then(|value| texts.remove(&value.to_string()));
     let conjugated = if problem.conjugates.contains(&true) { ", conjugated," } else { "" };
     let (factors, output) = (problem.factors(), problem.d.ty);
     let serial = matches!(wishes.split, Some(SplitK::Serial(2..)));
-    let (result, split) =
-        (result.unwrap_or_default(), if serial { ", in serial slices" } else { "" });
+    let split = if serial { ", in serial slices" } else { "" };
     format!("{factors}{conjugated} into {output} with the epilogue {result}{split}")
 }
