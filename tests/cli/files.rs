@@ -127,6 +127,11 @@ fn the_output_may_be_an_input_and_a_failure_leaves_it_alone() {
     for name in ["m.safetensors", "m.safetensors:h.0.weight", "arrays.NPZ"] {
         folder.fails(&format!("matmul a.npy a.npy -o {name}"), "should end in .npy");
     }
+    for whole in [folder.read("m.safetensors"), b"PK\x03\x04".into()] {
+        folder.write("model.bin", &whole);
+        folder.fails("matmul a.npy a.npy -o model.bin", "holds other arrays");
+        assert_eq!(folder.read("model.bin"), whole);
+    }
 }
 
 #[cfg(unix)]
@@ -145,4 +150,11 @@ fn the_output_keeps_its_link_and_its_permissions() {
         (link.is_symlink(), file.metadata().unwrap().permissions().mode() & 0o777),
         (true, 0o640)
     );
+
+    fs::remove_file(&file).unwrap();
+    folder.succeeds("matmul a.npy a.npy -o link.npy");
+    assert!(link.is_symlink() && file.is_file());
+    fs::remove_file(&file).unwrap();
+    symlink("link.npy", &file).unwrap();
+    folder.fails("matmul a.npy a.npy -o link.npy", "a loop of links");
 }

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
+    iter,
     path::{self, Path, PathBuf},
 };
 
@@ -23,8 +24,7 @@ impl OutputFile {
         if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
             return Ok(Self { path: path.into(), special: true });
         }
-        // A link stays a link: the file that it leads to is replaced.
-        let file = Self { path: fs::canonicalize(path).unwrap_or(path.into()), special: false };
+        let file = Self { path: destination(path)?, special: false };
         file.temporary().with_context(|| format!("cannot write {}", path.display()))?;
         Ok(file)
     }
@@ -52,4 +52,13 @@ impl OutputFile {
         // The default would make a file that only its owner can read.
         tempfile::Builder::new().prefix(".warptile-").make_in(folder, |path| File::create_new(path))
     }
+}
+
+/// A link stays a link: the file that it leads to is replaced, or made.
+fn destination(path: &Path) -> Result<PathBuf> {
+    const MOST_LINKS: usize = 40;
+    let follow = |link: &PathBuf| Some(link.with_file_name(fs::read_link(link).ok()?));
+    let end = iter::successors(Some(path.to_owned()), follow).take(MOST_LINKS).last();
+    end.filter(|end| !end.is_symlink())
+        .with_context(|| format!("{} is a loop of links", path.display()))
 }

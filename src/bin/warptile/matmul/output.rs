@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use npyz::{DType, WriteOptions, WriterBuilder};
 use warptile::{B1, Dynamic, E4M3, E5M2, Element, ElementType, I4, Tensor, U4, bf16, unpack};
 
+use super::read;
 use crate::output_file::OutputFile;
 
 pub struct Output(OutputFile);
@@ -15,10 +16,14 @@ impl Output {
     pub fn check(path: &Path) -> Result<Self> {
         // Replacing such a file with one array would lose all its others.
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let holds_many = name.contains(".safetensors:")
+        let is_for_many = name.contains(".safetensors:")
             || [".safetensors", ".npz"].iter().any(|extension| name.ends_with(extension));
         let shown = path.display();
-        ensure!(!holds_many, "D is written in NumPy's format, so {shown} should end in .npy");
+        ensure!(!is_for_many, "D is written in NumPy's format, so {shown} should end in .npy");
+        ensure!(
+            !read::holds_many(path),
+            "{shown} holds other arrays, which D would replace: name a new file"
+        );
         OutputFile::check(path).map(Self)
     }
 

@@ -16,12 +16,12 @@ use super::{
     shapes::Tuple,
 };
 
+const NPY: &[u8] = b"\x93NUMPY";
+const ZIP: &[u8] = b"PK\x03\x04";
+
 /// How files start that are often taken for arrays, and what to say of each.
 const MISTAKES: [(&[u8], &str); 2] = [
-    (
-        b"PK\x03\x04",
-        "it is a zip archive, as .npz and .pt are: save the array as .npy, or unzip it",
-    ),
+    (ZIP, "it is a zip archive, as .npz and .pt are: save the array as .npy, or unzip it"),
     (
         b"version https://git-lfs",
         "it is only a Git LFS pointer: fetch the file with `git lfs pull`",
@@ -38,14 +38,29 @@ pub fn array(name: &'static str, operand: &Path) -> Result<Array> {
         if let Some((_, advice)) = MISTAKES.iter().find(|(magic, _)| start.starts_with(magic)) {
             bail!(*advice);
         }
-        match (start.starts_with(b"\x93NUMPY"), start.get(8), tensor) {
+        match (start.starts_with(NPY), is_model(start), tensor) {
             (true, _, None) => npy::array(name, file),
             (true, _, Some(tensor)) => bail!("a .npy file holds one array: leave out `:{tensor}`"),
-            (false, Some(b'{'), _) => model::tensor(name, file, tensor),
+            (false, true, _) => model::tensor(name, file, tensor),
             _ => bail!("it is neither a .npy nor a safetensors file"),
         }
     };
     read().with_context(|| format!("cannot read {name} from {}", path.display()))
+}
+
+/// Whether `path` is a file of a kind that holds many arrays, whatever its name.
+pub fn holds_many(path: &Path) -> bool {
+    let mut start = vec![];
+    // Reading a pipe would wait, or take what is not ours.
+    path.is_file()
+        && File::open(path).and_then(|file| file.take(9).read_to_end(&mut start)).is_ok()
+        && !start.starts_with(NPY)
+        && (start.starts_with(ZIP) || is_model(&start))
+}
+
+/// A safetensors file starts with a length of eight bytes, and JSON.
+fn is_model(start: &[u8]) -> bool {
+    start.get(8) == Some(&b'{')
 }
 
 /// Paths and tensor names may both hold colons, so the file system decides where one ends.
