@@ -169,6 +169,32 @@ fn integer_sums_that_may_not_be_exact_get_a_note() {
 }
 
 #[test]
+fn scales_and_terms_never_overflow_d_in_silence() {
+    let folder = Folder::new();
+    folder.npy("a.npy", "|i1", "(1, 1)", &[100i8]);
+    folder.npy("b.npy", "|i1", "(1,)", &[100i8]);
+    folder.npy("wide.npy", "<i8", "()", &[-1i64 << 40]);
+    folder.npy("full.npy", "<i4", "()", &[i32::MAX]);
+    for (flags, expected) in [
+        ("--bias wide.npy", 1e4 - 2f64.powi(40)),
+        ("--bias full.npy", 1e4 + f64::from(i32::MAX)),
+        ("--c b.npy --beta -1e9", 1e4 - 1e11),
+        ("--alpha 1e6 --type i8", 1e10),
+    ] {
+        assert!(folder.matmul(flags).contains("so D is f64"), "{flags}");
+        assert_eq!(folder.d::<f64>().1, [expected], "{flags}");
+        assert!(folder.matmul(&format!("{flags} --out-type i32")).contains("could outgrow i32"));
+    }
+    assert!(!folder.matmul("--alpha 2e5 --c full.npy --beta 0").contains("note"));
+    assert_eq!(folder.d::<i32>().1, [2_000_000_000]);
+
+    folder.floats("bias.npy", "()", &[1e5]);
+    assert!(folder.matmul("--type f16 --bias bias.npy").contains("too large for f16"));
+    folder.floats("bias.npy", "()", &[f32::NEG_INFINITY]);
+    assert!(!folder.matmul("--type f16 --bias bias.npy").contains("note"));
+}
+
+#[test]
 fn complex_factors_scales_and_terms() {
     let (folder, z) = (Folder::new(), Complex::<f32>::new);
     folder.npy("a.npy", "<c8", "(2,)", &[z(1., 2.), z(0., -1.)]);

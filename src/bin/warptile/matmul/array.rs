@@ -130,6 +130,12 @@ impl Array {
         self.elements().take(count).map(|element| self.stored.integer(element))
     }
 
+    /// The greatest magnitude of a finite value, or of its real part.
+    pub fn largest(&self) -> f64 {
+        let values = self.elements().map(|element| self.stored.value(element, 0).abs());
+        values.filter(|value| value.is_finite()).fold(0.0, f64::max)
+    }
+
     /// The elements as a vector of `ty`, in the order they are stored, so that the strides hold.
     pub fn upload(self, device: &Device, ty: ElementType) -> Result<Tensor<Dynamic>> {
         let (name, len, mut spoiled) = (self.name, self.elements().len(), 0usize);
@@ -158,7 +164,7 @@ impl Array {
 }
 
 /// Whether converting does more than lose the last digits of a float.
-fn spoils(ty: ElementType, value: f64) -> bool {
+pub fn spoils(ty: ElementType, value: f64) -> bool {
     match ty {
         ElementType::E4M3 => value.abs() > 448.0,
         ElementType::E5M2 => value.abs() > 57344.0,

@@ -3,6 +3,7 @@
 mod array;
 mod device;
 mod output;
+mod range;
 mod read;
 mod shapes;
 mod types;
@@ -15,6 +16,7 @@ use warptile::{Activation, Complex, Dynamic, ElementType, Gemm, Plan, Tensor};
 use crate::{DeviceFlags, product_flags::ProductFlags, split::SplitMode, values::complex};
 use array::Array;
 use output::Output;
+use range::Range;
 use shapes::{Batches, Tuple};
 
 #[derive(clap::Args)]
@@ -81,17 +83,14 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
         !(out_type.is_complex() && activates),
         "--activation is for real numbers, and D is complex"
     );
-    if args.out_type.is_none() && !out_type.is_float() && args.makes_fractions(&terms) {
-        eprintln!("note: D is rounded to {out_type}: --out-type f32 would keep its fractions");
-    }
-
     if args.types.is_empty() {
         terms.iter().flatten().try_for_each(types::check_survives)?;
-        if types::may_outgrow(&a, &b, batches.depth(), factor_types[0]) {
-            let fate =
-                if factor_types[0].is_float() { "2^53, it is rounded" } else { "i32, it wraps" };
-            eprintln!("note: the integers are large, and where a sum outgrows {fate}");
-        }
+    }
+    let factors = [(&a, factor_types[0]), (&b, factor_types[1])];
+    let range = Range::new(factors, batches.depth(), args.scales().map(Complex::norm), &terms);
+    let out_type = range.output(out_type, args.out_type.is_some());
+    if args.out_type.is_none() && !out_type.is_float() && args.makes_fractions(&terms) {
+        eprintln!("note: D is rounded to {out_type}: --out-type f32 would keep its fractions");
     }
 
     let device = device::open(&flags.for_kernel(args.product.kernel), factor_types, out_type)?;

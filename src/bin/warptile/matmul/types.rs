@@ -57,15 +57,6 @@ pub fn check_survives(array: &Array) -> Result<()> {
     }
 }
 
-/// Whether a sum of `k` products of two arrays of integers could outgrow what `sum` holds exactly.
-pub fn may_outgrow(a: &Array, b: &Array, k: usize, sum: ElementType) -> bool {
-    let largest = |array: &Array| array.integers().map(i128::abs).max().unwrap_or(0) as f64;
-    let limit = if sum.is_float() { 2f64.powi(53) } else { i32::MAX.into() };
-    // Bytes seldom need to be looked at.
-    let widest = 256f64.powi((a.stored.bytes() + b.stored.bytes()) as i32);
-    widest * k as f64 > limit && largest(a) * largest(b) * k as f64 > limit
-}
-
 /// The type for C or the bias. It is `f64` only where that could show in D, as some GPUs lack it.
 pub fn of_term(term: &Array, factor: ElementType, output: ElementType) -> ElementType {
     let fits = |value| i32::try_from(value).is_ok();
