@@ -6,7 +6,7 @@ use std::{
     sync::OnceLock,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use warptile::{
     __cli::{cores, in_parallel},
     Complex, Device, ElementType, Gemm, Layout, Plan, Tensor,
@@ -19,7 +19,7 @@ use crate::{
         console,
         shapes::{self, Shape},
     },
-    values::complex,
+    values::{arch, complex},
 };
 
 #[derive(clap::Args)]
@@ -65,14 +65,6 @@ pub struct Args {
 }
 
 /// `sm_90a` is `sm_90`: kernels use Hopper's own instructions wherever they gain by it.
-fn arch(text: &str) -> Result<u32> {
-    let lower = text.trim().to_ascii_lowercase();
-    let number = ["sm_", "compute_", "sm"].iter().find_map(|prefix| lower.strip_prefix(prefix));
-    let number = number.unwrap_or(&lower);
-    let number = number.strip_suffix('a').unwrap_or(number).replacen('.', "", 1);
-    number.parse().ok().context("expected a name like sm_70")
-}
-
 pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
     ensure!(args.types.len() <= 2, "--type takes one type, or one for A and one for B");
     let shapes = match &args.shapes {

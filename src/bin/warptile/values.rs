@@ -150,6 +150,15 @@ pub fn distribution(text: &str) -> Result<Distribution> {
     }
 }
 
+/// A compute capability, as in `sm_90a`, `compute_75` or `8.6`.
+pub fn arch(text: &str) -> Result<u32> {
+    let lower = text.trim().to_ascii_lowercase();
+    let number = ["sm_", "compute_", "sm"].iter().find_map(|prefix| lower.strip_prefix(prefix));
+    let number = number.unwrap_or(&lower);
+    let number = number.strip_suffix('a').unwrap_or(number).replacen('.', "", 1);
+    number.parse().ok().context("expected a name like sm_70")
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -8,7 +8,7 @@ use std::{
 use indicatif::{ProgressBar, ProgressStyle};
 use warptile::verify::Suite;
 
-use crate::DeviceFlags;
+use crate::{DeviceFlags, values::arch};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,13 +31,8 @@ pub struct Args {
     #[arg(long, value_name = "DIR", requires = "arch", conflicts_with = "precompiled")]
     emit_ptx: Option<PathBuf>,
     /// The architecture that --emit-ptx compiles for, such as sm_70
-    #[arg(long, value_name = "sm_NN", requires = "emit_ptx", value_parser = parse_arch)]
+    #[arg(long, value_name = "sm_NN", requires = "emit_ptx", value_parser = arch)]
     arch: Option<u32>,
-}
-
-fn parse_arch(text: &str) -> Result<u32, &'static str> {
-    let number = ["sm_", "compute_", "sm"].iter().find_map(|prefix| text.strip_prefix(prefix));
-    number.unwrap_or(text).parse().map_err(|_| "expected a name like sm_70")
 }
 
 fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
