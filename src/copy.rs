@@ -7,7 +7,7 @@ use crate::{
     error::Result,
     kernel::Schedule,
     launch::{Arguments, Launch},
-    numeric::{Element, Rounding},
+    numeric::{Element, Rounding, Scalar},
     operand::{Operand, Slot},
     tensor::{Dynamic, Tensor},
     view::{View, ViewMut},
@@ -42,10 +42,9 @@ impl<T> ViewMut<'_, T> {
         bind(Some(source.into().erased()), self.0.erased(), rounding, 0.0.into())?.run()
     }
 
-    /// Enqueues setting every element to `value`, an `f64` or a `Complex<f64>`, converted as a copy
-    /// would.
-    pub fn fill(&mut self, value: impl Into<Complex<f64>>) -> Result<()> {
-        let (Complex { re, im }, ty) = (value.into(), self.0.storage.ty);
+    /// Enqueues setting every element to `value`, converted as a copy would.
+    pub fn fill(&mut self, value: impl Into<Scalar>) -> Result<()> {
+        let (Complex { re, im }, ty) = (value.into().0, self.0.storage.ty);
         bind(
             None,
             self.0.erased(),

@@ -4,6 +4,16 @@
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong: a [kind](ErrorKind) for programs and a sentence for people.
+///
+/// ```
+/// use warptile::{Device, ErrorKind, Gemm, Tensor};
+///
+/// let x = Tensor::<f32>::zeros(&Device::open()?, [2, 3])?;
+/// let error = Gemm::new(&x, &x).plan(&x).unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::InvalidProblem);
+/// assert!(error.to_string().contains("the inner sizes differ"));
+/// # Ok::<(), warptile::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {

@@ -5,13 +5,14 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
+use half::{bf16, f16};
 use num_complex::Complex;
 
 use crate::{
     epilogue::{Function, Literal, Term},
     error::{Result, ensure},
     expr::Activation,
-    numeric::ElementType,
+    numeric::{ElementType, Scalar},
     operand::{Operand, Slot},
     tensor::Dynamic,
     view::View,
@@ -235,20 +236,23 @@ fn next_id() -> Id {
 }
 
 macro_rules! literals {
-    ($($rust:ty, $kind:ident, $widen:expr;)*) => {$(
+    ($($rust:ty, $kind:ident;)*) => {$(
         impl From<$rust> for Expr<'_> {
             fn from(value: $rust) -> Self {
-                Self::leaf(Node::Literal($widen(value).into(), Literal::$kind))
+                Self::leaf(Node::Literal(Scalar::from(value).0, Literal::$kind))
             }
         }
     )*};
 }
 
 literals! {
-    i32, Integer, f64::from;
-    f32, Float, f64::from;
-    f64, Float, f64::from;
-    Complex<f64>, Complex, Complex::<f64>::from;
+    i32, Integer;
+    f16, Float;
+    bf16, Float;
+    f32, Float;
+    f64, Float;
+    Complex<f32>, Complex;
+    Complex<f64>, Complex;
 }
 
 // With `f32` on the left too, the type of `2.0 * acc()` could not be inferred.

@@ -8,7 +8,7 @@ use crate::{
     expr::Activation,
     expression::Expr,
     kernel::{self, Family, Kernel, SplitK, Wishes},
-    numeric::Rounding,
+    numeric::{Rounding, Scalar},
     operand::Slot,
     plan::Plan,
     problem::{Factors, Precision, Problem},
@@ -72,16 +72,16 @@ impl<'a> Gemm<'a> {
         }
     }
 
-    /// Scales the product. The default is 1; with 0, A and B are not read. This and beta are
-    /// `f64`, or for a complex product `Complex<f64>`.
-    pub fn alpha(self, alpha: impl Into<Complex<f64>>) -> Self {
-        Self { alpha: Some(alpha.into()), ..self }
+    /// Scales the product. The default is 1; with 0, A and B are not read. This and beta may be
+    /// complex if the factors or D are.
+    pub fn alpha(self, alpha: impl Into<Scalar>) -> Self {
+        Self { alpha: Some(alpha.into().0), ..self }
     }
 
     /// Adds `beta·C`, where C is D's old value unless [`c`](Self::c) gives another. With 0, C is
     /// not read.
-    pub fn beta(self, beta: impl Into<Complex<f64>>) -> Self {
-        Self { beta: Some(beta.into()), ..self }
+    pub fn beta(self, beta: impl Into<Scalar>) -> Self {
+        Self { beta: Some(beta.into().0), ..self }
     }
 
     /// Adds `beta·c`. Here beta defaults to 1.
@@ -184,7 +184,7 @@ impl<'a> Gemm<'a> {
     }
 
     /// Selects and compiles a kernel for an output like `d`. It runs nothing, unless the device was
-    /// opened to [tune](crate::DeviceOptions::tune).
+    /// opened to [tune](crate::DeviceOptions::tune_on_first_use).
     pub fn plan<'d, T>(&self, d: impl Into<View<'d, T>>) -> Result<Plan> {
         let d = d.into().erased();
         let (device, request) = (d.storage.device.clone(), (self.problem(d)?, self.wishes));

@@ -15,6 +15,7 @@ use crate::{
 };
 
 /// A [`Plan`](crate::Plan) bound to its tensors and scalars. It keeps their memory alive.
+/// The plan's page has an example.
 #[derive(Clone)]
 pub struct Launch {
     pub(crate) device: Device,

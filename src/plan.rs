@@ -6,7 +6,7 @@ use crate::{
     device::{Compiled, Device},
     error::{Result, ensure},
     gemm::Gemm,
-    kernel::{Kernel, SplitK},
+    kernel::{Kernel, Spec, SplitK},
     launch::{Arguments, Launch},
     operand::Slot,
     tensor::{Dynamic, Tensor},
@@ -35,6 +35,16 @@ pub struct Plan {
     pub(crate) compiled: Arc<Compiled>,
 }
 
+/// One of the kernels of a [`Plan`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KernelSource {
+    /// What the log calls it.
+    pub name: String,
+    /// WGSL, or CUDA C++ with no `#include` left.
+    pub text: String,
+}
+
 impl Plan {
     /// The kernel that multiplies.
     pub fn kernel(&self) -> Kernel {
@@ -56,15 +66,15 @@ impl Plan {
         }
     }
 
-    /// The name and the whole text, in WGSL or CUDA C++, of each kernel that a launch runs.
-    pub fn source(&self) -> Result<Vec<(String, String)>> {
+    /// Each kernel that a launch runs.
+    pub fn source(&self) -> Result<Vec<KernelSource>> {
         let caps = self.device.backend().caps();
         let is_gpu = caps.wgsl().is_some() || caps.cuda_arch().is_some();
         ensure!(is_gpu, NotSupported, "the CPU has no kernel source: plan on a GPU or a stand-in");
-        let sources = self.compiled.schedule.specs.iter().map(|spec| spec.source(caps));
-        sources
-            .map(|source| source.map(|source| (source.name.clone(), source.standalone())))
-            .collect()
+        let whole = |spec: &Spec| {
+            Ok(KernelSource { name: spec.name(), text: spec.source(caps)?.standalone() })
+        };
+        self.compiled.schedule.specs.iter().map(whole).collect()
     }
 
     /// The device memory that a launch needs beside its operands. The device keeps and shares it,

@@ -13,7 +13,7 @@ use crate::{
 pub(crate) const MAX_EXTENT: usize = i32::MAX as usize;
 
 /// How much accuracy a product may give up for speed. This is a permission: a kernel that has no
-/// faster arithmetic computes at full precision.
+/// faster arithmetic computes at full precision. One that is not for the factors' type is an error.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Precision {

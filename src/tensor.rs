@@ -12,6 +12,14 @@ use crate::{
 };
 
 /// Stands in for the element of a [`Tensor`] whose type is known only at run time.
+///
+/// ```
+/// use warptile::{Device, Dynamic, Tensor};
+///
+/// let x: Tensor<Dynamic> = Tensor::zeros_of(&Device::open()?, "i8".parse()?, [2])?;
+/// assert_eq!(x.into_typed::<i8>()?.to_vec()?, [0, 0]);
+/// # Ok::<(), warptile::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub enum Dynamic {}
 

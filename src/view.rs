@@ -16,6 +16,16 @@ use crate::{
 };
 
 /// Part of a [`Tensor`](crate::Tensor), in any arrangement, to read.
+///
+/// ```
+/// use warptile::{Device, Tensor};
+///
+/// let x = Tensor::from_slice(&Device::open()?, [2, 2], &[1, 2, 3, 4])?;
+/// let repeated = x.t().rows(1..)?.broadcast([2, 2])?;
+/// assert_eq!(repeated.to_vec()?, [2, 4, 2, 4]);
+/// # Ok::<(), warptile::Error>(())
+/// ```
+#[must_use]
 pub struct View<'a, T> {
     pub(crate) storage: &'a Storage,
     /// Lies within the storage.
@@ -24,6 +34,16 @@ pub struct View<'a, T> {
 }
 
 /// Part of a [`Tensor`](crate::Tensor), in any arrangement, to write.
+///
+/// ```
+/// use warptile::{Device, Tensor};
+///
+/// let mut x = Tensor::<i32>::zeros(&Device::open()?, [2, 2])?;
+/// x.view_mut().columns(1..)?.fill(7)?;
+/// assert_eq!(x.to_vec()?, [0, 7, 0, 7]);
+/// # Ok::<(), warptile::Error>(())
+/// ```
+#[must_use]
 pub struct ViewMut<'a, T>(pub(crate) View<'a, T>);
 
 impl<'a, T> View<'a, T> {
@@ -41,6 +61,11 @@ impl<'a, T> View<'a, T> {
     /// Where the view's elements lie in its tensor.
     pub fn layout(&self) -> Layout {
         self.layout
+    }
+
+    /// `[batch, rows, columns]`.
+    pub fn extents(&self) -> [usize; 3] {
+        self.layout.extents
     }
 
     /// The type of its elements.

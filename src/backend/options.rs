@@ -22,21 +22,23 @@ pub enum BackendKind {
 impl BackendKind {
     /// Every backend, in the order that [`Device::open`](crate::Device::open) tries them.
     pub const ALL: &[Self] = &[Self::Cuda, Self::Wgpu, Self::Cpu];
+}
 
-    /// The backend that runs `family`.
-    pub fn of(family: Family) -> Self {
-        match family {
-            Family::Cpu => Self::Cpu,
-            Family::WgslSimt | Family::WgslCoop | Family::WgslSkinny | Family::WgslTiny => {
-                Self::Wgpu
+impl Family {
+    /// The backend that runs it.
+    pub fn backend(self) -> BackendKind {
+        match self {
+            Self::Cpu => BackendKind::Cpu,
+            Self::WgslSimt | Self::WgslCoop | Self::WgslSkinny | Self::WgslTiny => {
+                BackendKind::Wgpu
             }
-            Family::CudaSimt
-            | Family::CudaSkinny
-            | Family::CudaTiny
-            | Family::Sm70
-            | Family::Sm75
-            | Family::Sm80
-            | Family::Sm90 => Self::Cuda,
+            Self::CudaSimt
+            | Self::CudaSkinny
+            | Self::CudaTiny
+            | Self::Sm70
+            | Self::Sm75
+            | Self::Sm80
+            | Self::Sm90 => BackendKind::Cuda,
         }
     }
 }

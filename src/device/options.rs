@@ -11,6 +11,14 @@ use crate::{
 };
 
 /// Which device to open, and how. Made by [`Device::options`].
+///
+/// ```
+/// use warptile::{BackendKind, Device};
+///
+/// let device = Device::options().backend(BackendKind::Cpu).open()?;
+/// assert_eq!(device.info().backend, BackendKind::Cpu);
+/// # Ok::<(), warptile::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct DeviceOptions {
@@ -48,8 +56,8 @@ impl DeviceOptions {
 
     /// Whether to [tune](crate::Gemm::tune) each class of product that has no winner yet, when it
     /// is first planned or run. If that fails, selection's kernel runs. The default is no.
-    pub fn tune(self, on_first_use: bool) -> Self {
-        Self { tune: on_first_use, ..self }
+    pub fn tune_on_first_use(self, tune: bool) -> Self {
+        Self { tune, ..self }
     }
 
     /// On wgpu, whether its bounds checks stay in the shaders. They cost speed; the default is no.
@@ -117,9 +125,9 @@ impl DeviceOptions {
 
     /// [`open`](Self::open) for a browser, which cannot block.
     pub async fn open_async(&self) -> Result<Device> {
-        let implied = self.family.map(BackendKind::of);
+        let implied = self.family.map(Family::backend);
         if let (Some(named), Some(family)) = (self.backend, self.family) {
-            let own = BackendKind::of(family);
+            let own = family.backend();
             ensure!(named == own, NotSupported, "family {family} runs on {own}, not on {named}");
         }
         if let Some(card) = &self.stand_in {

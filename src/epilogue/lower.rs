@@ -3,7 +3,7 @@
 //! There is one float type: `f64` if anything involved is that wide, else `f32`. Integers stay
 //! `i32` until they meet a float.
 
-use super::{Epilogue, Function, Input, Literal, Scalar, Source, Term, Terms};
+use super::{Epilogue, Function, Input, Literal, ScalarInput, Source, Term, Terms};
 use crate::{
     error::{Result, ensure},
     expr::{Activation, Leaf, Operator, Value},
@@ -267,7 +267,7 @@ impl Builder {
     fn scalar(&mut self, source: Source, ty: ElementType, parts: usize) -> Number {
         let Epilogue { formula, scalars, .. } = &mut self.epilogue;
         Number::from_parts(parts, |part| {
-            scalars.push(Scalar { source, part, ty });
+            scalars.push(ScalarInput { source, part, ty });
             formula.leaf(Leaf::Scalar(scalars.len() - 1), ty)
         })
     }

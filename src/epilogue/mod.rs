@@ -25,7 +25,7 @@ pub(crate) struct Scales {
 
 /// What a [`Leaf::Scalar`] stands for: one part of a value, rounded to `ty`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Scalar {
+pub(crate) struct ScalarInput {
     source: Source,
     part: usize,
     pub ty: ElementType,
@@ -40,7 +40,7 @@ enum Source {
     Literal(usize),
 }
 
-impl Scalar {
+impl ScalarInput {
     pub fn value(self, Scales { alpha, beta, literals }: &Scales) -> f64 {
         let Complex { re, im } = match self.source {
             Source::Alpha => *alpha,
@@ -75,7 +75,7 @@ pub(crate) struct Epilogue {
     /// It has an output for each part of D's type, widened.
     pub formula: Formula,
     pub inputs: Vec<Input>,
-    pub scalars: Vec<Scalar>,
+    pub scalars: Vec<ScalarInput>,
 }
 
 impl Epilogue {
@@ -110,7 +110,7 @@ impl Epilogue {
         let mut epilogue = Self::empty(output);
         for part in 0..output.parts() {
             let ty = output.real().widened();
-            epilogue.scalars.push(Scalar { source: Source::Literal(0), part, ty });
+            epilogue.scalars.push(ScalarInput { source: Source::Literal(0), part, ty });
             let value = epilogue.formula.leaf(Leaf::Scalar(part), ty);
             epilogue.formula.outputs.push(value);
         }

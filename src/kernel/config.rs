@@ -27,6 +27,7 @@ const DEFAULT_BAND: u32 = 8;
 /// # Ok::<(), warptile::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[must_use]
 pub struct Kernel {
     pub(crate) family: Family,
     pub(crate) block: [u32; 3],
@@ -95,8 +96,8 @@ impl Kernel {
     }
 
     /// The M, N and K of the part that one warp (subgroup; in `sm90`, warpgroup) multiplies.
-    /// With less K than the block,
-    /// this is CUTLASS's sliced-K: the warps' sums are added in shared memory.
+    /// With less K than the block, this is CUTLASS's sliced-K: the warps' sums are added in
+    /// shared memory.
     pub fn warp(&self) -> [u32; 3] {
         self.warp
     }
@@ -107,13 +108,19 @@ impl Kernel {
         self.stages
     }
 
+    /// The instruction's M, N and K if they were set. [`Plan::instruction`](crate::Plan::instruction)
+    /// knows the family's own choice.
+    pub fn instruction(&self) -> Option<[u32; 3]> {
+        self.instruction
+    }
+
     /// How many blocks along M and N run side by side, and load the tiles that they share only once.
     pub fn cluster(&self) -> [u32; 2] {
         self.cluster
     }
 
-    /// Blocks, or their clusters, sweep bands of this many rows of tiles, column by column. 1 goes row by row, and
-    /// 4096, the most, goes down whole columns. The default is 8.
+    /// Blocks, or their clusters, sweep bands of this many rows of tiles, column by column. 1 goes
+    /// row by row, and 4096, the most, goes down whole columns. The default is 8.
     pub fn band(&self) -> u32 {
         self.band
     }

@@ -51,7 +51,18 @@ impl fmt::Display for Shape {
 /// Element `(b, r, c)` lies at `offset + b·strides[0] + r·strides[1] + c·strides[2]`. A stride of 0
 /// broadcasts. The stride of an axis of extent 1 is never used, and reads back as 0. Rows or
 /// columns may also be [interleaved](Self::column_major_interleaved).
+///
+/// ```
+/// use warptile::{Device, Layout, Tensor};
+///
+/// let x = Tensor::from_slice(&Device::open()?, [6], &[0, 1, 2, 3, 4, 5])?;
+/// // Column-major, with a leading dimension of 3.
+/// let layout = Layout::strided([2, 2], [1, 3]).with_offset(1);
+/// assert_eq!(x.view_as(layout)?.to_vec()?, [1, 4, 2, 5]);
+/// # Ok::<(), warptile::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[must_use]
 pub struct Layout {
     pub(crate) extents: [usize; 3],
     pub(crate) strides: [usize; 3],

@@ -2,6 +2,7 @@
 
 mod convert;
 mod element;
+mod scalar;
 
 use std::{fmt, str::FromStr};
 
@@ -9,12 +10,13 @@ pub use convert::Rounding;
 pub(crate) use convert::round_to_odd;
 pub use element::{B1, E4M3, E5M2, Element, I4, U4, pack, unpack};
 pub(crate) use element::{packed_bytes, unpack_into};
+pub use scalar::Scalar;
 
 use crate::error::{Error, Result, error};
 
 /// An element type as a run-time value. It prints and parses in lower case (`f16`, `i8`, `cf32`);
 /// CUTLASS's `s4`, `s8`, `s16` and `s32` parse too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ElementType {
     /// IEEE half precision.

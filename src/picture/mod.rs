@@ -139,7 +139,7 @@ fn first_shipped(family: Option<Family>, factors: Factors) -> Result<Kernel> {
 }
 
 fn typical_device(family: Family) -> Caps {
-    match (BackendKind::of(family), family) {
+    match (family.backend(), family) {
         (BackendKind::Cpu, _) => Caps::cpu(1),
         (BackendKind::Wgpu, _) => {
             let matrices = [(16, ElementType::F16), (8, ElementType::F32)];

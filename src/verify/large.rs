@@ -81,7 +81,7 @@ pub(super) fn groups(device: &Device, family: Family, Scale { grid, side }: Scal
         case("an A just over a binding", [1, side + 1, 4, depth / 2]),
         case("a D just over a binding", [1, side + 1, depth / 2, 8]),
     ];
-    let wgpu = BackendKind::of(family) == BackendKind::Wgpu;
+    let wgpu = family.backend() == BackendKind::Wgpu;
     if wgpu {
         let tall = case("an A of eight bindings", [1, 2 * side, 8, 2 * depth]);
         let wide = case("a B of eight bindings", [1, 8, 2 * side, 2 * depth]);

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use super::group::{Group, Outcome, Topic};
-use crate::{backend::BackendKind, device::Device, kernel::Family};
+use crate::{device::Device, kernel::Family};
 
 /// How many failing kernels are described.
 const DESCRIBED: usize = 8;
@@ -31,7 +31,7 @@ impl Report {
         device: &Device,
         outcomes: impl Iterator<Item = (&'a Group, Outcome)>,
     ) -> Self {
-        let why_not = |family| match BackendKind::of(family) {
+        let why_not = |family: Family| match family.backend() {
             own if own != device.info().backend => {
                 Some(format!("{family}: it needs the {own} backend"))
             }

@@ -98,10 +98,10 @@ fn loads() -> Vec<String> {
 fn a_damaged_tuning_file_stops_neither_a_product_nor_tuning() {
     mock::run(|| {
         let options = cuda().tuning_file("winners");
-        multiply(&options.clone().tune(true).open()?, SIZES)?;
+        multiply(&options.clone().tune_on_first_use(true).open()?, SIZES)?;
         let file = ["winners".into()];
         // With one way to choose from, the CPU goes straight to adding its line.
-        let writer = options.clone().backend(BackendKind::Cpu).tune(true);
+        let writer = options.clone().backend(BackendKind::Cpu).tune_on_first_use(true);
         fuzz(&file, 120, || {
             multiply(&options.open()?, SIZES)?;
             multiply(&writer.open()?, [1; 3])

@@ -10,7 +10,7 @@ use crate::{cuda, mock, multiply};
 const SIZES: [[usize; 3]; 3] = [[64, 64, 256], [128, 64, 256], [64, 128, 256]];
 
 fn write(own: usize) -> Result<()> {
-    let device = cuda().tuning_file("winners").tune(true).open()?;
+    let device = cuda().tuning_file("winners").tune_on_first_use(true).open()?;
     [0, own].into_iter().try_for_each(|index| multiply(&device, SIZES[index]).map(drop))
 }
 

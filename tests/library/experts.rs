@@ -72,10 +72,12 @@ fn a_stand_in_prints_every_kernel_of_a_plan_and_runs_none() -> Result<()> {
             (Tensor::<f16>::zeros(&device, [64, 512])?, Tensor::<f16>::zeros(&device, [64, 64])?);
         let gemm = Gemm::new(&x, x.t()).split_k(SplitK::Parallel(2));
         let plan = gemm.plan(&d)?;
-        let [(product, first), (sum, second)] = &plan.source()?[..] else { panic!("{plan}") };
-        assert!(product.starts_with(&plan.kernel().to_string()) && sum == "reduce_f32_f16");
+        let [product, sum] = &plan.source()?[..] else { panic!("{plan}") };
         assert!(
-            [first, second].iter().all(|text| text.contains(entry) && !text.contains("#include"))
+            product.name.starts_with(&plan.kernel().to_string()) && sum.name == "reduce_f32_f16"
+        );
+        assert!(
+            [product, sum].iter().all(|x| x.text.contains(entry) && !x.text.contains("#include"))
         );
         assert_refused(gemm.run(&mut d), Unavailable, "cannot run");
     }

@@ -60,7 +60,7 @@ fn rows(device: &Device, m: usize) -> Result<Plan> {
 fn a_winner_serves_its_class_on_its_device_and_nothing_is_tuned_unasked() -> Result<()> {
     let (_folder, file) = new_file();
     assert!(!is_tuned(&rows(&on_cpu(&file).open()?, 64)?) && !file.exists());
-    assert!(is_tuned(&rows(&on_cpu(&file).tune(true).open()?, 64)?));
+    assert!(is_tuned(&rows(&on_cpu(&file).tune_on_first_use(true).open()?, 64)?));
 
     let device = on_cpu(&file).open()?;
     assert!(is_tuned(&rows(&device, 57)?));
@@ -93,7 +93,7 @@ fn tuning_changes_no_tensor_and_keeps_to_what_is_forced() -> Result<()> {
 
 #[test]
 fn a_failure_to_tune_is_an_error_only_where_tuning_was_called_for() -> Result<()> {
-    let device = Device::options().stand_in("t4").tune(true).open()?;
+    let device = Device::options().stand_in("t4").tune_on_first_use(true).open()?;
     let x = Tensor::<f32>::zeros(&device, [8, 8])?;
     assert!(!is_tuned(&Gemm::new(&x, &x).plan(&x)?));
     assert_refused(Gemm::new(&x, &x).tune(&x), ErrorKind::Unavailable, "cannot run");
@@ -105,7 +105,7 @@ fn a_failure_to_tune_is_an_error_only_where_tuning_was_called_for() -> Result<()
 fn sizes_and_strides_that_round_alike_stay_right() -> Result<()> {
     let (_folder, file) = new_file();
     for (options, tunes) in tuned_devices().flat_map(|x| [(x.clone(), true), (x, false)]) {
-        let device = options.tuning_file(&file).tune(tunes).open()?;
+        let device = options.tuning_file(&file).tune_on_first_use(tunes).open()?;
         for (k, lda) in [(128, 128), (126, 126), (8, 8), (7, 7), (128, 129)] {
             assert!(is_tuned(&ones(&device, [1, 128, 128, k], lda)?));
         }
@@ -119,7 +119,7 @@ fn sizes_and_strides_that_round_alike_stay_right() -> Result<()> {
 #[test]
 fn a_column_vector_with_an_epilogue_is_tuned_and_right() -> Result<()> {
     for options in tuned_devices() {
-        let device = options.tune(true).open()?;
+        let device = options.tune_on_first_use(true).open()?;
         let a = tensor::<f32>(&device, [4, 3], &(1..=12).map(f64::from).collect::<Vec<_>>());
         let b = tensor::<f32>(&device, [3, 1], &[1.0, 10.0, 100.0]);
         let mut d = Tensor::<f32>::zeros(&device, [4, 1])?;
@@ -136,7 +136,7 @@ fn a_remembered_choice_is_taken_only_if_it_fits() -> Result<()> {
     // Two tiles of K, so that a split shows.
     let rows = |device: &Device, m| ones(device, [1, m, 8, 512], 512);
     let (_folder, file) = new_file();
-    let kernel = rows(&on_cpu(&file).tune(true).open()?, 8)?.kernel().to_string();
+    let kernel = rows(&on_cpu(&file).tune_on_first_use(true).open()?, 8)?.kernel().to_string();
     let sound = text(&file);
     fs::write(&file, sound.replace("parallel:1", "parallel:2")).unwrap();
     assert_eq!(rows(&on_cpu(&file).open()?, 8)?.split_k(), SplitK::Parallel(2));
@@ -146,7 +146,7 @@ fn a_remembered_choice_is_taken_only_if_it_fits() -> Result<()> {
     for (own, other) in kernels.into_iter().chain(splits) {
         fs::write(&file, sound.replace(own, other)).unwrap();
         assert!(!is_tuned(&rows(&on_cpu(&file).open()?, 8)?), "{other}");
-        assert!(is_tuned(&rows(&on_cpu(&file).tune(true).open()?, 8)?));
+        assert!(is_tuned(&rows(&on_cpu(&file).tune_on_first_use(true).open()?, 8)?));
         assert_eq!(text(&file), sound);
     }
     Ok(())
@@ -155,7 +155,7 @@ fn a_remembered_choice_is_taken_only_if_it_fits() -> Result<()> {
 #[test]
 fn damaged_lines_cost_only_themselves() -> Result<()> {
     let (_folder, file) = new_file();
-    let device = on_cpu(&file).tune(true).open()?;
+    let device = on_cpu(&file).tune_on_first_use(true).open()?;
     (1..=2).try_for_each(|m| rows(&device, m).map(drop))?;
     let sound = text(&file);
     let (header, body) = sound.split_once('\n').unwrap();
@@ -164,7 +164,7 @@ fn damaged_lines_cost_only_themselves() -> Result<()> {
 
     let device = on_cpu(&file).open()?;
     assert!(is_tuned(&rows(&device, 1)?) && !is_tuned(&rows(&device, 2)?));
-    rows(&on_cpu(&file).tune(true).open()?, 2)?;
+    rows(&on_cpu(&file).tune_on_first_use(true).open()?, 2)?;
     assert_eq!(text(&file), sound);
     Ok(())
 }
@@ -172,7 +172,7 @@ fn damaged_lines_cost_only_themselves() -> Result<()> {
 #[test]
 fn foreign_newer_huge_and_read_only_files_are_left_as_they_are() -> Result<()> {
     let (folder, file) = new_file();
-    rows(&on_cpu(&file).tune(true).open()?, 1)?;
+    rows(&on_cpu(&file).tune_on_first_use(true).open()?, 1)?;
     let sound = text(&file);
     let newer = sound.replace("tuning 1", "tuning 2");
     for content in ["m,n,k\n".into(), newer, sound.clone() + &" ".repeat(4 << 20), sound.clone()] {
@@ -182,10 +182,10 @@ fn foreign_newer_huge_and_read_only_files_are_left_as_they_are() -> Result<()> {
         fs::set_permissions(&file, permissions).unwrap();
 
         assert_eq!(is_tuned(&rows(&on_cpu(&file).open()?, 1)?), content == sound);
-        assert!(is_tuned(&rows(&on_cpu(&file).tune(true).open()?, 2)?));
+        assert!(is_tuned(&rows(&on_cpu(&file).tune_on_first_use(true).open()?, 2)?));
         assert!(text(&file) == content && folder.path().read_dir().unwrap().count() == 1);
     }
-    assert!(is_tuned(&rows(&on_cpu(&file.join("below")).tune(true).open()?, 2)?));
+    assert!(is_tuned(&rows(&on_cpu(&file.join("below")).tune_on_first_use(true).open()?, 2)?));
     Ok(())
 }
 
@@ -195,7 +195,7 @@ fn a_full_file_loses_its_oldest_line() -> Result<()> {
     let line = |name: &str, bytes| format!("{name}\t{}\tk\ts\n", "x".repeat(bytes));
     let newer = line("newer", (4 << 20) - 1050);
     fs::write(&file, format!("warptile tuning 1\n{}{newer}", line("older", 1000))).unwrap();
-    rows(&on_cpu(&file).tune(true).open()?, 1)?;
+    rows(&on_cpu(&file).tune_on_first_use(true).open()?, 1)?;
     assert!(text(&file).starts_with(&format!("warptile tuning 1\n{newer}")));
     assert!(is_tuned(&rows(&on_cpu(&file).open()?, 1)?));
     Ok(())
@@ -207,12 +207,12 @@ fn writers_share_a_file_even_after_one_has_died() -> Result<()> {
     let lock = File::create(file.with_extension("warptile-lock")).unwrap();
     lock.set_modified(SystemTime::UNIX_EPOCH).unwrap();
     drop(lock);
-    rows(&on_cpu(&file).tune(true).open()?, 9)?;
+    rows(&on_cpu(&file).tune_on_first_use(true).open()?, 9)?;
 
     // Devices share nothing but the file, just as processes do.
     thread::scope(|scope| {
         for m in 1..=8 {
-            let device = on_cpu(&file).tune(true).open().unwrap();
+            let device = on_cpu(&file).tune_on_first_use(true).open().unwrap();
             scope.spawn(move || [m, 16].map(|m| rows(&device, m).unwrap()));
         }
     });

@@ -51,7 +51,7 @@ impl DeviceFlags {
     pub fn backend(&self) -> Option<BackendKind> {
         let precompiled = self.precompiled.as_ref().map(|_| BackendKind::Cuda);
         match self.backend {
-            Backend::Auto => self.family.map(BackendKind::of).or(precompiled),
+            Backend::Auto => self.family.map(Family::backend).or(precompiled),
             Backend::Cuda => Some(BackendKind::Cuda),
             Backend::Wgpu => Some(BackendKind::Wgpu),
             Backend::Cpu => Some(BackendKind::Cpu),

@@ -7,7 +7,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use warptile::{BackendKind, Device, ElementType, Gemm, Layout, Plan, Tensor, acc, load};
+use warptile::{
+    BackendKind, Device, ElementType, Gemm, KernelSource, Layout, Plan, Tensor, acc, load,
+};
 
 use crate::{
     DeviceFlags,
@@ -72,7 +74,7 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
     eprintln!("{}\n{plan}", device.info().name);
 
     let extension = if backend == BackendKind::Cuda { "cu" } else { "wgsl" };
-    for (number, (name, text)) in (1..).zip(plan.source()?) {
+    for (number, KernelSource { name, text, .. }) in (1..).zip(plan.source()?) {
         let name = format!("{number}-{name}.{extension}");
         let Some(folder) = &args.output else {
             writeln!(io::stdout(), "// ==== {name} ====\n{text}")?;

@@ -110,7 +110,7 @@ fn has_vectors(operand: Operand, major: Major, width: u32) -> bool {
 
 /// A way of multiplying: one main loop on one backend. It prints and parses as `cpu`, `wgsl-simt`,
 /// `wgsl-coop`, `wgsl-skinny`, `wgsl-tiny`, `cuda-simt`, `cuda-skinny`, `cuda-tiny`, `sm70`, `sm75`,
-/// `sm80` or `sm90`.
+/// `sm80` or `sm90`. Its order is for sorting, and says nothing of speed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Family {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     caps::Caps,
-    epilogue::{Epilogue, Input, Scalar},
+    epilogue::{Epilogue, Input, ScalarInput},
     operand::{Operand, Slot},
 };
 
@@ -48,7 +48,7 @@ pub(crate) struct Step {
     /// M, N and K.
     pub sizes: [u32; 3],
     pub slices: Slices,
-    pub scalars: Vec<Scalar>,
+    pub scalars: Vec<ScalarInput>,
 }
 
 impl Schedule {

@@ -4,7 +4,7 @@ use std::{collections::HashSet, fmt::Write};
 
 use super::{MAJORS, fixtures, full, maps::audit_kernel, problem, select};
 use crate::{
-    BackendKind, ErrorKind,
+    ErrorKind,
     caps::Caps,
     kernel::{Choice, Family, Kernel, Multiply, Schedule, Spec, family::Style},
     numeric::ElementType::*,
@@ -129,7 +129,7 @@ fn any_named_kernel_is_sound_or_refused() {
             Kernel::new(random.choice(Family::ALL).unwrap(), block, warp, random.u32(1..5));
         let problem =
             problem(factors[random.usize(..factors.len())], [1, 64, 64, 64], MAJORS[0], None);
-        let caps = &devices[BackendKind::of(kernel.family) as usize];
+        let caps = &devices[kernel.family.backend() as usize];
         if let Err(why) = select(&problem, caps, None, Some(kernel)) {
             assert_eq!(why.kind(), ErrorKind::NotSupported, "{why}");
         } else if kernel.family.recipe().style(problem.factors()) != Style::Tiled {

@@ -42,6 +42,17 @@ fn a_launch_on_another_thread() -> Result<()> {
 }
 
 #[test]
+fn scalars_of_any_type() -> Result<()> {
+    let mut x = Tensor::<f32>::zeros(&cpu()?, [1])?;
+    let mut y = Tensor::<Complex<f32>>::zeros(x.device(), [1])?;
+    x.view_mut().fill(3)?;
+    y.view_mut().fill(Complex::new(0f32, 1.))?;
+    Gemm::new(&x, &x).alpha(0.5f32).beta(2).epilogue(acc() + f16::ONE).run(&mut y)?;
+    assert_eq!(y.to_vec()?, [Complex::new(5.5, 2.)]);
+    Ok(())
+}
+
+#[test]
 fn views_and_copies() -> Result<()> {
     let device = cpu()?;
     let x = Tensor::from_slice(&device, [7], &[9f32, 1.5, 2.5, 3.5, 4.5, 5.5, 6.5])?;
@@ -82,7 +93,7 @@ fn an_expert_reads_a_kernel_for_another_card() -> Result<()> {
     gemm.can_implement(kernel, &x)?;
     let plan = gemm.plan(&x)?;
     assert_eq!((plan.kernel().block(), plan.split_k().slices()), ([128, 128, 32], 2));
-    assert!(plan.workspace_bytes() > 0 && plan.source()?[0].1.contains("mma.sync"));
+    assert!(plan.workspace_bytes() > 0 && plan.source()?[0].text.contains("mma.sync"));
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use super::{
     super::{target::Target, toolchain::Toolchain},
     source,
 };
-use crate::{Device, Gemm, Result, SplitK, Tensor, acc, f16, load, testing};
+use crate::{Device, Gemm, KernelSource, Result, SplitK, Tensor, acc, f16, load, testing};
 
 #[test]
 fn a_printed_plan_compiles() -> Result<()> {
@@ -17,7 +17,7 @@ fn a_printed_plan_compiles() -> Result<()> {
     let gemm = Gemm::new(&x, x.t()).epilogue(acc().silu() * load(&d));
     let texts = gemm.split_k(SplitK::Parallel(2)).plan(&d)?.source()?;
     assert!(texts.len() >= 3);
-    for (name, text) in texts {
+    for KernelSource { name, text } in texts {
         assert!(!text.contains("#include"), "{name}");
         assert!(nvrtc.compile(&source(&text), Target::Ptx(75))?.ptx.contains(".entry warptile"));
     }
