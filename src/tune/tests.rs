@@ -5,8 +5,8 @@ use std::{
 
 use super::*;
 use crate::{
-    BackendKind, Gemm, Tensor, backend::Dispatch, caps::Caps, f16, kernel::Wishes,
-    verify::altered::altered,
+    BackendKind, Gemm, Layout, Tensor, acc, backend::Dispatch, caps::Caps, f16, kernel::Wishes,
+    testing::need, verify::altered::altered,
 };
 
 #[test]
@@ -54,5 +54,44 @@ fn a_wrong_result_never_wins_however_fast() -> Result<()> {
     };
     assert_eq!(plan(&altered(&cpu, Caps::cpu(4), Box::new(spoil)), true)?.split_k(), picked);
     assert!(SPOILED.load(Relaxed) > 0);
+    Ok(())
+}
+
+/// Other tuners have reused a kernel on sizes that their key rounded together, and it could not do.
+/// Timing would take a software GPU too long, so a winner of each family is planted.
+#[test]
+fn any_winner_is_right_on_the_sizes_around_its_own() -> Result<()> {
+    let options = Device::options().backend(BackendKind::Wgpu).cooperative_matrices(false);
+    let Some(device) = need("lavapipe", "tuned kernels on wgpu", options.open()) else {
+        return Ok(());
+    };
+    let ones = Tensor::from_slice(&device, [1 << 15], &[1f32; 1 << 15])?;
+    let square = |k, lda| ([1, 128, 128, k], lda);
+    for problems in [
+        vec![square(128, 128), square(126, 126), square(124, 124), square(128, 129), square(7, 7)],
+        [64].into_iter().chain(33..64).map(|k| ([8, 1, 256, k], k)).collect(),
+        vec![([1, 4, 1, 3], 3), ([1, 1, 4, 3], 3), ([1, 4, 1, 3], 5)],
+    ] {
+        let product = |([batch, m, n, k], lda): ([usize; 4], usize)| -> Result<_> {
+            let a = ones.view_as(Layout::strided([batch, m, k], [m * lda, lda, 1]))?;
+            let gemm = Gemm::new(a, ones.view_as(Layout::column_major([k, n]))?);
+            Ok((gemm.epilogue(acc() + acc()), Tensor::<f32>::zeros(&device, [batch, m, n])?))
+        };
+        let (gemm, d) = product(problems[0])?;
+        let (problem, wishes) = (gemm.problem(d.view().erased())?, Wishes::default());
+        let (mut winners, mut families) = (device.rank(&problem, wishes)?, HashSet::new());
+        winners.retain(|way| families.insert(way.kernel.family));
+        for way in winners {
+            device.remember(device.class(&problem, wishes).unwrap(), way);
+            let mut served = 0;
+            for &sizes @ ([.., k], _) in &problems {
+                let (gemm, mut d) = product(sizes)?;
+                served += usize::from(gemm.plan(&d)?.to_string().contains("tuned"));
+                gemm.run(&mut d)?;
+                assert!(d.to_vec()?.iter().all(|&sum| sum == 2.0 * k as f32), "{way:?} {sizes:?}");
+            }
+            assert!((2..problems.len()).contains(&served), "{way:?} served {served}");
+        }
+    }
     Ok(())
 }

@@ -27,6 +27,29 @@ fn the_least_device_still_runs() -> Result<()> {
     Ok(())
 }
 
+/// Firefox allows 1024 threads along each axis, but 768 in all.
+#[test]
+fn a_large_product_keeps_to_lowered_limits() -> Result<()> {
+    for (shared_bytes, threads) in [(32 << 10, 768), (16 << 10, 256)] {
+        let lowered = |adapter: &wgpu::Adapter| {
+            let required_limits = wgpu::Limits {
+                max_compute_workgroup_storage_size: shared_bytes,
+                max_compute_invocations_per_workgroup: threads,
+                ..adapter.limits()
+            };
+            wgpu::DeviceDescriptor { required_limits, ..Default::default() }
+        };
+        let Some(Program { device, .. }) = Program::with("lowered limits", lowered, |_| ()) else {
+            return Ok(());
+        };
+        let ones = Tensor::from_slice(&device, [512, 512], &vec![1f32; 512 * 512])?;
+        let mut d = Tensor::<f32>::zeros(&device, [512, 512])?;
+        Gemm::new(&ones, &ones).run(&mut d)?;
+        assert!(d.to_vec()?.iter().all(|&sum| sum == 512.0));
+    }
+    Ok(())
+}
+
 #[test]
 fn a_device_without_compute_shaders_is_refused() {
     let Some(adapter) = adapter("a device without compute shaders") else { return };

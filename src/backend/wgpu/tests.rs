@@ -51,8 +51,13 @@ fn a_long_product_is_right_in_many_submissions() {
     let ones = Tensor::from_slice(&device, [200, 200], &[1f32; 40_000]).unwrap();
     let mut d = Tensor::<f32>::zeros(&device, [200, 200]).unwrap();
     let gemm = Gemm::new(&ones, &ones).bias(&ones);
-    assert!(gemm.plan(&d).unwrap().compiled.schedule.steps.len() >= (200 * 200 * 200) >> 21);
-    gemm.run(&mut d).unwrap();
+    let (_, queue) = interop::device(&device).unwrap();
+    // wgpu numbers its submissions, but only prints the number.
+    let count = || format!("{:?}", queue.submit([])).replace(|c: char| !c.is_ascii_digit(), "");
+    let launch = gemm.plan(&d).unwrap().bind(&gemm, &mut d).unwrap();
+    let (before, (), after) = (count(), launch.run().unwrap(), count());
+    let [before, after] = [before, after].map(|number| number.parse::<usize>().unwrap());
+    assert!(after - before > (200usize * 200 * 200).div_ceil(1 << 21));
     assert_eq!(d.to_vec().unwrap(), [201.0; 40_000]);
 }
 
