@@ -64,7 +64,6 @@ pub struct Args {
     product: ProductFlags,
 }
 
-/// `sm_90a` is `sm_90`: kernels use Hopper's own instructions wherever they gain by it.
 pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
     ensure!(args.types.len() <= 2, "--type takes one type, or one for A and one for B");
     let shapes = match &args.shapes {

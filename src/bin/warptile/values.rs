@@ -150,7 +150,8 @@ pub fn distribution(text: &str) -> Result<Distribution> {
     }
 }
 
-/// A compute capability, as in `sm_90a`, `compute_75` or `8.6`.
+/// A compute capability, as in `sm_90a`, `compute_75` or `8.6`. `sm_90a` is `sm_90`: kernels use
+/// Hopper's own instructions wherever they gain by it.
 pub fn arch(text: &str) -> Result<u32> {
     let lower = text.trim().to_ascii_lowercase();
     let number = ["sm_", "compute_", "sm"].iter().find_map(|prefix| lower.strip_prefix(prefix));
