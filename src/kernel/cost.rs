@@ -23,7 +23,8 @@ const MOST_SLICES: f64 = 256.0;
 const LONE_STORE: u32 = 44;
 /// How many times as long the copy engine takes to fill a line with zeros as to load it.
 const ZERO_FILL: f64 = 2.5;
-/// How much of each processor's tile of D the cache takes at once. The rest waits for memory.
+/// How much of each processor's tile of D the cache takes at once. The rest waits for memory, and
+/// another tile's multiplies do not hide that.
 const BURST_BYTES: f64 = 65536.0;
 /// The `latency` and the `scatter` of a tiny kernel, whose other costs are counted.
 const TINY_LATENCY: f64 = 800.0;
@@ -260,19 +261,20 @@ impl Model {
         ];
         let main_loop = steps * (overlapped(step) + rates.step);
         // Processors that keep step all store at once, faster than the cache can pass it on.
-        let in_step = resident == 1.0 && blocks >= 0.9 * self.processors;
+        let is_full = blocks >= 0.9 * self.processors;
+        let in_step = is_full && resident == 1.0;
         let stores = if in_step { rates.stores.min(2.0 * MEMORY) } else { rates.stores };
-        let mut store = rates.tile + rows * columns * (stored / stores).max(epilogue / 128.0);
-        if in_step && is_persistent && slices == 1.0 {
-            store += (rows * columns * stored - BURST_BYTES).max(0.0) / MEMORY;
-        }
+        let store = rates.tile + rows * columns * (stored / stores).max(epilogue / 128.0);
         let tile = if resident > 1.0 { overlapped([main_loop, store]) } else { main_loop + store };
+        let bursts = is_full && is_persistent && slices == 1.0;
+        let excess = if bursts { (rows * columns * stored - BURST_BYTES).max(0.0) } else { 0.0 };
+        let own = (waves - 1.0) * tile + main_loop + store + waves * excess / MEMORY;
 
         let [cluster_m, cluster_n] = kernel.cluster.map(f64::from);
         let cache =
             blocks * steps * (a / cluster_n + b / cluster_m) / (rates.cache * self.processors);
         let scatter = 1.0 + rates.scatter / self.line(kernel).max(64.0);
         let memory = self.moved((m + n) * k * factor * scatter + m * n * slices * stored);
-        overlapped([(waves - 1.0) * tile + main_loop + store, cache, memory])
+        overlapped([own, cache, memory])
     }
 }
