@@ -3,7 +3,8 @@
 var<private> x_copies: array<vec4<X_Word>, X_COPIES>;
 
 fn x_gather(row: u32, column: u32) -> X_Word {
-    var cell = X_Word();
+    // Not `X_Word()`: naga's HLSL would define its zero once for each alias.
+    var cell: X_Word;
     for (var e = 0u; e < CELL; e++) {
         if column + e < params.k {
             let index = index_of(params.x, row, column + e);

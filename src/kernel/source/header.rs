@@ -110,9 +110,13 @@ impl Header {
         load: impl Fn(usize, usize) -> String,
     ) {
         let (signature, keyword, splat, [open, close]) = match self.language {
-            Wgsl => {
-                ("fn epilogue(span: Span, sums: Sums) -> Results {", "let", "vec4", ["array(", ")"])
-            }
+            // naga would make `array(..)` a second type beside the alias, which no driver need take.
+            Wgsl => (
+                "fn epilogue(span: Span, sums: Sums) -> Results {",
+                "let",
+                "vec4",
+                ["Results(", ")"],
+            ),
             Cuda => (
                 "template <u32 N, typename Place>\nDEVICE Parts<Result, N, RESULT_PARTS> \
                  epilogue(const Params &params, Place span, const Parts<Sum, N, SUM_PARTS> &sums) {",
