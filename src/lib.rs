@@ -24,7 +24,7 @@
 
 #[cfg(target_endian = "big")]
 compile_error!("warptile shares its bytes with GPUs, which are little-endian");
-#[cfg(all(feature = "cuda", target_family = "wasm"))]
+#[cfg(all(feature = "cuda-unpinned", target_family = "wasm"))]
 compile_error!(r#"the web has no CUDA: use `default-features = false, features = ["wgpu"]`"#);
 
 mod backend;

@@ -2,38 +2,36 @@
 
 var<private> sums: array<vec4<Sum>, ACCUMULATORS / 4u>;
 
-// Takes UNROLLED_STEPS steps along K.
-fn multiply_steps(a_base: u32, b_base: u32) {
+// Step `k` of a tile. It is a function because a browser's compiler takes far longer over one long
+// body, and drivers inline it.
+fn multiply_step(a_base: u32, b_base: u32, k: u32) {
     var a: array<vec4<Sum>, TILES_M>;
     // unroll
-    for (var k = 0u; k < UNROLLED_STEPS; k++) {
+    for (var m = 0u; m < TILES_M; m++) {
+        a[m] = get_quad(a_base, A_BASE + k * A_PITCH + a_read_offset(0u, m));
+    }
+    // unroll
+    for (var n = 0u; n < TILES_N; n++) {
+        let b = get_quad(b_base, B_BASE + k * B_PITCH + b_read_offset(0u, n));
         // unroll
-        for (var m = 0u; m < TILES_M; m++) {
-            a[m] = get_quad(a_base, A_BASE + a_read_offset(0u, k * TILES_M + m));
-        }
-        // unroll
-        for (var n = 0u; n < TILES_N; n++) {
-            let b = get_quad(b_base, B_BASE + b_read_offset(0u, k * TILES_N + n));
+        for (var j = 0u; j < 4u; j++) {
             // unroll
-            for (var j = 0u; j < 4u; j++) {
-                // unroll
-                for (var i = 0u; i < ROWS; i++) {
-                    // Snaking lets each instruction reuse an operand of the last.
-                    const row = select(i, ROWS - 1u - i, j % 2u == 1u);
-                    const at = n * ROWS + row;
-                    sums[at][j] = accumulate(a[row / 4u][row % 4u], b[j], sums[at][j]);
-                }
+            for (var i = 0u; i < ROWS; i++) {
+                // Snaking lets each instruction reuse an operand of the last.
+                const row = select(i, ROWS - 1u - i, j % 2u == 1u);
+                const at = n * ROWS + row;
+                sums[at][j] = accumulate(a[row / 4u][row % 4u], b[j], sums[at][j]);
             }
         }
     }
 }
 
 fn multiply(t: u32, stage: u32) {
-    for (var k = 0u; k < K_STEPS; k += UNROLLED_STEPS) {
-        multiply_steps(
-            stage + a_read_offset(t, 0u) + k * A_PITCH,
-            stage + b_read_offset(t, 0u) + k * B_PITCH,
-        );
+    let a_base = stage + a_read_offset(t, 0u);
+    let b_base = stage + b_read_offset(t, 0u);
+    // unroll if UNROLLS_STEPS
+    for (var k = 0u; k < K_STEPS; k++) {
+        multiply_step(a_base, b_base, k);
     }
 }
 

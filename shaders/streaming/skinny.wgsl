@@ -11,10 +11,11 @@ fn b_line(edge: bool, n: u32, k: u32, end: u32, line: u32) -> vec4<Sum> {
         return vec4<Sum>();
     }
     if K_MAJOR {
-        return b_run(Span(min(n + line, params.n - 1u), k, select(4u, min(end - k, 4u), edge)));
+        let count = select(4u, min(end - k, 4u), edge);
+        return b_load(params.b, Span(min(n + line, params.n - 1u), k, count), 0u);
     }
     let column = min(n, (params.n - 1u) / 4u * 4u);
-    return b_run(Span(k + line, column, min(params.n - column, 4u)));
+    return b_load(params.b, Span(k + line, column, min(params.n - column, 4u)), 0u);
 }
 
 // One tile along K. Only the `edge` tile tests against the slice's `end`.
@@ -31,9 +32,10 @@ fn multiply(edge: bool, t: u32, m: u32, n: u32, first: u32, end: u32) {
     for (var i = 0u; i < PATCHES; i++) {
         let k = first + patch_k(t, i);
         if !edge || k < end {
+            let count = select(4u, min(end - k, 4u), edge);
             // unroll
             for (var row = 0u; row < BLOCK_M; row++) {
-                let a = a_run(Span(min(m + row, params.m - 1u), k, select(4u, min(end - k, 4u), edge)));
+                let a = a_load(params.a, Span(min(m + row, params.m - 1u), k, count), 0u);
                 // unroll
                 for (var j = 0u; j < 4u; j++) {
                     let across = vec4(b[i][0][j], b[i][1][j], b[i][2][j], b[i][3][j]);

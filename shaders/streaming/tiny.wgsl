@@ -9,12 +9,12 @@ var<workgroup> shares: array<vec4<Sum>, SHARES>;
 // Past an edge of M or N, loads repeat the last line: that only feeds outputs never stored.
 fn b_line(tile: Span, k: u32, count: u32, line: u32) -> vec4<Sum> {
     if K_MAJOR {
-        return b_run(Span(min(tile.column + line, params.n - 1u), k, count));
+        return b_load(params.b, Span(min(tile.column + line, params.n - 1u), k, count), 0u);
     }
     if line >= count {
         return vec4<Sum>();
     }
-    return b_run(Span(k + line, tile.column, tile.count));
+    return b_load(params.b, Span(k + line, tile.column, tile.count), 0u);
 }
 
 // Adds the products of the first `count` of four steps from `k` on.
@@ -26,7 +26,7 @@ fn multiply(tile: Span, k: u32, count: u32) {
     }
     // unroll
     for (var row = 0u; row < LAYERS; row++) {
-        let a = a_run(Span(min(tile.row + row, params.m - 1u), k, count));
+        let a = a_load(params.a, Span(min(tile.row + row, params.m - 1u), k, count), 0u);
         // unroll
         for (var j = 0u; j < 4u; j++) {
             totals[row] += a[j] * select(b[j], vec4(b[0][j], b[1][j], b[2][j], b[3][j]), K_MAJOR);

@@ -22,7 +22,12 @@ fn encode_bf16(value: vec4<f32>) -> vec4<u32> {
 // The difference between the exponent biases of f32 and f16, in an f32's exponent field.
 const REBIAS = 112u << 23u;
 
+// A device that has shown its own conversion to be right saves a dozen operations an element.
 fn decode_f16(bits: vec4<u32>) -> vec4<f32> {
+    if UNPACKS_HALVES {
+        let low = vec2(unpack2x16float(bits[0])[0], unpack2x16float(bits[1])[0]);
+        return vec4(low, unpack2x16float(bits[2])[0], unpack2x16float(bits[3])[0]);
+    }
     let size = bits & vec4(0x7fffu);
     let normal = (size << vec4(13u)) + select(vec4(REBIAS), vec4(2u * REBIAS), size >= vec4(0x7c00u));
     let subnormal = encode_f32(vec4<f32>(size) * 0x1p-24f);
@@ -30,7 +35,7 @@ fn decode_f16(bits: vec4<u32>) -> vec4<f32> {
     return decode_f32(sign_bit | select(normal, subnormal, size < vec4(0x400u)));
 }
 
-// A device that has shown its own conversion to be right saves two dozen operations an element.
+// This way it saves two dozen.
 fn encode_f16(value: vec4<f32>) -> vec4<u32> {
     if PACKS_HALVES {
         return spread_16(vec2(pack2x16float(value.xy), pack2x16float(value.zw))) & vec4(0xffffu);

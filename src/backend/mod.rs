@@ -6,11 +6,17 @@ mod absent;
 mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cublas;
-#[cfg(feature = "cuda")]
+#[cfg(feature = "cuda-unpinned")]
 pub(crate) mod cuda;
 #[cfg(all(test, unix, feature = "cuda"))]
-mod emulator;
+pub(crate) mod emulator;
+#[cfg(all(test, feature = "cuda-unpinned"))]
+mod external;
 mod options;
+#[cfg(all(test, unix, feature = "cuda"))]
+mod platforms;
+#[cfg(any(feature = "cuda-unpinned", feature = "wgpu"))]
+mod probe;
 #[cfg(feature = "wgpu")]
 pub(crate) mod wgpu;
 
@@ -108,6 +114,12 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// May be called from several threads at once.
     fn compile(&self, spec: &Spec) -> Result<Program>;
 
+    /// The kernels that were refused after [`compile`](Self::compile) had returned, as in a browser.
+    /// Each is told once.
+    fn late_refusals(&self) -> Vec<(Spec, Error)> {
+        vec![]
+    }
+
     fn bind(&self, dispatches: Vec<Dispatch>) -> Result<Commands>;
 
     /// Enqueues the dispatches with no other thread's between them, as launches share workspace.
@@ -128,7 +140,7 @@ pub(crate) trait Backend: Any + Send + Sync {
 pub(crate) async fn list(kind: BackendKind) -> Result<Vec<DeviceInfo>> {
     match kind {
         BackendKind::Cpu => Ok(vec![cpu::Cpu::new().info().clone()]),
-        #[cfg(feature = "cuda")]
+        #[cfg(feature = "cuda-unpinned")]
         BackendKind::Cuda => cuda::list(),
         #[cfg(feature = "wgpu")]
         BackendKind::Wgpu => wgpu::Wgpu::list().await,
@@ -140,7 +152,7 @@ pub(crate) async fn list(kind: BackendKind) -> Result<Vec<DeviceInfo>> {
 pub(crate) async fn open(kind: BackendKind, options: &Options) -> Result<Box<dyn Backend>> {
     match kind {
         BackendKind::Cpu => Ok(Box::new(cpu::Cpu::open(options)?)),
-        #[cfg(feature = "cuda")]
+        #[cfg(feature = "cuda-unpinned")]
         BackendKind::Cuda => cuda::open(options),
         #[cfg(feature = "wgpu")]
         BackendKind::Wgpu => Ok(Box::new(wgpu::Wgpu::open(options).await?)),

@@ -89,7 +89,7 @@ impl fmt::Display for DeviceInfo {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
-    pub index: usize,
+    pub index: Option<usize>,
     /// Whether a software adapter will do.
     pub allow_software: bool,
     /// wgpu: keep its bounds checks in our shaders.

@@ -1,6 +1,6 @@
 //! The capabilities of typical devices. The WGSL ones follow what their drivers commonly report.
 
-use super::{Caps, CooperativeMatrix, GpuClass, WgslCaps};
+use super::{Caps, CooperativeMatrix, GpuClass, ShaderCompiler, WgslCaps};
 use crate::{
     error::{Result, error},
     numeric::ElementType::{self, F16, F32},
@@ -30,9 +30,12 @@ impl Caps {
     pub fn typical_cuda(arch: u32) -> Self {
         let (processors, shared_kib) = match arch {
             ..70 => (28, 48),
+            72 => (8, 96),         // Xavier
             70..75 => (80, 96),    // V100
             75..80 => (40, 64),    // T4
-            80 | 87 => (108, 163), // A100
+            80 => (108, 163),      // A100
+            87 => (16, 163),       // Orin
+            110 => (20, 227),      // Thor
             89 => (128, 99),       // RTX 4090
             90..120 => (132, 227), // H100
             _ => (82, 99),         // RTX 3090
@@ -40,34 +43,44 @@ impl Caps {
         Self::cuda(arch, processors, shared_kib << 10)
     }
 
-    pub fn wgpu_cards() -> [(&'static str, Self); 7] {
-        use GpuClass::*;
-        let card = |name: &'static str, class, kib: u32, lanes, matrices: &[(u32, ElementType)]| {
-            let spirv = name.ends_with("vulkan");
+    pub fn wgpu_cards() -> [(&'static str, Self); 8] {
+        use {GpuClass::*, ShaderCompiler::*};
+        let card = |name: &'static str,
+                    (class, compiler),
+                    lanes: Option<[u32; 2]>,
+                    [shared_kib, buffer_mib, binding_mib]: [u32; 3],
+                    matrices: &[(u32, ElementType)]| {
             let wgsl = WgslCaps {
                 class,
-                spirv,
-                f64: spirv && class == Discrete,
+                compiler,
+                f64: (class, compiler) == (Discrete, Vulkan),
                 packed_dot: true,
                 packs_halves: name == "nvidia-vulkan",
-                subgroup_sizes: Some(lanes),
-                cooperative: matrices
-                    .iter()
+                unpacks_halves: true,
+                subgroup_sizes: lanes,
+                cooperative: (matrices.iter())
                     .map(|&(size, ty)| CooperativeMatrix { size, ty })
                     .collect(),
             };
-            (
-                name,
-                Self { shared_bytes: kib << 10, threads: 1024, bindings: 16, ..Self::webgpu(wgsl) },
-            )
+            let caps = Self {
+                shared_bytes: shared_kib << 10,
+                threads: 1024,
+                buffer_bytes: u64::from(buffer_mib) << 20,
+                binding_bytes: u64::from(binding_mib) << 20,
+                bindings: 16,
+                ..Self::webgpu(wgsl)
+            };
+            (name, caps)
         };
+        let (apple, square) = (&[(8, F16), (8, F32)], &[(16, F16)]);
         [
-            card("m2-metal", Integrated, 32, [32, 32], &[(8, F16), (8, F32)]),
-            card("rdna3-vulkan", Discrete, 64, [32, 64], &[(16, F16)]),
-            card("rdna3-dx12", Discrete, 32, [32, 64], &[]),
-            card("iris-xe-dx12", Integrated, 32, [8, 32], &[]),
-            card("adreno740-vulkan", Mobile, 32, [64, 128], &[]),
-            card("nvidia-vulkan", Discrete, 48, [32, 32], &[(16, F16)]),
+            card("m2-metal", (Integrated, Metal), Some([32, 32]), [32, 4096, 4095], apple),
+            card("rdna3-vulkan", (Discrete, Vulkan), Some([32, 64]), [64, 2047, 2047], square),
+            card("rdna3-dx12", (Discrete, Dxc), Some([32, 64]), [32, 2047, 2047], &[]),
+            card("iris-xe-dx12", (Integrated, Fxc), None, [32, 2047, 2047], &[]),
+            card("adreno740-vulkan", (Mobile, Vulkan), Some([64, 128]), [32, 1024, 128], &[]),
+            card("nvidia-vulkan", (Discrete, Vulkan), Some([32, 32]), [48, 1 << 20, 2047], square),
+            card("rx580-vulkan", (Discrete, Vulkan), Some([64, 64]), [64, 2047, 2047], &[]),
             ("webgpu", Self::webgpu(WgslCaps::default())),
         ]
     }

@@ -31,8 +31,10 @@ pub(crate) struct Caps {
     pub workspace_bytes: usize,
     /// The most tensors that one dispatch can bind.
     pub bindings: u32,
-    /// The most multiply-adds in one submission, so that no watchdog resets the device.
+    /// The most `f32` multiply-adds in one submission, so that no watchdog resets the device.
     pub submission_work: u64,
+    /// Whether its tensor-core instructions were timed, and are slower than plain arithmetic.
+    pub imitates_tensor_cores: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,17 +52,34 @@ pub(crate) enum Api {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct WgslCaps {
     pub class: GpuClass,
-    /// Whether shaders become SPIR-V, where workgroup memory can safely be an array of vectors.
-    pub spirv: bool,
+    pub compiler: ShaderCompiler,
     pub f64: bool,
     /// Whether `dot4I8Packed` and `dot4U8Packed` can be used.
     pub packed_dot: bool,
     /// Whether `pack2x16float` converts as IEEE 754 does, which WGSL does not promise.
     pub packs_halves: bool,
+    /// The same of `unpack2x16float`, which may flush subnormals.
+    pub unpacks_halves: bool,
     /// The least and greatest subgroup size that a pipeline may get, if there are subgroups.
     pub subgroup_sizes: Option<[u32; 2]>,
     /// The cooperative matrices that can be used.
     pub cooperative: Vec<CooperativeMatrix>,
+}
+
+/// What a shader is handed to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum ShaderCompiler {
+    /// A Vulkan driver, as SPIR-V.
+    Vulkan,
+    Metal,
+    /// Direct3D 12's current compiler.
+    Dxc,
+    /// Its old one, which is very slow on long shaders.
+    Fxc,
+    OpenGl,
+    /// A browser, which passes it on to any of the others.
+    #[default]
+    Browser,
 }
 
 /// Stands in for what wgpu does not report, such as the size of the register file.
@@ -77,6 +96,19 @@ pub(crate) enum GpuClass {
 pub(crate) struct CooperativeMatrix {
     pub size: u32,
     pub ty: ElementType,
+}
+
+impl WgslCaps {
+    /// How many 32-bit sums a thread can keep and still leave room for other threads.
+    pub fn sums_per_thread(&self) -> u32 {
+        // AMD's cards before RDNA, known by their subgroups, have 256 registers for all their waves.
+        let has_few_registers = self.subgroup_sizes.is_some_and(|[least, _]| least >= 64);
+        match self.class {
+            GpuClass::Mobile => 32,
+            GpuClass::Discrete if !has_few_registers => 128,
+            _ => 64,
+        }
+    }
 }
 
 impl Caps {
@@ -101,10 +133,21 @@ impl Caps {
         Ok(())
     }
 
-    /// How much of [`Self::submission_work`] a dispatch takes. With too few blocks for all the
-    /// processors, it runs as long as if it had enough.
-    pub fn work(&self, blocks: u64, block_area: u64, k: u64) -> u64 {
-        blocks.max(self.processors.into()).saturating_mul(block_area).saturating_mul(k)
+    /// How many times as long a multiply-add takes in `f64` as in `f32`. Only data-centre cards are
+    /// built for it, and wgpu does not say which those are.
+    pub fn f64_slowness(&self) -> u32 {
+        match self.api {
+            Api::Cpu | Api::Cuda { arch: 60 | 70 | 80 | 90 | 100, .. } => 2,
+            _ => 64,
+        }
+    }
+
+    /// How much of [`Self::submission_work`] a dispatch takes that sums in `ty`. With too few blocks
+    /// for all the processors, it runs as long as if it had enough.
+    pub fn work(&self, ty: ElementType, blocks: u64, block_area: u64, k: u64) -> u64 {
+        let slowness = if ty.real() == ElementType::F64 { self.f64_slowness() } else { 1 };
+        let factors = [blocks.max(self.processors.into()), block_area, k, slowness.into()];
+        factors.into_iter().fold(1, u64::saturating_mul)
     }
 
     pub fn cpu(threads: u32) -> Self {
@@ -120,6 +163,7 @@ impl Caps {
             workspace_bytes: WORKSPACE_BYTES,
             bindings: u32::MAX,
             submission_work: u64::MAX,
+            imitates_tensor_cores: false,
         }
     }
 
@@ -148,6 +192,7 @@ impl Caps {
             workspace_bytes: WORKSPACE_BYTES,
             bindings: 8,
             submission_work,
+            imitates_tensor_cores: false,
         }
     }
 }

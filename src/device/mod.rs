@@ -3,8 +3,10 @@
 mod memory;
 mod options;
 mod planning;
-#[cfg(feature = "cuda")]
+#[cfg(feature = "cuda-unpinned")]
 mod precompiled;
+#[cfg(test)]
+mod tests;
 mod winners;
 
 use std::{

@@ -36,9 +36,10 @@ impl DeviceOptions {
         Self { backend: Some(backend), ..self }
     }
 
-    /// Uses the backend's device with this [number](crate::DeviceInfo::index), instead of 0.
+    /// Uses the backend's device with this [number](crate::DeviceInfo::index). The default is 0, or
+    /// on wgpu the first that works.
     pub fn index(mut self, index: usize) -> Self {
-        self.options.index = index;
+        self.options.index = Some(index);
         self
     }
 
@@ -112,8 +113,9 @@ impl DeviceOptions {
     /// and their [source](crate::Plan::source) read. It needs no driver or compiler.
     ///
     /// `card` is `v100`, `t4`, `a100`, `rtx3090`, `rtx4090`, `h100` or a capability such as `sm_75`
-    /// for CUDA. For wgpu it is `m2-metal`, `rdna3-vulkan`, `rdna3-dx12`, `iris-xe-dx12`,
-    /// `adreno740-vulkan`, `nvidia-vulkan`, or `webgpu` for the least that browsers promise.
+    /// for CUDA. For wgpu it is `m2-metal`, `rdna3-vulkan`, `rdna3-dx12` (with DXC),
+    /// `iris-xe-dx12` (with FXC), `rx580-vulkan`, `adreno740-vulkan`, `nvidia-vulkan`, or `webgpu`
+    /// for the least that browsers promise.
     pub fn stand_in(self, card: &str) -> Self {
         Self { stand_in: Some(card.into()), ..self }
     }

@@ -6,8 +6,8 @@ use super::{Class, Device};
 use crate::{
     backend::Program,
     block::lock,
-    error::Result,
-    kernel::{self, Choice, Schedule, Spec, SplitK, Way, Wishes},
+    error::{Error, ErrorKind, Result},
+    kernel::{self, Choice, Reach, Schedule, Spec, SplitK, Way, Wishes},
     parallel::parallel_map,
     problem::Problem,
 };
@@ -32,7 +32,7 @@ impl Device {
     pub(crate) fn select(&self, problem: &Problem, wishes: Wishes) -> Result<Choice> {
         let wishes = Wishes { family: self.0.family, ..wishes };
         let choice = self.select_any(problem, wishes);
-        #[cfg(feature = "cuda")]
+        #[cfg(feature = "cuda-unpinned")]
         let choice = self.select_stocked(problem, wishes, choice?);
         choice
     }
@@ -40,8 +40,8 @@ impl Device {
     /// The ways that tuning may take, the most promising first.
     pub(crate) fn rank(&self, problem: &Problem, wishes: Wishes) -> Result<Vec<Way>> {
         let wishes = Wishes { family: self.0.family, ..wishes };
-        let ways = self.rank_all(problem, wishes);
-        #[cfg(feature = "cuda")]
+        let ways = self.rank_any(problem, wishes, Reach::RunnerUp);
+        #[cfg(feature = "cuda-unpinned")]
         let ways = self.rank_stocked(problem, wishes, ways?);
         ways
     }
@@ -52,8 +52,19 @@ impl Device {
         })
     }
 
-    pub(super) fn rank_all(&self, problem: &Problem, wishes: Wishes) -> Result<Vec<Way>> {
-        kernel::rank(problem, self.backend().caps(), wishes, |family, x| self.candidates(family, x))
+    pub(super) fn rank_any(
+        &self,
+        problem: &Problem,
+        wishes: Wishes,
+        reach: Reach,
+    ) -> Result<Vec<Way>> {
+        let candidates = |family, factors| self.candidates(family, factors);
+        kernel::rank(problem, self.backend().caps(), wishes, reach, candidates)
+    }
+
+    pub(super) fn choice_of(&self, problem: &Problem, wishes: Wishes, way: Way) -> Result<Choice> {
+        let (kernel, split) = (Some(way.kernel), Some(way.split));
+        self.select_any(problem, Wishes { kernel, split, ..wishes })
     }
 
     /// The problem's class, unless there is nothing to tune.
@@ -88,6 +99,7 @@ impl Device {
 
     /// Chooses and compiles, or remembers having done so.
     pub(crate) fn compile(&self, request: Request) -> Result<Arc<Compiled>> {
+        self.hear_refusals();
         if let Some(compiled) = lock(&self.0.plans).get(&request) {
             return Ok(compiled.clone());
         }
@@ -98,8 +110,8 @@ impl Device {
             let (kernel, built) = (choice.kernel, self.build(problem, choice));
             built.inspect_err(|why| log::warn!("ignoring the tuned {kernel}: {why}")).ok()
         });
-        let compiled = tuned.map_or_else(|| self.build(problem, selected), Ok)?;
-        #[cfg(feature = "cuda")]
+        let compiled = tuned.map_or_else(|| self.build_or_next(problem, wishes, selected), Ok)?;
+        #[cfg(feature = "cuda-unpinned")]
         self.reserve_for_product(problem, wishes)?;
 
         let mut plans = lock(&self.0.plans);
@@ -110,6 +122,51 @@ impl Device {
         Ok(compiled)
     }
 
+    /// Builds `choice`, or if the compiler refuses it, the best of the other ways that it takes.
+    fn build_or_next(
+        &self,
+        problem: &Problem,
+        wishes: Wishes,
+        choice: Choice,
+    ) -> Result<Arc<Compiled>> {
+        let refused = choice.kernel;
+        let why = match self.build(problem, choice.clone()) {
+            Err(why) if is_refusal(&why) && wishes.kernel.is_none() && !self.has_folder() => why,
+            outcome => return outcome,
+        };
+        // A product that is past the scheduler's limits is no compiler's fault.
+        choice.schedule(problem, self.backend().caps())?;
+        let wishes = Wishes { family: self.0.family, ..wishes };
+        for way in self.rank_any(problem, wishes, Reach::All)? {
+            let mut next = self.choice_of(problem, wishes, way)?;
+            next.reason = format!("the next best, as {refused} could not be built");
+            match self.build(problem, next) {
+                Err(also) if is_refusal(&also) => {}
+                outcome => {
+                    log::warn!("using {} in place of {refused}: {why}", way.kernel);
+                    return outcome;
+                }
+            }
+        }
+        Err(why)
+    }
+
+    /// Whether it fills or reads a precompiled folder, whose faults are the user's to see.
+    fn has_folder(&self) -> bool {
+        #[cfg(feature = "cuda-unpinned")]
+        return self.0.precompiles || self.stock().is_some();
+        #[cfg(not(feature = "cuda-unpinned"))]
+        false
+    }
+
+    /// Gives up the plans that have a kernel which turned out to be refused.
+    fn hear_refusals(&self) {
+        for (spec, why) in self.backend().late_refusals() {
+            lock(&self.0.plans).retain(|_, compiled| !compiled.schedule.specs.contains(&spec));
+            lock(&self.0.programs).insert(spec, Arc::new(Err(why).into()));
+        }
+    }
+
     pub(crate) fn build(&self, problem: &Problem, choice: Choice) -> Result<Arc<Compiled>> {
         let schedule = choice.schedule(problem, self.backend().caps())?;
         let programs = self.programs_of(&schedule.specs)?;
@@ -118,7 +175,7 @@ impl Device {
 
     /// The kernels of a copy or a fill.
     pub(crate) fn programs(&self, schedule: &Schedule) -> Result<Vec<Program>> {
-        #[cfg(feature = "cuda")]
+        #[cfg(feature = "cuda-unpinned")]
         self.reserve_for_copy(&schedule.specs)?;
         self.programs_of(&schedule.specs)
     }
@@ -136,10 +193,15 @@ impl Device {
     pub(crate) fn program(&self, spec: &Spec) -> Result<Program> {
         let cell = lock(&self.0.programs).entry(spec.clone()).or_default().clone();
         let program = cell.get_or_init(|| self.backend().compile(spec)).clone();
-        if program.is_err() {
+        if program.as_ref().is_err_and(|why| !is_refusal(why) || self.has_folder()) {
             // The cause may pass, as lack of memory does.
             lock(&self.0.programs).remove(spec);
         }
         program
     }
+}
+
+/// Whether a failure is one kernel's own, and would come again.
+fn is_refusal(why: &Error) -> bool {
+    matches!(why.kind(), ErrorKind::Internal | ErrorKind::NotSupported)
 }

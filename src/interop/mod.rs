@@ -1,6 +1,6 @@
 //! Working on the data that a program already has.
 
-#[cfg(feature = "cuda")]
+#[cfg(feature = "cuda-unpinned")]
 pub mod cuda;
 #[cfg(feature = "ndarray")]
 pub mod ndarray;

@@ -17,6 +17,8 @@ const MEMORY: f64 = 12.5;
 /// The cycles from the end of one dispatch to the work of the next.
 const CUDA_DISPATCH: f64 = 2800.0;
 const WGPU_DISPATCH: f64 = 5600.0;
+/// The multiply-adds in a cycle of tensor cores that are only imitated.
+const IMITATED_PEAK: f64 = 48.0;
 /// The most slices worth trying.
 const MOST_SLICES: f64 = 256.0;
 /// What storing an element by itself costs, in instructions.
@@ -118,7 +120,11 @@ impl Model {
             factors,
             style,
             rates: Rates::of(kernel.family, style),
-            peak: recipe.peak(factors, caps),
+            peak: if recipe.is_imitated(factors, caps) {
+                IMITATED_PEAK
+            } else {
+                recipe.peak(factors, caps)
+            },
             processors,
             shared_bytes: caps.shared_bytes.into(),
             dispatch,

@@ -16,7 +16,7 @@ pub use config::{Kernel, SplitK};
 pub use family::Family;
 pub(crate) use params::{Argument, Params, Slices};
 pub(crate) use schedule::{Schedule, Step, check_in_place};
-pub(crate) use select::{Choice, Way, Wishes, candidates, rank, select};
+pub(crate) use select::{Choice, Reach, Way, Wishes, candidates, rank, select};
 pub(crate) use source::{BoxShape, HopperLaunch, Needs, Source};
 pub(crate) use spec::{
     Access, Engine, Interface, Multiply, Pass, PassKind, Role, Spec, Split, TensorSpec,

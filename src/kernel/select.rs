@@ -108,7 +108,7 @@ pub(crate) fn select(
         });
     }
 
-    let kernels = eligible(problem, caps, wishes, 1, candidates)?;
+    let kernels = eligible(problem, caps, wishes, Reach::Best, candidates)?;
     let best = estimates(problem, caps, wishes, &kernels).into_iter().min_by(by_time);
     let (_, way) = best.ok_or_else(|| error!(Internal, "no kernel to choose from"))?;
     let why = match (family, frugal) {
@@ -121,36 +121,53 @@ pub(crate) fn select(
     Ok(Choice { frugal, ..Choice::new(way, factors, caps, reason)? })
 }
 
-/// The ways that tuning may take, by estimated time: those that [`select`] weighs, and those of the
-/// next best family.
+/// How many families are weighed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    /// The best one that the device does not merely imitate, as in selection.
+    Best,
+    /// The best two, for tuning.
+    RunnerUp,
+    /// All of them, for when a kernel does not compile.
+    All,
+}
+
+/// The ways within `reach`, by estimated time.
 pub(crate) fn rank(
     problem: &Problem,
     caps: &Caps,
     wishes: Wishes,
+    reach: Reach,
     candidates: impl Fn(Family, Factors) -> Result<Vec<Kernel>>,
 ) -> Result<Vec<Way>> {
-    let kernels = eligible(problem, caps, wishes, 2, candidates)?;
+    let kernels = eligible(problem, caps, wishes, reach, candidates)?;
     let mut ways = estimates(problem, caps, wishes, &kernels);
     ways.sort_by(by_time);
     Ok(ways.into_iter().map(|(_, way)| way).collect())
 }
 
-/// The kernels of the best `count` families that can serve, and of the special ones that apply.
+/// The kernels of the families within `reach` that can serve, and of the special ones that apply.
 fn eligible(
     problem: &Problem,
     caps: &Caps,
     Wishes { family, frugal, .. }: Wishes,
-    count: usize,
+    reach: Reach,
     candidates: impl Fn(Family, Factors) -> Result<Vec<Kernel>>,
 ) -> Result<Vec<Kernel>> {
     let factors = problem.factors();
     let families = family.as_ref().map_or(preference(caps), std::slice::from_ref);
     let last = families.len() - 1;
-    let lists = families[if frugal { last } else { 0 }..].iter();
+    let is_weighed = |x: &&Family| reach != Reach::Best || !x.recipe().is_imitated(factors, caps);
+    let lists = families[if frugal { last } else { 0 }..].iter().filter(is_weighed);
     let lists = lists.filter_map(|&family| candidates(family, factors).ok());
+    let count = match reach {
+        Reach::Best => 1,
+        Reach::RunnerUp => 2,
+        Reach::All => families.len(),
+    };
     let mut kernels: Vec<Kernel> = lists.take(count).flatten().collect();
     if kernels.is_empty() {
-        // The most general family's refusal says the most.
+        // The most general family's refusal says the most, and one that is asked for is used.
         return candidates(families[last], factors);
     }
     let [batch, m, n, k] = problem.extents();

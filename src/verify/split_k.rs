@@ -75,6 +75,7 @@ fn in_pieces(device: &Device, variant: &Variant, split: fn(u32) -> SplitK) -> (L
     let case = sweep.add("slices of pieces", sizes, Batched, Data::Whole);
     (case.split, case.own_workspace, case.runs) = (Some(split(2)), true, 2);
     let [m, n, k] = variant.kernel.block.map(u64::from);
-    let submission_work = device.backend().caps().work(4, m * n, 2 * k);
+    let submission_work =
+        device.backend().caps().work(variant.factors.accumulator(), 4, m * n, 2 * k);
     (Limits { grid: 2, submission_work, ..Limits::NONE }, sweep.finish())
 }

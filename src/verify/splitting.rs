@@ -22,8 +22,19 @@ use crate::{
     testing::need,
 };
 
-fn open(tool: &str, family: Family, what: &str) -> Option<Device> {
-    need(tool, &format!("{what} on {family}"), Device::options().family(family).open())
+fn open(family: Family, what: &str) -> Option<Device> {
+    let what = format!("{what} on {family}");
+    // A software adapter takes a quarter of a minute to compile each of these.
+    #[cfg(all(unix, feature = "cuda"))]
+    if family == Family::WgslCoop && !crate::testing::wants_all("WARPTILE_TEST_ALL") {
+        return need(
+            "metal",
+            &what,
+            crate::backend::emulator::open("m2-metal", family, str::to_owned),
+        );
+    }
+    let tool = if family == Family::WgslCoop { "coop" } else { "lavapipe" };
+    need(tool, &what, Device::options().family(family).open())
 }
 
 /// With an epilogue that would come out wrong if it were applied to any piece but the last.
@@ -102,21 +113,21 @@ fn the_cpu_computes_in_pieces() {
 
 #[test]
 fn wgsl_simt_computes_in_pieces() {
-    let Some(device) = open("lavapipe", Family::WgslSimt, "split products") else { return };
+    let Some(device) = open(Family::WgslSimt, "split products") else { return };
     cuts_along_every_axis(&device, Family::WgslSimt);
     cuts_integers(&device, Family::WgslSimt);
 }
 
 #[test]
 fn wgsl_coop_computes_in_pieces() {
-    let Some(device) = open("coop", Family::WgslCoop, "split products") else { return };
+    let Some(device) = open(Family::WgslCoop, "split products") else { return };
     cuts_along_every_axis(&device, Family::WgslCoop);
 }
 
 #[test]
 fn the_large_suite_passes_at_a_small_scale() {
-    for (tool, family) in [("lavapipe", Family::WgslSimt), ("coop", Family::WgslCoop)] {
-        let Some(device) = open(tool, family, "the shrunk large suite") else { continue };
+    for family in [Family::WgslSimt, Family::WgslCoop] {
+        let Some(device) = open(family, "the shrunk large suite") else { continue };
         let groups = large::groups(&device, family, Scale { grid: 7, side: 256 });
         let report = run_groups(&device, &groups, 1, |_, _| ());
         assert!(report.passed() && report.cases(family) == 10, "{report}");

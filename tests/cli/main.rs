@@ -15,6 +15,8 @@ mod tune;
 
 use std::{fs, process::Command};
 
+use warptile::verify;
+
 use npyz::{Deserialize, NpyFile};
 
 /// A scratch folder, in which the program runs.

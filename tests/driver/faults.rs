@@ -4,7 +4,7 @@ use std::thread;
 
 use warptile::{BackendKind, Device, ErrorKind::*, Family, Gemm, SplitK, Tensor};
 
-use crate::{assert_refused, cuda, mock, multiply, operands};
+use crate::{assert_refused, cuda, mock, multiply, open, operands};
 
 #[test]
 fn a_driver_without_nvrtc_is_passed_over_with_the_reason() {
@@ -19,6 +19,30 @@ fn a_driver_without_nvrtc_is_passed_over_with_the_reason() {
             assert!(Device::list(backend)?[0].driver.contains("only with precompiled kernels"));
             Ok(())
         })
+    });
+}
+
+#[test]
+fn a_card_that_gets_a_known_product_wrong_is_passed_over() {
+    mock::run(|| {
+        mock::set("MOCK_ERROR", 1);
+        let (backend, why) = Device::open()?.passed_over()[0].clone();
+        assert_eq!(backend, BackendKind::Cuda);
+        assert_refused(Err::<(), _>(why), Unavailable, "Mock fails a small known product: it gave");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_turing_card_whose_tensor_cores_are_slow_does_without() {
+    mock::run(|| {
+        for (milliseconds, family) in
+            [(3, Family::Sm75), (11, Family::Sm75), (30, Family::CudaSimt)]
+        {
+            mock::set("MOCK_SM75_MS", milliseconds);
+            assert_eq!(multiply(&cuda().open()?, [1024; 3])?.kernel().family(), family);
+        }
+        Ok(())
     });
 }
 
@@ -55,7 +79,7 @@ fn with_both_allocators(test: fn(&Device) -> warptile::Result<()>) {
     mock::run(|| {
         [1, 0].into_iter().try_for_each(|pools| {
             mock::set("MOCK_POOLS", pools);
-            test(&cuda().open()?)
+            test(&open()?)
         })
     });
 }
@@ -107,7 +131,7 @@ fn memory_outlives_the_launches_that_are_queued_on_it() {
 #[test]
 fn threads_do_not_come_between_the_kernels_of_a_launch() {
     mock::run(|| {
-        let device = cuda().open()?;
+        let device = open()?;
         let work = || {
             let [x, w, mut y] = operands(&device, [64, 64, 512])?;
             let gemm = Gemm::new(&x, w.t()).split_k(SplitK::Parallel(2));

@@ -17,10 +17,17 @@ mod testing;
 
 use std::{fmt::Debug, fs, path::PathBuf};
 
-use warptile::{BackendKind, Device, DeviceOptions, ErrorKind, Gemm, Plan, Result, Tensor, f16};
+use warptile::{
+    BackendKind, Device, DeviceOptions, ErrorKind, Gemm, Plan, Result, Tensor, f16, verify,
+};
 
 fn cuda() -> DeviceOptions {
     Device::options().backend(BackendKind::Cuda)
+}
+
+/// The card, with nothing in the journal from its own tests.
+fn open() -> Result<Device> {
+    cuda().open().inspect(|_| drop(mock::journal()))
 }
 
 /// A, B transposed and D, in `f16`.

@@ -7,7 +7,7 @@
 
 namespace emulator {
 
-// Defined by the kernel, through `entry.h`.
+// Defined by the kernel, through `entry.h`, or by `metal/host.cpp`.
 void run_kernel(const void *params, const void *maps);
 extern const unsigned PARAMS_BYTES, MOST_THREADS;
 
@@ -24,8 +24,9 @@ void barrier();
 void sync_warp();
 
 unsigned char *shared_memory();
-void atomic_and(unsigned *word, unsigned bits);
-void atomic_or(unsigned *word, unsigned bits);
+// These return the old word.
+unsigned atomic_and(unsigned *word, unsigned bits);
+unsigned atomic_or(unsigned *word, unsigned bits);
 
 // Blocks run one after another, so a turn that has not come when it is awaited never will.
 unsigned take_ticket(unsigned *counter, unsigned last);

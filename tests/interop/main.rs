@@ -9,7 +9,7 @@ mod ndarray;
 #[path = "../../src/testing.rs"]
 mod testing;
 
-use warptile::{BackendKind, Device, Element, interop::wgpu as interop, pack};
+use warptile::{BackendKind, Device, Element, interop::wgpu as interop, pack, verify};
 use wgpu::util::DeviceExt;
 
 /// A program with a wgpu device of its own, which warptile has adopted.

@@ -2,15 +2,13 @@
 
 use warptile::{BackendKind, Device, DeviceOptions, Family, Result, verify::Suite};
 
-use crate::{cpu, testing::need};
+use crate::{
+    cpu,
+    testing::{self, need, part, sample},
+};
 
 fn wgpu() -> DeviceOptions {
     Device::options().backend(BackendKind::Wgpu)
-}
-
-/// A fifth of the quick suite, as a software adapter takes seconds to compile each kernel.
-fn sample(fifth: usize) -> Suite {
-    Suite::quick().shard(fifth, 5)
 }
 
 #[track_caller]
@@ -22,67 +20,60 @@ fn assert_conforms(device: &Device, suite: Suite, families: &[Family]) {
     }
 }
 
-/// Runs `suite` on the one family, or says that it could not.
+/// Runs the suites on the one family, or says that it could not. A software adapter takes seconds to
+/// compile each kernel, so they are small samples.
 #[track_caller]
-fn check_family(tool: &str, options: DeviceOptions, family: Family, how: &str, suite: Suite) {
+fn check_family(options: DeviceOptions, family: Family, how: &str, suites: &[Suite]) {
+    let tool = if family == Family::WgslCoop { "coop" } else { "lavapipe" };
     if let Some(device) = need(tool, &format!("{family} {how}"), options.family(family).open()) {
-        assert_conforms(&device, suite, &[family]);
+        suites.iter().for_each(|suite| assert_conforms(&device, suite.clone(), &[family]));
     }
 }
 
 #[test]
 fn the_cpu() {
-    assert_conforms(&cpu(), Suite::quick(), &[Family::Cpu]);
+    check_family(Device::options(), Family::Cpu, "itself", &sample(8));
 }
 
 #[test]
 fn wgsl_simt() {
-    check_family("lavapipe", wgpu(), Family::WgslSimt, "without checks", Suite::quick());
+    check_family(wgpu(), Family::WgslSimt, "without checks", &sample(12));
 }
 
+// Each of its kernels takes a quarter of a minute, so the emulator has the larger sample.
 #[test]
 fn wgsl_coop() {
-    // The regressions, which leave the kernel to selection, would double its compilations.
-    let suite = Suite::quick().kernels("wgsl-coop");
-    check_family("coop", wgpu(), Family::WgslCoop, "without checks", suite);
+    let suite = part(Suite::quick().kernels("wgsl-coop"), 15);
+    check_family(wgpu(), Family::WgslCoop, "without checks", &[suite]);
 }
 
 #[test]
 fn wgsl_skinny() {
-    check_family("lavapipe", wgpu(), Family::WgslSkinny, "without checks", sample(4));
+    check_family(wgpu(), Family::WgslSkinny, "without checks", &sample(24));
 }
 
 #[test]
 fn wgsl_tiny() {
-    check_family("lavapipe", wgpu(), Family::WgslTiny, "without checks", sample(1));
-}
-
-// A sample could miss the few kernels that meet the end of a slice.
-#[test]
-fn streaming_kernels_keep_within_their_slices() {
-    for family in [Family::WgslSkinny, Family::WgslTiny] {
-        check_family("lavapipe", wgpu(), family, "in slices", Suite::quick().kernels("split-k"));
-    }
+    check_family(wgpu(), Family::WgslTiny, "without checks", &sample(24));
 }
 
 // An access out of bounds that goes unnoticed without wgpu's checks lands elsewhere with them.
 #[test]
 fn wgsl_simt_with_runtime_checks() {
-    let (options, suite) = (wgpu().runtime_checks(true), sample(1));
-    check_family("lavapipe", options, Family::WgslSimt, "with checks", suite);
+    let suite = part(Suite::quick().kernels("sweep"), 12);
+    check_family(wgpu().runtime_checks(true), Family::WgslSimt, "with checks", &[suite]);
 }
 
 #[test]
 fn wgsl_coop_with_runtime_checks() {
-    let (options, suite) =
-        (wgpu().runtime_checks(true), Suite::quick().kernels("sweep").shard(1, 7));
-    check_family("coop", options, Family::WgslCoop, "with checks", suite);
+    let suite = part(Suite::quick().kernels("sweep/wgsl-coop_32"), 5);
+    check_family(wgpu().runtime_checks(true), Family::WgslCoop, "with checks", &[suite]);
 }
 
 #[test]
 fn the_weakest_webgpu_device() {
-    let (options, suite) = (wgpu().minimum_limits(true), sample(2));
-    check_family("lavapipe", options, Family::WgslSimt, "at WebGPU's minimum limits", suite);
+    let (options, suite) = (wgpu().minimum_limits(true), part(Suite::quick(), 20));
+    check_family(options, Family::WgslSimt, "at WebGPU's minimum limits", &[suite]);
 }
 
 #[test]
@@ -94,19 +85,17 @@ fn opengl() {
         wgpu().index(index.unwrap_or(listed.len())).open()
     };
     if let Some(device) = need("gl", "wgsl-simt through OpenGL, as no such device opens", open()) {
-        assert_conforms(
-            &device,
-            Suite::quick().shard(3, 7),
-            &[Family::WgslSimt, Family::WgslSkinny],
-        );
+        assert_conforms(&device, part(Suite::quick(), 24), &[Family::WgslSimt, Family::WgslSkinny]);
         // These read the last members of the parameter block's tensors.
-        assert_conforms(&device, Suite::quick().kernels("interleaved"), &[Family::WgslSimt]);
+        let interleaved = Suite::quick().kernels("interleaved/wgsl-simt");
+        assert_conforms(&device, interleaved, &[Family::WgslSimt]);
     }
 }
 
 #[test]
 fn repeats_on_wgpu() {
-    if let Some(device) = need("lavapipe", "repeated products on wgpu", wgpu().open()) {
+    let options = wgpu().cooperative_matrices(testing::wants_all("WARPTILE_TEST_ALL"));
+    if let Some(device) = need("lavapipe", "repeated products on wgpu", options.open()) {
         assert_conforms(&device, Suite::repeats(10), &device.families());
     }
 }

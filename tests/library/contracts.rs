@@ -61,6 +61,11 @@ fn a_zero_scale_leaves_its_operand_unread() {
         assert_eq!(values(&d), [9.]);
         Gemm::new(&nan, &nan).alpha(0.).beta(2.).run(&mut d)?;
         assert_eq!(values(&d), [18.]);
+        // Whole vectors have a loader of their own.
+        let (ones, mut d) =
+            (tensor::<f32>(device, [4, 4], &[1.; 16]), tensor::<f32>(device, [4, 4], &[NAN; 16]));
+        Gemm::new(&ones, &ones).beta(0.).run(&mut d)?;
+        assert_eq!(values(&d), [4.; 16]);
         Ok(())
     });
 }

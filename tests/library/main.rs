@@ -17,7 +17,7 @@ mod views;
 
 use std::sync::LazyLock;
 
-use warptile::{BackendKind, Device, Element, Result, Shape, Tensor};
+use warptile::{BackendKind, Device, Element, Result, Shape, Tensor, verify};
 
 /// One device of each backend that this machine has. Tests share them, and so their kernels.
 /// Cooperative matrices are left to the suite, as a software adapter compiles them very slowly.

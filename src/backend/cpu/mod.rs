@@ -60,7 +60,8 @@ impl Cpu {
         Self { info, caps: Caps::cpu(threads), turn: Mutex::new(()) }
     }
 
-    pub fn open(&Options { index, .. }: &Options) -> Result<Self> {
+    pub fn open(options: &Options) -> Result<Self> {
+        let index = options.index.unwrap_or(0);
         ensure!(index == 0, Unavailable, "there is no cpu device {index}: the only one is 0");
         Ok(Self::new())
     }

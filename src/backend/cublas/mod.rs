@@ -10,13 +10,16 @@ mod plain_copy;
 use std::sync::Arc;
 
 pub(crate) use call::Call;
-use cudarc::{cublas::sys as blas, cublaslt::sys as blas_lt, driver::sys as driver};
+use cudarc::{cublaslt::sys as blas_lt, driver::sys as driver};
 pub(crate) use job::{Interface, Job};
 pub(crate) use plain_copy::PlainCopy;
 
 use super::{
     BackendKind, DeviceInfo,
-    cuda::driver::{Card, Context, Memory},
+    cuda::{
+        driver::{Card, Context, Memory},
+        library,
+    },
 };
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 
@@ -83,21 +86,23 @@ fn card_of(device: &DeviceInfo) -> Result<Card> {
 
 /// cudarc panics on a missing library or function, so this comes before any use.
 fn load() -> Result<()> {
-    // SAFETY: this runs the libraries' initialisers, which we must trust.
-    let present = unsafe { blas::is_culib_present() && blas_lt::is_culib_present() };
-    ensure!(
-        present,
-        Unavailable,
-        "cuBLAS and cuBLASLt were not found: put the CUDA toolkit's libraries on the loader's path"
-    );
-    // SAFETY: both have just been found.
-    let libraries = unsafe { [blas::culib(), blas_lt::culib()] };
-    for (library, names) in libraries.into_iter().zip([classic::FUNCTIONS, lt::FUNCTIONS]) {
+    for (stem, names) in [("cublas", classic::FUNCTIONS), ("cublasLt", lt::FUNCTIONS)] {
+        let files =
+            [format!("lib{stem}.so"), format!("lib{stem}.so.12"), format!("{stem}64_12.dll")];
+        let library = library::open(&files.each_ref().map(String::as_str)).ok_or_else(|| {
+            error!(
+                Unavailable,
+                "cuBLAS and cuBLASLt were not found: put the CUDA toolkit's libraries on the \
+                 loader's path"
+            )
+        })?;
         for name in names {
             // SAFETY: the symbol is only looked up, and never used as this type.
             let found = unsafe { library.get::<*const ()>(name.as_bytes()) }.is_ok();
             ensure!(found, Unavailable, "this cuBLAS lacks {name}: install version 12 or later");
         }
+        // cudarc opens it again at once.
+        std::mem::forget(library);
     }
     Ok(())
 }

@@ -7,7 +7,10 @@ use std::{
 
 use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute::*, CUresult};
 
-use super::status::check;
+use super::{
+    library::{self, Functions},
+    status::check,
+};
 use crate::error::{Result, ensure};
 
 /// A CUDA release, such as 12.9.
@@ -35,15 +38,13 @@ pub(crate) struct Card {
     /// The most shared memory that a block can opt in to.
     pub shared_bytes: u32,
     pub(super) memory_pools: bool,
+    pub(super) functions: Functions,
 }
 
 impl Card {
     /// Every card, in the driver's order. There is at least one.
     pub fn all() -> Result<Vec<Self>> {
-        // SAFETY: this runs the driver's initialisers, which we must trust.
-        let present = unsafe { sys::is_culib_present() };
-        // cudarc panics on a missing library or function, so these checks come before any use.
-        ensure!(present, Unavailable, "NVIDIA's driver (libcuda or nvcuda.dll) is not installed");
+        library::driver()?;
         let (mut version, mut count) = (0, 0);
         // SAFETY: every driver has this function, and the pointer is to a local.
         check(unsafe { sys::cuDriverGetVersion(&mut version) }, "read the driver's version")?;
@@ -100,6 +101,7 @@ impl Card {
             shared_bytes: number(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
                 .max(number(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
             memory_pools: number(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
+            functions: Functions::load()?,
         })
     }
 }

@@ -78,7 +78,7 @@ impl<'a> Graph<'a> {
         let mut milliseconds = 0.0;
         // SAFETY: the events are alive, and the pointer is to a local.
         context.call("read a time", || unsafe {
-            sys::cuEventElapsedTime(&mut milliseconds, start, end)
+            (context.card.functions.elapsed_time)(&mut milliseconds, start, end)
         })?;
         Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
     }

@@ -6,13 +6,14 @@ mod discover;
 pub(crate) mod driver;
 mod folder;
 mod graph;
+pub(super) mod library;
 mod memory;
 mod module;
 mod needs;
 mod nvrtc;
 mod precompiled;
 mod status;
-mod store;
+pub(super) mod store;
 mod target;
 pub(super) mod tensor_map;
 #[cfg(test)]
@@ -30,9 +31,13 @@ use self::{
 };
 use super::{
     Backend, BackendKind, Buffer, Commands, DeviceInfo, Dispatch, Handle, Options, Program,
-    Stopwatch,
+    Stopwatch, probe,
 };
-use crate::{caps::Caps, error::Result, kernel::Spec};
+use crate::{
+    caps::Caps,
+    error::Result,
+    kernel::{Family, Spec},
+};
 
 pub(crate) struct Cuda {
     info: DeviceInfo,
@@ -59,7 +64,10 @@ pub(super) fn list() -> Result<Vec<DeviceInfo>> {
 pub(super) fn open(options: &Options) -> Result<Box<dyn Backend>> {
     Ok(match (options.compile_for, &options.precompiled) {
         (Some(arch), Some(folder)) => Box::new(precompiled::compiling_only(arch, folder)?),
-        _ => Box::new(Cuda::new(options, Card::get(options.index)?, Context::open)?),
+        _ => {
+            let card = Card::get(options.index.unwrap_or(0))?;
+            Box::new(Cuda::new(options, card, Context::open)?.proven()?)
+        }
     })
 }
 
@@ -82,7 +90,7 @@ impl Cuda {
     /// As for [`Context::adopt`].
     pub unsafe fn adopt(options: &Options, stream: *mut c_void) -> Result<Self> {
         // SAFETY: this is the caller's promise.
-        let context = unsafe { Context::adopt(stream.cast(), options.index) }?;
+        let context = unsafe { Context::adopt(stream.cast(), options.index.unwrap_or(0)) }?;
         Self::new(options, context.card.clone(), |_| Ok(context))
     }
 
@@ -105,6 +113,16 @@ impl Cuda {
             (info(&card, &toolchain.to_string()), caps, Kernels::Compiled(toolchain))
         };
         Ok(Self { info, caps, context: open(card)?, kernels })
+    }
+
+    /// After a small known product, which a precompiled folder need not have.
+    fn proven(mut self) -> Result<Self> {
+        if self.stock().is_none() {
+            // Only Turing has cards without tensor cores, such as the GTX 16 series.
+            let doubted = (self.context.card.arch == 75).then_some(Family::Sm75);
+            self.caps = pollster::block_on(probe::proven(&self, doubted))?;
+        }
+        Ok(self)
     }
 
     /// The only kernels that it has, if it has no compiler.

@@ -2,18 +2,15 @@
 
 use std::{
     ffi::{CString, c_void},
-    mem,
     ptr::null_mut,
     sync::Arc,
 };
 
-use cudarc::driver::sys::{
-    self, CUfunction, CUfunction_attribute::*, CUlaunchAttribute, CUlaunchAttributeID::*,
-    CUlaunchConfig, CUmodule, CUstream, CUtensorMap,
-};
+use cudarc::driver::sys::{self, CUfunction, CUfunction_attribute::*, CUmodule, CUstream};
 
 use super::{
     driver::{Context, Memory, check},
+    library::{LaunchAttribute, LaunchConfig, TensorMap},
     tensor_map,
 };
 use crate::{
@@ -99,7 +96,7 @@ pub(super) struct Call {
     dispatch: Dispatch,
     params: Vec<u8>,
     /// Those of A, B and D, or none.
-    maps: Vec<CUtensorMap>,
+    maps: Vec<TensorMap>,
 }
 
 impl Call {
@@ -125,41 +122,39 @@ impl Call {
     /// The context must be current, and `stream` one of its own.
     pub fn launch(&self, stream: CUstream) -> Result<()> {
         let module: &Module = self.dispatch.program.get()?;
-        let [x, y, z] = self.dispatch.grid;
-        if [x, y, z].contains(&0) {
+        let grid = self.dispatch.grid;
+        if grid.contains(&0) {
             return Ok(());
         }
-        // SAFETY: an attribute of zeros is one that the driver ignores.
-        let mut attributes: [CUlaunchAttribute; 2] = unsafe { mem::zeroed() };
-        if module.overlaps {
-            attributes[0].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-            attributes[0].value.programmaticStreamSerializationAllowed = 1;
-        }
-        if let Some(HopperLaunch { cluster: x @ 2.., .. }) = module.needs.hopper {
-            attributes[1].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-            attributes[1].value.clusterDim =
-                sys::CUlaunchAttributeValue_union__bindgen_ty_1 { x, y: 1, z: 1 };
-        }
-        let config = CUlaunchConfig {
-            gridDimX: x,
-            gridDimY: y,
-            gridDimZ: z,
-            blockDimX: module.needs.threads,
-            blockDimY: 1,
-            blockDimZ: 1,
-            sharedMemBytes: module.needs.shared_bytes,
-            hStream: stream,
-            attrs: attributes.as_mut_ptr(),
-            numAttrs: attributes.len() as u32,
+        let attributes = [
+            if module.overlaps {
+                LaunchAttribute::DEPENDENT_LAUNCH
+            } else {
+                LaunchAttribute::IGNORED
+            },
+            match module.needs.hopper {
+                Some(HopperLaunch { cluster: blocks @ 2.., .. }) => {
+                    LaunchAttribute::cluster(blocks)
+                }
+                _ => LaunchAttribute::IGNORED,
+            },
+        ];
+        let config = LaunchConfig {
+            grid,
+            block: [module.needs.threads, 1, 1],
+            shared_bytes: module.needs.shared_bytes,
+            stream,
+            attributes: attributes.as_ptr(),
+            attribute_count: attributes.len() as u32,
         };
+        let launch = module.context.card.functions.launch;
         let mut arguments: [*mut c_void; 2] =
             [self.params.as_ptr().cast_mut().cast(), self.maps.as_ptr().cast_mut().cast()];
         // SAFETY: the kernel's arguments are the struct that `params` encodes and, if it has any, the
         // maps; the driver copies them before it returns. Each layout was checked to lie within its
         // buffer, and buffers are freed only after the work that is on the stream.
-        let status = unsafe {
-            sys::cuLaunchKernelEx(&config, module.function, arguments.as_mut_ptr(), null_mut())
-        };
+        let status =
+            unsafe { launch(&config, module.function, arguments.as_mut_ptr(), null_mut()) };
         check(status, format_args!("launch {}", module.name))
     }
 }

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 const MOST_CODE_BYTES: u64 = 64 << 20;
 
 /// 32 hexadecimal digits that depend on every part, and on where each one ends.
-pub(super) fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
+pub(in crate::backend) fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
     let mut hash = Sha256::new();
     for part in parts {
         hash.update((part.len() as u64).to_le_bytes());

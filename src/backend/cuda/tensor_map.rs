@@ -1,14 +1,22 @@
 //! Describing tensors to Hopper's copy engine.
 
-use std::mem;
-
-use cudarc::driver::sys::{
-    self, CUtensorMap, CUtensorMapDataType::*, CUtensorMapFloatOOBfill::*,
-    CUtensorMapInterleave::*, CUtensorMapL2promotion::*, CUtensorMapSwizzle::*,
+use super::{
+    driver::{Context, Memory},
+    library::TensorMap,
 };
-
-use super::driver::{Context, Memory};
 use crate::{backend::Binding, error::Result, kernel::BoxShape};
+
+// The values of `cuda.h`'s `CUtensorMap` enums that we use.
+const UINT8: u32 = 0;
+const UINT16: u32 = 1;
+const UINT32: u32 = 2;
+const TFLOAT32: u32 = 11;
+const SWIZZLE_32B: u32 = 1;
+const SWIZZLE_64B: u32 = 2;
+const SWIZZLE_128B: u32 = 3;
+const L2_PROMOTION_256B: u32 = 3;
+/// No swizzle, no interleaving, or zeros past the edges.
+const NONE: u32 = 0;
 
 /// A tensor and its boxes in the copy engine's terms. Axes go from the contiguous one to the batch.
 pub(in crate::backend) struct Geometry {
@@ -41,28 +49,27 @@ pub(super) fn encode(
     context: &Context,
     tensor: &Binding,
     shape: Option<BoxShape>,
-) -> Result<CUtensorMap> {
-    // SAFETY: a tensor map is plain bytes.
-    let mut map: CUtensorMap = unsafe { mem::zeroed() };
+) -> Result<TensorMap> {
+    let mut map = TensorMap::default();
     let Some(shape) = shape.filter(|_| !tensor.layout.is_empty()) else { return Ok(map) };
     let Geometry { offset, extents, strides, box_extents: [along, across] } =
         Geometry::new(tensor, shape);
     let (ty, address) = (tensor.ty, tensor.buffer.get::<Memory>()?.address() + offset);
     let element = match ty.bits() {
-        8 => CU_TENSOR_MAP_DATA_TYPE_UINT8,
-        16 => CU_TENSOR_MAP_DATA_TYPE_UINT16,
-        _ if shape.rounds => CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
-        _ => CU_TENSOR_MAP_DATA_TYPE_UINT32,
+        8 => UINT8,
+        16 => UINT16,
+        _ if shape.rounds => TFLOAT32,
+        _ => UINT32,
     };
     let swizzle = match ty.bytes(along as usize) {
-        128 => CU_TENSOR_MAP_SWIZZLE_128B,
-        64 => CU_TENSOR_MAP_SWIZZLE_64B,
-        32 => CU_TENSOR_MAP_SWIZZLE_32B,
-        _ => CU_TENSOR_MAP_SWIZZLE_NONE,
+        128 => SWIZZLE_128B,
+        64 => SWIZZLE_64B,
+        32 => SWIZZLE_32B,
+        _ => NONE,
     };
     // SAFETY: the arrays are as long as a rank of 3 needs, and the address is not dereferenced.
     context.call("describe a tensor to its copy engine", || unsafe {
-        sys::cuTensorMapEncodeTiled(
+        (context.card.functions.encode_tensor_map)(
             &mut map,
             element,
             3,
@@ -71,10 +78,10 @@ pub(super) fn encode(
             strides.as_ptr(),
             [along, across, 1].as_ptr(),
             [1; 3].as_ptr(),
-            CU_TENSOR_MAP_INTERLEAVE_NONE,
+            NONE,
             swizzle,
-            CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-            CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+            L2_PROMOTION_256B,
+            NONE,
         )
     })?;
     Ok(map)

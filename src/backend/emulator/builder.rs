@@ -1,22 +1,27 @@
 //! Turns a kernel's text into a program, with the host's C++ compiler.
 
-use std::{env, fs, path::Path, process::Command, sync::OnceLock};
-
-use tempfile::{TempDir, TempPath};
-
-use crate::{
-    error::{Result, ensure, error},
-    kernel::Source,
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
 };
 
-const EMULATOR: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/emulator");
+use crate::{
+    backend::external::{Tool, digest_of, finish, kept},
+    error::Result,
+    kernel::Source,
+    testing,
+};
+
+pub(super) const EMULATOR: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/emulator");
 
 /// The sanitizers only add calls, which the runtime answers: their libraries are not linked.
-const KERNEL_FLAGS: &[&str] = &[
+pub(super) const CHECKED: &[&str] =
+    &["-fsanitize=thread,alignment", "-fno-strict-aliasing", "-ffp-contract=off"];
+
+const CUDA_FLAGS: &[&str] = &[
     "-O1",
-    "-fsanitize=thread,alignment",
-    "-fno-strict-aliasing",
-    "-ffp-contract=off",
     // The header has constants and arguments that only some kernels use.
     "-Wno-unused-parameter",
     "-Wno-unused-const-variable",
@@ -26,69 +31,61 @@ const KERNEL_FLAGS: &[&str] = &[
 ];
 
 /// Sees the text of each kernel and each `.cuh` file, and may put a mistake in.
-pub(super) type Edit = fn(&str) -> String;
+pub(crate) type Edit = fn(&str) -> String;
 
 pub(super) struct Builder {
-    /// Holds the runtime, and `cuda/` without its `arch/`.
-    folder: TempDir,
-    edit: Edit,
-}
-
-/// The C++ compiler, if there is one.
-pub(super) fn find() -> Result<()> {
-    let found = compiler().arg("--version").output().is_ok_and(|output| output.status.success());
-    ensure!(found, Unavailable, "there is no C++ compiler: install g++ or clang++, or set CXX");
-    Ok(())
+    compiler: Tool,
+    /// Changes with all that a program depends on but its kernel.
+    pub version: String,
 }
 
 impl Builder {
-    pub fn new(edit: Edit) -> Result<Self> {
-        static RUNTIME: OnceLock<Result<Vec<u8>>> = OnceLock::new();
-        let folder = tempfile::tempdir().unwrap();
-        let object = folder.path().join("runtime.o");
-        let runtime = RUNTIME.get_or_init(|| {
-            let sources = Path::new(EMULATOR).join("runtime").read_dir().unwrap();
-            let sources = sources.map(|entry| entry.unwrap().path());
-            let sources = sources.filter(|path| path.extension().is_some_and(|end| end == "cpp"));
-            finish(compiler().args(["-O2", "-r", "-nostdlib", "-o"]).arg(&object).args(sources))?;
-            Ok(fs::read(&object).unwrap())
+    pub fn get() -> Result<&'static Self> {
+        static BUILDER: LazyLock<Result<Builder>> = LazyLock::new(|| {
+            let compiler = Tool::find(&env::var("CXX").unwrap_or("c++".into()))?;
+            let files = digest_of(&["tests/emulator", "src/backend/emulator/builder.rs"]);
+            let is_strict = testing::is_required("emulator");
+            Ok(Builder { version: format!("{} {files} {is_strict}", compiler.version), compiler })
         });
-        fs::write(&object, runtime.clone()?).unwrap();
-        fs::create_dir(folder.path().join("hopper")).unwrap();
-        // `arch/` has stand-ins.
-        for (name, text) in Source::CUDA_FILES.iter().filter(|file| !file.0.starts_with("arch/")) {
-            fs::write(folder.path().join(name), edit(text)).unwrap();
-        }
-        Ok(Self { folder, edit })
+        BUILDER.as_ref().map_err(Clone::clone)
     }
 
-    pub fn build(&self, text: &str) -> Result<TempPath> {
-        let work = tempfile::tempdir_in(&self.folder).unwrap();
-        let [source, object] = ["kernel.cpp", "kernel.o"].map(|name| work.path().join(name));
-        fs::write(&source, (self.edit)(text) + "\n#include \"entry.h\"\n").unwrap();
-        let mut compile = compiler();
-        compile.args(KERNEL_FLAGS).arg("-I").arg(self.folder.path());
-        finish(compile.arg("-c").arg(source).arg("-o").arg(&object))?;
-
-        let program = TempPath::try_from_path(work.path().with_extension("run")).unwrap();
-        let runtime = self.folder.path().join("runtime.o");
-        finish(compiler().arg(object).arg(runtime).arg("-o").arg(&program))?;
-        Ok(program)
+    pub fn cuda(&self, source: &Source, edit: Edit) -> Result<PathBuf> {
+        kept(&[self.version.as_bytes(), edit(&source.standalone()).as_bytes()], |work| {
+            fs::create_dir(work.join("hopper")).unwrap();
+            // `arch/` has stand-ins.
+            for (name, text) in Source::CUDA_FILES.iter().filter(|x| !x.0.starts_with("arch/")) {
+                fs::write(work.join(name), edit(text)).unwrap();
+            }
+            let text = edit(&source.text) + "\n#include \"entry.h\"\n";
+            fs::write(work.join("kernel.cpp"), text).unwrap();
+            let mut compile = self.command(work);
+            finish(compile.args(CHECKED).args(CUDA_FLAGS).args(["-I.", "-c", "kernel.cpp"]))?;
+            self.link(work, &["runtime"])
+        })
     }
-}
 
-fn compiler() -> Command {
-    let mut command = Command::new(env::var_os("CXX").unwrap_or("c++".into()));
-    command.args(["-std=c++17", "-fno-exceptions", "-Wall", "-Wextra", "-I", EMULATOR]);
-    // Where the compiler is a known one, its warnings are the kernels' linter.
-    if crate::testing::is_required("emulator") {
-        command.arg("-Werror");
+    /// Makes a program of `kernel.o` and the C++ files in these folders of the emulator.
+    pub fn link(&self, work: &Path, folders: &[&str]) -> Result<()> {
+        let objects = folders.iter().map(|folder| {
+            kept(&[self.version.as_bytes(), folder.as_bytes()], |work| {
+                let files = Path::new(EMULATOR).join(folder).read_dir().unwrap();
+                let files = files.map(|entry| entry.unwrap().path());
+                let sources = files.filter(|path| path.extension().is_some_and(|end| end == "cpp"));
+                let flags = ["-O2", "-r", "-nostdlib", "-o", "made"];
+                finish(self.command(work).args(flags).args(sources)).map(drop)
+            })
+        });
+        let objects = objects.collect::<Result<Vec<_>>>()?;
+        finish(self.command(work).arg("kernel.o").args(objects).args(["-o", "made"])).map(drop)
     }
-    command
-}
 
-fn finish(command: &mut Command) -> Result<()> {
-    let output = command.output().map_err(|why| error!(Internal, "{command:?}: {why}"))?;
-    ensure!(output.status.success(), Internal, "{}", String::from_utf8_lossy(&output.stderr));
-    Ok(())
+    fn command(&self, work: &Path) -> Command {
+        let mut command = self.compiler.command();
+        command.current_dir(work);
+        command.args(["-std=c++17", "-fno-exceptions", "-Wall", "-Wextra", "-I", EMULATOR]);
+        // Where the compiler is a known one, its warnings are the kernels' linter.
+        command.args(testing::is_required("emulator").then_some("-Werror"));
+        command
+    }
 }

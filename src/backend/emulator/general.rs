@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{builder, open};
+use super::open;
 use crate::{
     BackendKind, Device, Family, Gemm, Layout, Plan, Result, SplitK, Tensor,
     backend::cuda::general, device::Compiled, f16, testing,
@@ -22,10 +22,10 @@ fn generalised(Plan { device, compiled }: Plan) -> Result<Plan> {
 
 #[test]
 fn general_kernels_agree_with_the_cpu() -> Result<()> {
-    if testing::need("emulator", "the emulator's general kernels", builder::find()).is_none() {
+    let gpu = open("t4", Family::CudaSimt, str::to_owned);
+    let Some(gpu) = testing::need("emulator", "the emulator's general kernels", gpu) else {
         return Ok(());
-    }
-    let gpu = open(75, Family::CudaSimt, str::to_owned)?;
+    };
     let cpu = Device::options().backend(BackendKind::Cpu).open()?;
     let mut random = fastrand::Rng::with_seed(0);
     let values: Vec<_> = (0..SHAPE[0] * SHAPE[1]).map(|_| f16::from(random.i8(-4..5))).collect();

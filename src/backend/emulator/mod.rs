@@ -1,24 +1,30 @@
-//! A CUDA card for tests: the real kernels, compiled for the host against `tests/emulator`.
+//! A CUDA card or an Apple GPU for tests: the real kernels, compiled for the host against
+//! `tests/emulator`.
 //!
 //! Each dispatch is a process of its own, so a kernel that goes astray fails only its case.
 
+mod breaks;
 mod builder;
 mod general;
+pub(super) mod metal;
 mod tensor_map;
 mod tests;
 
 use std::{
     io::Write,
+    path::PathBuf,
     process::{Command, Stdio},
     ptr,
     sync::Mutex,
 };
 
-use tempfile::TempPath;
-
-use self::builder::{Builder, Edit};
+use self::{
+    builder::{Builder, Edit},
+    metal::Clang,
+};
 use super::{
     Backend, BackendKind, Buffer, Commands, DeviceInfo, Dispatch, Handle, Program, Stopwatch,
+    platforms::Parsed,
 };
 use crate::{
     caps::Caps,
@@ -36,7 +42,7 @@ fn address(index: usize) -> u64 {
 struct Emulator {
     info: DeviceInfo,
     caps: Caps,
-    builder: Builder,
+    edit: Edit,
     /// Held throughout a submission, since launches share workspace.
     turn: Mutex<()>,
 }
@@ -44,26 +50,30 @@ struct Emulator {
 type Memory = Mutex<Vec<u8>>;
 
 struct Executable {
-    path: TempPath,
+    path: PathBuf,
     needs: Needs,
 }
 
-/// A typical card of capability `arch` that runs only `family`, after `edit` has seen its source.
-fn open(arch: u32, family: Family, edit: Edit) -> Result<Device> {
+/// The [named](Caps::named) card, which runs only `family`, after `edit` has seen its source.
+pub(crate) fn open(card: &str, family: Family, edit: Edit) -> Result<Device> {
     let info = DeviceInfo {
-        backend: BackendKind::Cuda,
+        backend: family.backend(),
         index: 0,
-        name: format!("emulated sm_{arch}"),
+        name: format!("emulated {card}"),
         driver: "the host's C++ compiler".into(),
         pci_address: None,
         software: true,
     };
-    let (mut caps, builder) = (Caps::typical_cuda(arch), Builder::new(edit)?);
+    Builder::get()?;
+    if info.backend == BackendKind::Wgpu {
+        Clang::get()?;
+    }
+    let mut caps = Caps::named(card)?;
     if family == Family::Sm90 {
         // Even in a small product, each of its blocks then takes several tiles.
         caps.processors = 2;
     }
-    let emulator = Emulator { info, caps, builder, turn: Mutex::new(()) };
+    let emulator = Emulator { info, caps, edit, turn: Mutex::new(()) };
     Ok(Device::new(Box::new(emulator), Some(family), vec![]))
 }
 
@@ -91,14 +101,16 @@ impl Backend for Emulator {
     }
 
     fn compile(&self, spec: &Spec) -> Result<Program> {
-        let Source { text, needs, .. } = spec.source(&self.caps)?;
-        let bytes = needs.shared_bytes;
-        ensure!(
-            bytes <= self.caps.shared_bytes,
-            Internal,
-            "{bytes} bytes of shared memory are too many"
-        );
-        Ok(Handle::new(Executable { path: self.builder.build(&text)?, needs }))
+        let source = spec.source(&self.caps)?;
+        let needs = source.needs;
+        self.caps.check_block(needs.threads, needs.shared_bytes)?;
+        let path = if self.caps.wgsl().is_some() {
+            let source = Source { text: (self.edit)(&source.text), ..source };
+            Clang::get()?.build(&Parsed::new(&source, &self.caps)?.msl()?)?
+        } else {
+            Builder::get()?.cuda(&source, self.edit)?
+        };
+        Ok(Handle::new(Executable { path, needs }))
     }
 
     fn bind(&self, dispatches: Vec<Dispatch>) -> Result<Commands> {
@@ -109,7 +121,8 @@ impl Backend for Emulator {
         let dispatches = commands.get::<Vec<Dispatch>>()?;
         let shares_memory = dispatches.len() > 1 || dispatches.iter().any(|x| x.grid[2] > 1);
         let _turn = shares_memory.then(|| self.turn.lock().unwrap());
-        dispatches.iter().try_for_each(run)
+        let language = if self.caps.wgsl().is_some() { Language::Wgsl } else { Language::Cuda };
+        dispatches.iter().try_for_each(|dispatch| run(dispatch, language))
     }
 
     fn wait(&self) -> Result<()> {
@@ -121,7 +134,7 @@ impl Backend for Emulator {
     }
 }
 
-fn run(dispatch: &Dispatch) -> Result<()> {
+fn run(dispatch: &Dispatch, language: Language) -> Result<()> {
     let (mut buffers, mut arguments) = (Vec::<&Memory>::new(), Vec::new());
     for tensor in &dispatch.tensors {
         let memory = tensor.buffer.get()?;
@@ -135,11 +148,20 @@ fn run(dispatch: &Dispatch) -> Result<()> {
         });
     }
     let program = dispatch.program.get::<Executable>()?;
-    let boxes = program.needs.hopper.iter().flat_map(|hopper| hopper.boxes);
-    let maps = (dispatch.tensors.iter().zip(&arguments).zip(boxes))
-        .flat_map(|((tensor, at), shape)| tensor_map::encode(tensor, at.address, shape));
-    let maps: Vec<u8> = maps.collect();
-    let params = dispatch.params.encode(Language::Cuda, arguments.into_iter());
+    let maps: Vec<u8> = match language {
+        Language::Cuda => {
+            let boxes = program.needs.hopper.iter().flat_map(|hopper| hopper.boxes);
+            (dispatch.tensors.iter().zip(&arguments).zip(boxes))
+                .flat_map(|((tensor, at), shape)| tensor_map::encode(tensor, at.address, shape))
+                .collect()
+        }
+        // The address in each of Metal's slots. The first is for the parameters.
+        Language::Wgsl => {
+            let addresses = [0].into_iter().chain(arguments.iter().map(|tensor| tensor.address));
+            addresses.flat_map(u64::to_le_bytes).collect()
+        }
+    };
+    let params = dispatch.params.encode(language, arguments.into_iter());
     let before: Vec<_> = buffers.iter().map(|memory| memory.lock().unwrap().clone()).collect();
     let after = program.launch(dispatch.grid, [&params, &maps], &before)?;
     for ((memory, before), after) in buffers.iter().zip(before).zip(after) {

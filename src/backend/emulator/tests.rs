@@ -4,38 +4,53 @@ use std::env;
 
 use super::{
     Executable, address,
-    builder::{self, Builder, Edit},
+    builder::{Builder, Edit},
     open,
 };
 use crate::{
+    BackendKind,
     Family::{self, *},
     Gemm, Result, SplitK, Tensor, f16,
-    kernel::Needs,
+    kernel::{Needs, Source},
     testing,
-    verify::Suite,
+    verify::{Report, Suite},
 };
 
 fn has_compiler(what: &str) -> bool {
-    testing::need("emulator", &format!("the emulator's {what}"), builder::find()).is_some()
+    testing::need("emulator", &format!("the emulator's {what}"), Builder::get()).is_some()
 }
 
-/// Each family runs as on the first card that has it, with one of `shards` parts of the quick suite.
-fn conforms(family: Family, arch: u32, shards: usize) {
-    if !has_compiler(&format!("{family} kernels")) {
-        return;
-    }
+/// What the suites find on the first card that has `family`, unless it cannot be emulated here.
+pub(super) fn reports(
+    family: Family,
+    edit: Edit,
+    suites: Vec<Suite>,
+) -> impl Iterator<Item = Report> {
+    let (tool, card) = match family {
+        _ if family.backend() == BackendKind::Wgpu => ("metal", "m2-metal"),
+        Sm90 => ("emulator", "h100"),
+        Sm80 => ("emulator", "a100"),
+        Sm75 => ("emulator", "t4"),
+        _ => ("emulator", "v100"),
+    };
+    let device =
+        testing::need(tool, &format!("{family} on the emulator"), open(card, family, edit));
+    suites
+        .into_iter()
+        .filter_map(move |suite| Some(suite.run(device.as_ref()?, |_, _| ()).unwrap()))
+}
+
+/// Runs one of so many `parts` of the quick suite.
+fn conforms(family: Family, parts: usize) {
     let only = env::var("WARPTILE_EMULATE_ONLY").unwrap_or_default();
     let suites = if testing::wants_all("WARPTILE_EMULATE_ALL") {
         vec![Suite::full().kernels(&only)]
-    } else if shards == 1 || !only.is_empty() {
+    } else if !only.is_empty() {
         vec![Suite::quick().kernels(&only)]
     } else {
-        // A part could miss the few kernels that meet the end of a slice.
-        vec![Suite::quick().shard(1, shards), Suite::quick().kernels("split-k")]
+        testing::sample(parts)
     };
-    let device = open(arch, family, str::to_owned).unwrap();
-    for suite in suites {
-        let report = suite.run(&device, |_, _| ()).unwrap();
+    for report in reports(family, str::to_owned, suites) {
         println!("{report}");
         assert!(report.passed() && (report.cases(family) > 0 || !only.is_empty()));
     }
@@ -43,37 +58,57 @@ fn conforms(family: Family, arch: u32, shards: usize) {
 
 #[test]
 fn cuda_simt_conforms() {
-    conforms(CudaSimt, 70, 1);
+    conforms(CudaSimt, 16);
 }
 
 #[test]
 fn cuda_skinny_conforms() {
-    conforms(CudaSkinny, 70, 5);
+    conforms(CudaSkinny, 40);
 }
 
 #[test]
 fn cuda_tiny_conforms() {
-    conforms(CudaTiny, 70, 6);
+    conforms(CudaTiny, 24);
 }
 
 #[test]
 fn sm70_conforms() {
-    conforms(Sm70, 70, 1);
+    conforms(Sm70, 20);
 }
 
 #[test]
 fn sm75_conforms() {
-    conforms(Sm75, 75, 1);
+    conforms(Sm75, 20);
 }
 
 #[test]
 fn sm80_conforms() {
-    conforms(Sm80, 80, 1);
+    conforms(Sm80, 24);
 }
 
 #[test]
 fn sm90_conforms() {
-    conforms(Sm90, 90, 10);
+    conforms(Sm90, 30);
+}
+
+#[test]
+fn wgsl_simt_conforms_on_metal() {
+    conforms(WgslSimt, 16);
+}
+
+#[test]
+fn wgsl_coop_conforms_on_metal() {
+    conforms(WgslCoop, 16);
+}
+
+#[test]
+fn wgsl_skinny_conforms_on_metal() {
+    conforms(WgslSkinny, 24);
+}
+
+#[test]
+fn wgsl_tiny_conforms_on_metal() {
+    conforms(WgslTiny, 24);
 }
 
 /// Whether a product that is many tiles deep comes out right.
@@ -84,8 +119,8 @@ fn multiplies(family: Family, edit: Edit) -> Result<bool> {
 fn multiplies_in(split: SplitK, family: Family, edit: Edit) -> Result<bool> {
     const SIDE: usize = 64;
     // Twice round the longest ring of stages.
-    let (arch, k) = if family == Sm90 { (90, 2048) } else { (80, 512) };
-    let device = open(arch, family, edit)?;
+    let (card, k) = if family == Sm90 { ("h100", 2048) } else { ("a100", 512) };
+    let device = open(card, family, edit)?;
     let mut random = fastrand::Rng::with_seed(0);
     let [a, b] =
         [(); 2].map(|()| (0..SIDE * k).map(|_| f16::from(random.i8(-4..5))).collect::<Vec<_>>());
@@ -201,8 +236,10 @@ fn mistakes_with_memory_and_warps_are_noticed() {
             {cases}
         }}"#
     );
-    let builder = Builder::new(str::to_owned).unwrap();
-    let program = Executable { path: builder.build(&text).unwrap(), needs: Needs::new(64, 1024) };
+    let needs = Needs::new(64, 1024);
+    let source = Source { name: "mistakes".into(), text, needs, instruction: None };
+    let path = Builder::get().unwrap().cuda(&source, str::to_owned).unwrap();
+    let program = Executable { path, needs };
     let run = |line: usize| {
         let params = [address(0), line as u64].map(u64::to_le_bytes).concat();
         program.launch([2, 1, 1], [&params, &[]], &[vec![0; 1024]])

@@ -4,14 +4,16 @@ use wgpu::{Adapter, AdapterInfo, CooperativeScalarType, DeviceType, Features, Li
 
 use crate::{
     backend::{BackendKind, DeviceInfo, Options},
-    caps::{Caps, CooperativeMatrix, GpuClass, WgslCaps},
+    caps::{Caps, CooperativeMatrix, GpuClass, ShaderCompiler, WgslCaps},
     error::{Result, ensure},
     numeric::ElementType,
 };
 
 const NVIDIA: u32 = 0x10de;
-/// Qualcomm, Arm, Imagination and Broadcom.
-const MOBILE_VENDORS: [u32; 4] = [0x5143, 0x13b5, 0x1010, 0x14e4];
+const QUALCOMM: u32 = 0x5143;
+const ARM: u32 = 0x13b5;
+const IMAGINATION: u32 = 0x1010;
+const BROADCOM: u32 = 0x14e4;
 
 /// Every adapter, best first: real GPUs before software, and OpenGL after the other interfaces.
 pub(super) async fn adapters() -> Result<Vec<Adapter>> {
@@ -71,10 +73,9 @@ pub(super) fn caps(adapter: &Adapter, device: &wgpu::Device, options: &Options) 
         requirements(adapter, options.minimum_limits, !options.no_cooperative_matrices);
     let (info, features) = (adapter.get_info(), device.features() & allowed);
     let limits = device.limits().or_worse_values_from(&ceiling);
-    let class = match info.device_type {
-        DeviceType::DiscreteGpu => GpuClass::Discrete,
-        _ if info.vendor == NVIDIA => GpuClass::Discrete,
-        _ if MOBILE_VENDORS.contains(&info.vendor) => GpuClass::Mobile,
+    let class = match (info.device_type, vendor(adapter, device)) {
+        (DeviceType::DiscreteGpu, _) | (_, NVIDIA) => GpuClass::Discrete,
+        (_, QUALCOMM | ARM | IMAGINATION | BROADCOM) => GpuClass::Mobile,
         _ => GpuClass::Integrated,
     };
     // Metal reports the range of every Mac, but Apple's own GPUs always have 32 lanes.
@@ -82,7 +83,7 @@ pub(super) fn caps(adapter: &Adapter, device: &wgpu::Device, options: &Options) 
     let subgroups = if apple { [32; 2] } else { [info.subgroup_min_size, info.subgroup_max_size] };
     let wgsl = WgslCaps {
         class,
-        spirv: info.backend == wgpu::Backend::Vulkan,
+        compiler: compiler(adapter),
         f64: features.contains(Features::SHADER_F64),
         // naga uses the instruction where there is one, and spells it out elsewhere.
         packed_dot: !options.minimum_limits && info.backend != wgpu::Backend::BrowserWebGpu,
@@ -91,6 +92,7 @@ pub(super) fn caps(adapter: &Adapter, device: &wgpu::Device, options: &Options) 
         packs_halves: !options.minimum_limits
             && info.backend == wgpu::Backend::Vulkan
             && (info.driver == "NVIDIA" || info.driver == "llvmpipe"),
+        unpacks_halves: !options.minimum_limits,
         subgroup_sizes: features.contains(Features::SUBGROUP).then_some(subgroups),
         cooperative: cooperative_matrices(adapter, features),
     };
@@ -105,6 +107,41 @@ pub(super) fn caps(adapter: &Adapter, device: &wgpu::Device, options: &Options) 
         binding_alignment: limits.min_storage_buffer_offset_alignment.max(16),
         bindings: limits.max_storage_buffers_per_shader_stage,
         ..Caps::webgpu(wgsl)
+    }
+}
+
+#[cfg(not(all(target_family = "wasm", target_os = "unknown")))]
+fn vendor(adapter: &Adapter, _: &wgpu::Device) -> u32 {
+    adapter.get_info().vendor
+}
+
+/// A browser hides the adapter's kind. It does name the maker, but wgpu does not pass that on.
+#[cfg(all(target_family = "wasm", target_os = "unknown"))]
+fn vendor(_: &Adapter, device: &wgpu::Device) -> u32 {
+    let get = |object: &_, name: &str| js_sys::Reflect::get(object, &name.into()).ok();
+    let name =
+        device.as_webgpu().and_then(|gpu| get(&get(gpu, "adapterInfo")?, "vendor")?.as_string());
+    match name.as_deref() {
+        Some("nvidia") => NVIDIA,
+        Some("qualcomm") => QUALCOMM,
+        Some("arm") => ARM,
+        Some("img-tec") => IMAGINATION,
+        Some("broadcom") => BROADCOM,
+        _ => 0,
+    }
+}
+
+fn compiler(adapter: &Adapter) -> ShaderCompiler {
+    match adapter.get_info().backend {
+        wgpu::Backend::Vulkan => ShaderCompiler::Vulkan,
+        wgpu::Backend::Metal => ShaderCompiler::Metal,
+        // wgpu does not say which it found, but only DXC has subgroups.
+        wgpu::Backend::Dx12 if adapter.features().contains(Features::SUBGROUP) => {
+            ShaderCompiler::Dxc
+        }
+        wgpu::Backend::Dx12 => ShaderCompiler::Fxc,
+        wgpu::Backend::Gl => ShaderCompiler::OpenGl,
+        wgpu::Backend::BrowserWebGpu | wgpu::Backend::Noop => ShaderCompiler::Browser,
     }
 }
 

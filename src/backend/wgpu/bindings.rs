@@ -22,7 +22,7 @@ pub(super) struct Bound {
     pub pipeline: wgpu::ComputePipeline,
     pub group: wgpu::BindGroup,
     pub grid: [u32; 3],
-    /// Its multiply-adds.
+    /// Its share of a submission's budget.
     pub work: u64,
     /// What to copy before each run, and the buffer that is bound in its place.
     pub copies: Vec<(Window, wgpu::Buffer)>,
@@ -77,7 +77,8 @@ impl Bound {
             Spec::Multiply(spec) => spec.kernel.work_per_k(),
         };
         let blocks = grid.map(u64::from).iter().product();
-        let work = caps.work(blocks, block_area, params.sizes[2].min(params.slices.depth).into());
+        let depth = params.sizes[2].min(params.slices.depth);
+        let work = caps.work(spec.interface().sum, blocks, block_area, depth.into());
         Ok(Self { pipeline: compiled.pipeline, group, grid: *grid, work, copies })
     }
 }

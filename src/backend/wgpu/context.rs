@@ -1,6 +1,7 @@
 //! A wgpu device whose failures come back as errors, where wgpu would panic.
 
 use std::{
+    mem,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Mutex, OnceLock},
 };
@@ -8,9 +9,13 @@ use std::{
 use wgpu::{BufferUsages, ErrorFilter, SubmissionIndex};
 
 use crate::{
-    block::IN_BROWSER,
-    error::{ErrorKind, Result, ensure, error},
+    block::{IN_BROWSER, lock},
+    error::{Error, ErrorKind, Result, ensure, error},
 };
+
+/// The host waits rather than get more than twice this many submissions ahead. Each holds memory
+/// until it has run: a quarter of a megabyte with NVIDIA's driver.
+pub(super) const STRIDE: u64 = 64;
 
 pub(super) struct Context {
     pub device: wgpu::Device,
@@ -19,6 +24,8 @@ pub(super) struct Context {
     lost: Arc<OnceLock<String>>,
     /// Whether wgpu tells us of that. A caller's device has the caller's callback.
     hears_of_loss: bool,
+    /// How many submissions there have been, and the last whose number is a multiple of [`STRIDE`].
+    submitted: Mutex<(u64, Option<SubmissionIndex>)>,
     /// The staging buffers of the last large read.
     pub spare_staging: Mutex<Vec<wgpu::Buffer>>,
     #[cfg(all(target_family = "wasm", target_os = "unknown"))]
@@ -40,6 +47,7 @@ impl Context {
             queue,
             lost: Arc::default(),
             hears_of_loss: false,
+            submitted: Mutex::default(),
             spare_staging: Mutex::default(),
             #[cfg(all(target_family = "wasm", target_os = "unknown"))]
             verdicts: Default::default(),
@@ -48,6 +56,16 @@ impl Context {
 
     /// Runs `work`, catching what wgpu reports meanwhile on this thread.
     pub fn guard<T>(&self, what: &str, work: impl FnOnce() -> T) -> Result<T> {
+        self.guard_and_note(what, |_| (), work)
+    }
+
+    /// [`guard`](Self::guard). If a browser reports a failure after it has returned, `late` hears.
+    pub fn guard_and_note<T>(
+        &self,
+        what: &str,
+        late: impl FnOnce(&Error) + Send + 'static,
+        work: impl FnOnce() -> T,
+    ) -> Result<T> {
         self.check_alive()?;
         let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
         let scopes = filters.map(|filter| self.device.push_error_scope(filter));
@@ -56,6 +74,13 @@ impl Context {
         // Lack of memory comes out first, as it is the cause of any other error.
         let reports = scopes.into_iter().rev().map(|scope| scope.pop()).collect();
         let verdict = first_error(what.into(), reports);
+        let verdict = async {
+            verdict.await.inspect_err(|why| {
+                if IN_BROWSER {
+                    late(why)
+                }
+            })
+        };
         #[cfg(all(target_family = "wasm", target_os = "unknown"))]
         self.verdicts.defer(verdict);
         #[cfg(not(all(target_family = "wasm", target_os = "unknown")))]
@@ -79,11 +104,20 @@ impl Context {
         what: &str,
         record: impl FnOnce(&mut wgpu::CommandEncoder),
     ) -> Result<Option<SubmissionIndex>> {
-        self.guard(what, || {
+        let submission = self.guard(what, || {
             let mut encoder = self.device.create_command_encoder(&Default::default());
             record(&mut encoder);
             self.queue.submit([encoder.finish()])
-        })
+        })?;
+        let overdue = {
+            let (count, milestone) = &mut *lock(&self.submitted);
+            *count += 1;
+            count.is_multiple_of(STRIDE).then(|| mem::replace(milestone, submission.clone()))
+        };
+        if let Some(overdue) = overdue.flatten().filter(|_| !IN_BROWSER) {
+            self.poll(Some(overdue))?;
+        }
+        Ok(submission)
     }
 
     pub fn wait(&self) -> Result<()> {

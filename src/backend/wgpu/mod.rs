@@ -7,11 +7,15 @@ mod browser;
 mod commands;
 mod context;
 mod pipeline;
-mod probe;
 #[cfg(test)]
 mod tests;
 mod transfer;
 mod turns;
+
+use std::{
+    mem,
+    sync::{Arc, Mutex},
+};
 
 use wgpu::BufferUsages;
 
@@ -21,12 +25,12 @@ use self::{
     pipeline::Pipelines,
     turns::{Turns, object},
 };
-use super::{Backend, Buffer, Commands, DeviceInfo, Dispatch, Options, Program, Stopwatch};
+use super::{Backend, Buffer, Commands, DeviceInfo, Dispatch, Options, Program, Stopwatch, probe};
 use crate::{
-    block::{IN_BROWSER, caught},
-    caps::Caps,
-    error::{Result, ensure, error},
-    kernel::Spec,
+    block::{IN_BROWSER, caught, lock},
+    caps::{Caps, ShaderCompiler},
+    error::{Error, Result, ensure, error},
+    kernel::{Family, Spec},
 };
 
 pub(crate) struct Wgpu {
@@ -37,6 +41,8 @@ pub(crate) struct Wgpu {
     /// Whether a dispatch may have writable bindings that overlap. WebGPU says no, and wgpu yes.
     binds_overlaps: bool,
     turns: Turns,
+    /// The kernels that a browser has refused since this was last asked.
+    late_refusals: Arc<Mutex<Vec<(Spec, Error)>>>,
 }
 
 impl Wgpu {
@@ -45,15 +51,29 @@ impl Wgpu {
         Ok(adapters.iter().enumerate().map(|(i, adapter)| adapter::describe(i, adapter)).collect())
     }
 
+    /// The adapter that is asked for, or else the first that works.
     pub async fn open(options: &Options) -> Result<Self> {
-        let (adapters, index) = (adapter::adapters().await?, options.index);
-        let adapter = adapters.get(index).ok_or_else(|| {
-            error!(
-                Unavailable,
-                "there is no wgpu device {index}: the last is {}",
-                adapters.len() - 1
-            )
-        })?;
+        let adapters = adapter::adapters().await?;
+        let (first, last) = (options.index.unwrap_or(0), adapters.len() - 1);
+        ensure!(first <= last, Unavailable, "there is no wgpu device {first}: the last is {last}");
+        let why = match Self::open_adapter(options, first, &adapters[first]).await {
+            Err(why) if options.index.is_none() => why,
+            outcome => return outcome,
+        };
+        for (index, adapter) in adapters.iter().enumerate().skip(1) {
+            if let Ok(backend) = Self::open_adapter(options, index, adapter).await {
+                log::warn!("using {}, as {why}", backend.info);
+                return Ok(backend);
+            }
+        }
+        Err(why)
+    }
+
+    async fn open_adapter(
+        options: &Options,
+        index: usize,
+        adapter: &wgpu::Adapter,
+    ) -> Result<Self> {
         let info = adapter::describe(index, adapter);
         ensure!(
             options.allow_software || !info.software,
@@ -79,7 +99,7 @@ impl Wgpu {
         }
         let (device, queue) =
             opened.map_err(|why| error!(Unavailable, "cannot open {}: {why}", info.name))?;
-        Ok(Self::new(options, adapter, info, Context::own(device, queue)))
+        Self::new(options, adapter, info, Context::own(device, queue)).proven().await
     }
 
     pub fn descriptor(
@@ -112,20 +132,33 @@ impl Wgpu {
             "this device of {} has no compute shaders: request it with `interop::wgpu::descriptor`",
             info.name
         );
-        Ok(Self::new(options, adapter, info, Context::borrowed(device.clone(), queue.clone())))
+        let context = Context::borrowed(device.clone(), queue.clone());
+        let backend = Self::new(options, adapter, info, context);
+        if IN_BROWSER { Ok(backend) } else { pollster::block_on(backend.proven()) }
     }
 
     fn new(options: &Options, adapter: &wgpu::Adapter, info: DeviceInfo, context: Context) -> Self {
-        let mut backend = Self {
+        Self {
             info,
             caps: adapter::caps(adapter, &context.device, options),
             context,
             runtime_checks: options.runtime_checks,
             binds_overlaps: !IN_BROWSER,
             turns: Turns::new(adapter.get_info().backend == wgpu::Backend::Gl),
-        };
-        backend.caps = probe::proven(&backend);
-        backend
+            late_refusals: Arc::default(),
+        }
+    }
+
+    async fn proven(mut self) -> Result<Self> {
+        if self.caps.wgsl().is_some_and(|wgsl| wgsl.compiler == ShaderCompiler::Fxc) {
+            log::warn!(
+                "FXC compiles slowly, so kernels are smaller: put dxcompiler.dll on the PATH"
+            );
+        }
+        // A software adapter imitates everything, and runtime checks would skew the race.
+        let doubted = (!self.info.software && !self.runtime_checks).then_some(Family::WgslCoop);
+        self.caps = probe::proven(&self, doubted).await?;
+        Ok(self)
     }
 
     pub fn device_and_queue(&self) -> (wgpu::Device, wgpu::Queue) {
@@ -186,6 +219,10 @@ impl Backend for Wgpu {
 
     fn compile(&self, spec: &Spec) -> Result<Program> {
         self.turns.create(|| Pipelines::new(self, spec))
+    }
+
+    fn late_refusals(&self) -> Vec<(Spec, Error)> {
+        mem::take(&mut lock(&self.late_refusals))
     }
 
     fn bind(&self, dispatches: Vec<Dispatch>) -> Result<Commands> {

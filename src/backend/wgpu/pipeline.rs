@@ -1,13 +1,13 @@
 //! A compiled kernel.
 
-use std::{collections::HashMap, sync::Mutex};
+use std::{collections::HashMap, sync::Mutex, time::Instant};
 
 use wgpu::BufferBindingType;
 
 use super::Wgpu;
 use crate::{
     block::{IN_BROWSER, lock},
-    error::Result,
+    error::{Error, Result},
     kernel::{Access, Source, Spec, TensorSpec},
 };
 
@@ -52,7 +52,9 @@ impl Pipelines {
 }
 
 impl Pipeline {
-    fn new(Wgpu { context, caps, runtime_checks, .. }: &Wgpu, spec: &Spec) -> Result<Self> {
+    fn new(backend: &Wgpu, spec: &Spec) -> Result<Self> {
+        let Wgpu { context, caps, runtime_checks, .. } = backend;
+        let start = (!IN_BROWSER).then(Instant::now);
         let Source { name, text, .. } = spec.source(caps)?;
         let entry = |binding: usize, ty| wgpu::BindGroupLayoutEntry {
             binding: binding as u32,
@@ -67,7 +69,9 @@ impl Pipeline {
         entries.extend(bound(spec).map(storage));
 
         let (device, label) = (&context.device, Some(name.as_str()));
-        context.guard(&format!("compiling {name}"), || {
+        let (refusals, refused) = (backend.late_refusals.clone(), spec.clone());
+        let note = move |why: &Error| lock(&refusals).push((refused, why.clone()));
+        let pipeline = context.guard_and_note(&format!("compiling {name}"), note, || {
             let source = wgpu::ShaderModuleDescriptor {
                 label,
                 source: wgpu::ShaderSource::Wgsl(text.into()),
@@ -108,6 +112,10 @@ impl Pipeline {
                 cache: None,
             });
             Self { pipeline, layout }
-        })
+        })?;
+        if let Some(start) = start {
+            log::debug!("compiled {name} in {:.1?}", start.elapsed());
+        }
+        Ok(pipeline)
     }
 }

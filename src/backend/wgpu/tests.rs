@@ -1,18 +1,23 @@
 //! A real device, made to behave like ones that are not at hand.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
 use wgpu::{
     BufferUsages,
     util::{BufferInitDescriptor, DeviceExt},
 };
 
-use super::{Wgpu, commands::within_budget, probe};
+use super::{Wgpu, commands::within_budget, context::STRIDE};
 use crate::{
     Device, ElementType, ErrorKind, Family, Gemm, Tensor,
-    backend::{Dispatch, Options},
+    backend::{Dispatch, Options, probe},
     caps::{Api, WgslCaps},
     f16,
     interop::wgpu as interop,
-    testing::need,
+    testing::{need, part},
     verify::{Suite, altered::altered},
 };
 
@@ -62,6 +67,23 @@ fn a_long_product_is_right_in_many_submissions() {
 }
 
 #[test]
+fn the_host_does_not_run_far_ahead() {
+    let Some(backend) = open("lavapipe", "holding the host back") else { return };
+    let device = Device::new(Box::new(backend), Some(Family::WgslSimt), vec![]);
+    let [x, mut d] = [(); 2].map(|()| Tensor::<f32>::zeros(&device, [128, 128]).unwrap());
+    let gemm = Gemm::new(&x, x.t());
+    let launch = gemm.plan(&d).unwrap().bind(&gemm, &mut d).unwrap();
+    let ((_, queue), done) = (interop::device(&device).unwrap(), Arc::new(AtomicU64::new(0)));
+    for launched in 1..=6 * STRIDE {
+        launch.run().unwrap();
+        let counter = done.clone();
+        queue.on_submitted_work_done(move || _ = counter.fetch_add(1, Relaxed));
+        let ahead = launched - done.load(Relaxed);
+        assert!(ahead <= 2 * STRIDE, "{ahead} launches are waiting");
+    }
+}
+
+#[test]
 fn a_lost_device_is_an_error() {
     let Some(backend) = open("lavapipe", "losing a wgpu device") else { return };
     let panic = backend.context.guard("testing", || panic!("as wgpu does"));
@@ -103,14 +125,7 @@ fn inputs_are_copied_where_bindings_may_not_overlap() {
 fn subgroups_may_come_out_smaller_than_planned() {
     let Some(mut backend) = open("coop", "wgsl-coop with surplus subgroups") else { return };
     wgsl(&mut backend).subgroup_sizes.as_mut().unwrap()[1] *= 2;
-    assert_conforms(backend, Suite::quick().kernels("sweep").shard(1, 7));
-}
-
-#[test]
-fn matrices_load_from_scalars_as_on_metal() {
-    let Some(mut backend) = open("coop", "wgsl-coop on scalar workgroup memory") else { return };
-    wgsl(&mut backend).spirv = false;
-    assert_conforms(backend, Suite::quick().kernels("sweep").shard(2, 7));
+    assert_conforms(backend, part(Suite::quick().kernels("sweep/wgsl-coop_32"), 5));
 }
 
 #[test]
@@ -119,7 +134,7 @@ fn matrices_that_give_wrong_answers_are_dropped() {
     // With half the threads that it should have, a workgroup lacks half its subgroups.
     let sizes = wgsl(&mut backend).subgroup_sizes.as_mut().unwrap();
     *sizes = [sizes[0] / 2; 2];
-    backend.caps = probe::proven(&backend);
+    let backend = pollster::block_on(backend.proven()).unwrap();
 
     let device = Device::new(Box::new(backend), None, vec![]);
     let x = Tensor::zeros_of(&device, ElementType::F16, [64, 64]).unwrap();
@@ -146,15 +161,64 @@ fn halves_are_rounded_alike_by_integers_and_by_the_device() {
 }
 
 #[test]
-fn a_device_s_own_rounding_is_not_used_if_it_is_wrong() {
-    let Some(mut backend) = open("lavapipe", "the test of rounding to f16") else { return };
-    wgsl(&mut backend).packs_halves = true;
-    wgsl(&mut backend).cooperative.clear();
+fn halves_are_widened_alike_by_integers_and_by_the_device() {
+    for wanted in [false, true] {
+        let Some(mut backend) = open("lavapipe", "both ways to widen f16") else { return };
+        wgsl(&mut backend).unpacks_halves &= wanted;
+        let device = Device::new(Box::new(backend), None, vec![]);
+        let all: Vec<_> = (0..=u16::MAX).map(f16::from_bits).collect();
+        let halves = Tensor::from_slice(&device, [all.len()], &all).unwrap();
+        let wide = halves.view().to_tensor::<f32>().unwrap().to_vec().unwrap();
+        let bits = |value: f32| (!value.is_nan()).then(|| value.to_bits());
+        assert!(wide.into_iter().map(bits).eq(all.iter().map(|x| bits(x.to_f32()))), "{wanted}");
+    }
+}
+
+/// What the probes make of a device whose dispatches `fault` spoils.
+fn probed(what: &str, fault: fn(&mut Dispatch)) -> Option<crate::Result<WgslCaps>> {
+    let mut backend = open("lavapipe", what)?;
+    let own = wgsl(&mut backend);
+    (own.packs_halves, own.unpacks_halves, own.cooperative) = (true, true, vec![]);
     let (caps, device) = (backend.caps.clone(), Device::new(Box::new(backend), None, vec![]));
-    let skip_a_run = |dispatches: &mut Vec<Dispatch>| {
-        dispatches[0].params.sizes[1] -= 4;
+    let edit = move |dispatches: &mut Vec<Dispatch>| {
+        fault(&mut dispatches[0]);
         Ok(())
     };
-    let faulty = altered(&device, caps, Box::new(skip_a_run));
-    assert!(!probe::proven(faulty.backend()).wgsl().unwrap().packs_halves);
+    let faulty = altered(&device, caps, Box::new(edit));
+    let proven = pollster::block_on(probe::proven(faulty.backend(), None));
+    Some(proven.map(|caps| caps.wgsl().unwrap().clone()))
+}
+
+#[test]
+fn a_device_s_own_conversions_are_not_used_if_they_are_wrong() {
+    let skip_a_run = |dispatch: &mut Dispatch| {
+        if dispatch.tensors.len() == 2 {
+            dispatch.params.sizes[1] -= 4;
+        }
+    };
+    let Some(caps) = probed("the tests of converting f16", skip_a_run) else { return };
+    assert!(caps.is_ok_and(|caps| !caps.packs_halves && !caps.unpacks_halves));
+}
+
+#[test]
+fn a_device_that_cannot_multiply_is_refused() {
+    let skip_a_tile = |dispatch: &mut Dispatch| dispatch.params.sizes[2] /= 2;
+    let Some(outcome) = probed("the known product", skip_a_tile) else { return };
+    let why = outcome.unwrap_err();
+    assert_eq!(why.kind(), ErrorKind::Unavailable);
+    assert!(why.to_string().contains("fails a small known product: it gave"), "{why}");
+}
+
+/// A software adapter's matrices are just such an imitation.
+#[test]
+fn imitated_matrices_are_found_by_timing() {
+    let Some(mut backend) = open("coop", "timing cooperative matrices") else { return };
+    if !backend.info.software {
+        need("coop", "timing imitated matrices", Err::<(), _>("these may be real"));
+        return;
+    }
+    backend.caps.processors = 1;
+    wgsl(&mut backend).cooperative.retain(|matrix| matrix.ty == ElementType::F16);
+    let caps = pollster::block_on(probe::proven(&backend, Some(Family::WgslCoop))).unwrap();
+    assert!(caps.imitates_tensor_cores && !caps.wgsl().unwrap().cooperative.is_empty());
 }

@@ -10,7 +10,7 @@ pub struct DeviceFlags {
     /// How to reach the device; auto tries the others in order
     #[arg(long, global = true, value_enum, default_value_t, ignore_case = true)]
     backend: Backend,
-    /// The device's number within its backend, as `warptile devices` lists it [default: 0]
+    /// The device's number within its backend, as `warptile devices` lists it
     #[arg(long = "device", global = true, value_name = "N")]
     pub index: Option<usize>,
     #[arg(long, global = true, value_name = "NAME", help = family_help())]
@@ -65,10 +65,10 @@ impl DeviceFlags {
 
     pub fn options(&self) -> DeviceOptions {
         let options = Device::options()
-            .index(self.index.unwrap_or(0))
             .runtime_checks(self.runtime_checks)
             .cooperative_matrices(!self.no_cooperative_matrices)
             .minimum_limits(self.minimum_limits);
+        let options = self.index.into_iter().fold(options, DeviceOptions::index);
         let options = self.backend().into_iter().fold(options, DeviceOptions::backend);
         let options = self.family.into_iter().fold(options, DeviceOptions::family);
         let options = self.tuning_file.iter().fold(options, DeviceOptions::tuning_file);

@@ -9,12 +9,12 @@ use crate::{
     backend::cuda::{Cuda, Stock},
     error::Result,
     expr::Leaf,
-    kernel::{Choice, Family, Spec, SplitK, Way, Wishes},
+    kernel::{Choice, Family, Reach, Spec, SplitK, Way, Wishes},
     problem::Problem,
 };
 
 impl Device {
-    fn stock(&self) -> Option<&Stock> {
+    pub(super) fn stock(&self) -> Option<&Stock> {
         let backend: &dyn Any = self.backend();
         backend.downcast_ref::<Cuda>()?.stock()
     }
@@ -61,17 +61,11 @@ impl Device {
         };
         ways.retain(|&way| all(way, has_made_to_measure));
         if ways.is_empty() && self.0.family.is_none_or(|only| only == Family::CudaSimt) {
-            ways = self.rank_all(problem, Wishes { family: Some(Family::CudaSimt), ..wishes })?;
+            let general = Wishes { family: Some(Family::CudaSimt), ..wishes };
+            ways = self.rank_any(problem, general, Reach::All)?;
             ways.retain(|&way| all(way, Stock::serves));
         }
         Ok(ways)
-    }
-
-    fn choice_of(&self, problem: &Problem, wishes: Wishes, way: Way) -> Result<Choice> {
-        self.select_any(
-            problem,
-            Wishes { kernel: Some(way.kernel), split: Some(way.split), ..wishes },
-        )
     }
 }
 

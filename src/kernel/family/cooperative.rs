@@ -2,7 +2,7 @@
 
 use super::{Family, Intake, Kernel, Recipe, Shipped, major_of};
 use crate::{
-    caps::{Caps, CooperativeMatrix},
+    caps::{Caps, CooperativeMatrix, WgslCaps},
     error::{Result, ensure, error},
     kernel::{Source, source::wgsl, spec::Multiply},
     operand::Operand,
@@ -58,9 +58,15 @@ impl Recipe for Cooperative {
         if has_large_matrices(factors, caps) { 1024.0 } else { 128.0 }
     }
 
+    fn is_imitated(&self, _: Factors, caps: &Caps) -> bool {
+        caps.imitates_tensor_cores
+    }
+
     fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Kernel> {
         let shipped = if has_large_matrices(factors, caps) { SIZE_16 } else { SIZE_8 };
-        shipped.iter().map(|&shapes| Family::WgslCoop.kernel(shapes)).collect()
+        let most_sums = caps.wgsl().map_or(0, WgslCaps::sums_per_thread);
+        let fits = |(_, [m, n], _): &&Shipped| m * n / 32 <= most_sums;
+        shipped.iter().filter(fits).map(|&shapes| Family::WgslCoop.kernel(shapes)).collect()
     }
 
     fn intake(&self, operand: Operand, _: &Caps) -> Intake {

@@ -78,7 +78,15 @@ impl Recipe for Mma {
 
     fn peak(&self, factors: Factors, caps: &Caps) -> f64 {
         let of_halves = if matches!(caps.cuda_arch(), Some(80 | 90..120)) { 1024.0 } else { 512.0 };
-        if factors.a == F64 { 64.0 } else { of_halves * 16.0 / f64::from(factors.a.bits()) }
+        match factors.a {
+            F64 => 128.0 / f64::from(caps.f64_slowness()),
+            ty => of_halves * 16.0 / f64::from(ty.bits()),
+        }
+    }
+
+    fn is_imitated(&self, factors: Factors, caps: &Caps) -> bool {
+        // From Hopper on, the compiler spells out the instructions for less than a byte.
+        caps.imitates_tensor_cores || (factors.a.bits() < 8 && caps.cuda_arch() >= Some(90))
     }
 
     fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Kernel> {

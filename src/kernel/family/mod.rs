@@ -40,6 +40,11 @@ pub(super) trait Recipe {
     /// The multiply-adds that one processor does in a cycle, at best.
     fn peak(&self, factors: Factors, caps: &Caps) -> f64;
 
+    /// Whether the device takes its instructions, but is faster without them.
+    fn is_imitated(&self, _: Factors, _: &Caps) -> bool {
+        false
+    }
+
     /// The shapes that it ships, for factors that it serves. Some may not fit the device.
     fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Kernel>;
 

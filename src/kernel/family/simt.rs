@@ -4,7 +4,7 @@
 
 use super::{Family, Intake, Kernel, Recipe, Shipped, has_vectors, major_of};
 use crate::{
-    caps::{Caps, GpuClass},
+    caps::{Caps, ShaderCompiler},
     error::{Result, ensure},
     kernel::{
         Source,
@@ -47,17 +47,26 @@ impl Recipe for Simt {
         Ok(vec![[1, 1, cell(factors.a)]])
     }
 
-    fn peak(&self, factors: Factors, _: &Caps) -> f64 {
-        if factors.a.widened() == F32 { 128.0 } else { 64.0 * f64::from(cell(factors.a)) }
+    fn peak(&self, factors: Factors, caps: &Caps) -> f64 {
+        match factors.a.widened() {
+            F32 => 128.0,
+            F64 => 128.0 / f64::from(caps.f64_slowness()),
+            _ => 64.0 * f64::from(cell(factors.a)),
+        }
     }
 
     fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Kernel> {
-        let class = caps.wgsl().map_or(GpuClass::Discrete, |wgsl| wgsl.class);
+        let sums = match caps.wgsl() {
+            // It would take a quarter of a minute over the large tile.
+            Some(wgsl) if wgsl.compiler == ShaderCompiler::Fxc => wgsl.sums_per_thread().min(64),
+            Some(wgsl) => wgsl.sums_per_thread(),
+            None => 128,
+        };
         // f64 sums take two registers, and a sub-byte product needs several for its parts.
-        let sizes: &[_] = match (class, factors.a.bits()) {
-            (GpuClass::Mobile, _) | (_, ..8) => &[SMALL],
-            (GpuClass::Integrated, _) | (_, 64) => &[MEDIUM, SMALL],
-            (GpuClass::Discrete, _) => &[LARGE, MEDIUM, SMALL],
+        let sizes: &[_] = match (sums, factors.a.bits()) {
+            (..64, _) | (_, ..8) => &[SMALL],
+            (..128, _) | (_, 64) => &[MEDIUM, SMALL],
+            _ => &[LARGE, MEDIUM, SMALL],
         };
         let in_elements =
             |([m, n, k], warp, stages): Shipped| ([m, n, k * cell(factors.a)], warp, stages);

@@ -44,8 +44,8 @@ impl Recipe for Skinny {
         Ok(vec![[1; 3]])
     }
 
-    fn peak(&self, factors: Factors, _: &Caps) -> f64 {
-        if factors.a.is_float() && factors.a != F64 { 128.0 } else { 64.0 }
+    fn peak(&self, factors: Factors, caps: &Caps) -> f64 {
+        if factors.a.is_float() { self.0.peak(factors, caps) } else { 64.0 }
     }
 
     fn shipped(&self, factors: Factors, _: &Caps) -> Vec<Kernel> {

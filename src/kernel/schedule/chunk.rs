@@ -174,7 +174,8 @@ fn axis_to_cut(
     }
     let blocks = all.div_ceil(per_block);
     let depth = extents[K].div_ceil(slices) * problem.a.ty.parts();
-    if caps.work(blocks, kernel.work_per_k(), depth as u64) <= caps.submission_work {
+    let sum = problem.factors().accumulator();
+    if caps.work(sum, blocks, kernel.work_per_k(), depth as u64) <= caps.submission_work {
         return None;
     }
     // Cutting K costs a pass over the sums, but cutting D too far leaves processors idle.

@@ -5,7 +5,7 @@ use super::{
     template::{instantiate, unroll},
 };
 use crate::{
-    caps::Caps,
+    caps::{Caps, ShaderCompiler},
     error::{Result, ensure},
     expr::Language,
     kernel::{
@@ -37,8 +37,9 @@ pub(in crate::kernel) fn simt(spec: &Multiply, tile: &BlockTile, caps: &Caps) ->
     let sum = spec.factors.accumulator();
     shader.header.constant("SHARED_CELLS", tile.shared_bytes * 8 / sum.bits());
     shader.header.constant("ROWS", tile.shapes.warp[0] / 4);
-    // A step of the other types is long enough to hide a loop, and slow to compile.
-    shader.header.constant("UNROLLED_STEPS", if sum == F32 { tile.k_steps() } else { 1 });
+    let wgsl = caps.wgsl().cloned().unwrap_or_default();
+    // A step of the other types is long enough to hide a loop, and slow to compile. So is any by FXC.
+    shader.header.flag("UNROLLS_STEPS", sum == F32 && wgsl.compiler != ShaderCompiler::Fxc);
     for (x, name) in ["a", "b"].into_iter().enumerate() {
         let tensor @ TensorSpec { ty, access, .. } = spec.interface.tensors[x];
         // Integers stay packed: a cell is a whole word of them.
@@ -56,9 +57,8 @@ pub(in crate::kernel) fn simt(spec: &Multiply, tile: &BlockTile, caps: &Caps) ->
         ));
         shader.include_for(name, ty, &[fetch, shader!("simt/stash")]);
     }
-    let wgsl = caps.wgsl().cloned().unwrap_or_default();
     let memory =
-        if wgsl.spirv { shader!("simt/shared_vector") } else { shader!("simt/shared_scalar") };
+        if is_spirv(caps) { shader!("simt/shared_vector") } else { shader!("simt/shared_array") };
     let dot = match spec.factors.a {
         B1 => shader!("simt/dot_bits"),
         I8 | U8 if wgsl.packed_dot => shader!("simt/dot_packed"),
@@ -89,8 +89,8 @@ pub(in crate::kernel) fn cooperative(
         shader.bind(x, spec.interface.tensors[x], "vec4<u32>");
         shader.include_for(name, ty, &[shader!("tensor/fetch_vector"), shader!("coop/stash")]);
     }
-    let spirv = caps.wgsl().is_some_and(|wgsl| wgsl.spirv);
-    let memory = if spirv { shader!("coop/shared_vector") } else { shader!("coop/shared_scalar") };
+    let memory =
+        if is_spirv(caps) { shader!("coop/shared_vector") } else { shader!("coop/shared_scalar") };
     let copy = if ty == F16 { shader!("coop/copy_f16") } else { shader!("coop/copy_f32") };
     shader.include(&[memory, copy, shader!("coop/multiply"), shader!("coop/main_loop")]);
     shader.extensions.extend((ty == F16).then_some("f16"));
@@ -115,10 +115,6 @@ pub(super) fn streaming(header: Header, spec: &Multiply, caps: &Caps) -> Result<
     let mut shader = Shader::new(header, &spec.interface, caps)?;
     for (index, &tensor) in spec.interface.tensors[..2].iter().enumerate() {
         shader.bind_runs(index, tensor);
-        let halves = tensor.ty == F16 && tensor.access == Access::Vector;
-        let load =
-            if halves { shader!("streaming/factor_f16") } else { shader!("streaming/factor") };
-        shader.include_for(&tensor.role.to_string(), tensor.ty, &[load]);
     }
     let is_tiny = spec.kernel.family.is_tiny();
     shader.include(&[if is_tiny {
@@ -127,6 +123,11 @@ pub(super) fn streaming(header: Header, spec: &Multiply, caps: &Caps) -> Result<
         shader!("streaming/skinny")
     }]);
     shader.text()
+}
+
+/// Only there can workgroup memory safely be an array of vectors.
+fn is_spirv(caps: &Caps) -> bool {
+    caps.wgsl().is_some_and(|wgsl| wgsl.compiler == ShaderCompiler::Vulkan)
 }
 
 fn packs_halves(caps: &Caps) -> bool {
@@ -185,6 +186,7 @@ impl Shader {
         );
         let mut shader = Self { extensions: vec![], header, body: String::new() };
         shader.header.flag("PACKS_HALVES", packs_halves(caps));
+        shader.header.flag("UNPACKS_HALVES", caps.wgsl().is_some_and(|wgsl| wgsl.unpacks_halves));
         shader.include(&[shader!("prelude"), shader!("types/convert"), shader!("types/f32")]);
         shader.include_for("", I32, &[shader!("types/arithmetic")]);
         let float_operations = [shader!("types/arithmetic"), shader!("types/floating")];

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::{MAJORS, fixtures};
 use crate::{
+    caps::Caps,
     kernel::{Family, Multiply, candidates, family::Style},
     numeric::ElementType::{F16, F32},
     problem::{Factors, Precision},
@@ -44,7 +45,7 @@ fn parts(spec: &Multiply, tile: &BlockTile) -> [String; 3] {
 #[test]
 fn every_element_has_one_owner_and_conflicts_are_counted() {
     let cards = fixtures::nvidia_cards().map(|(_, caps)| caps);
-    let devices = fixtures::wgpu_devices().into_iter().map(|(.., caps)| caps);
+    let devices = Caps::wgpu_cards().into_iter().map(|(.., caps)| caps);
     let mut seen = HashSet::new();
     let mut worst: BTreeMap<(Family, u32), Conflicts> = BTreeMap::new();
     for caps in cards.into_iter().chain(devices) {

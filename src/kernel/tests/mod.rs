@@ -2,7 +2,6 @@
 
 mod fixtures;
 mod maps;
-mod portability;
 mod scheduling;
 mod selection;
 mod signatures;

@@ -1,12 +1,12 @@
 //! How products are cut and split, including those too large to run in a test.
 
-use super::{MAJORS, fixtures, full, problem, select};
+use super::{MAJORS, full, problem, select};
 use crate::{
     Device, Gemm, Result, Tensor,
     caps::Caps,
     f16,
     kernel::{Family, Kernel, Schedule, Spec, SplitK},
-    numeric::ElementType::{self, CF32, F16, F32},
+    numeric::ElementType::{self, CF32, F16, F32, F64},
 };
 
 fn schedule(ty: ElementType, extents: [usize; 4], caps: &Caps) -> Schedule {
@@ -23,12 +23,20 @@ fn repacking_ten_gigabytes_takes_a_bounded_workspace() {
 
 #[test]
 fn one_deep_block_is_cut_for_the_watchdog() {
-    let mut devices = fixtures::wgpu_devices().into_iter();
-    let (.., nvidia) = devices.find(|(name, ..)| name.starts_with("nvidia")).unwrap();
-    let caps = Caps { binding_bytes: 1 << 31, buffer_bytes: 1 << 31, ..nvidia };
+    let caps = Caps::named("nvidia-vulkan").unwrap();
     let depths =
         schedule(F32, [1, 1, 1, 1 << 26], &caps).steps.into_iter().map(|step| step.sizes[2]);
     assert_eq!(depths.collect::<Vec<_>>(), [1 << 23; 8]);
+}
+
+#[test]
+fn the_watchdog_allows_fewer_multiply_adds_in_f64() {
+    let caps = Caps::named("nvidia-vulkan").unwrap();
+    let longest = |ty| {
+        let steps = schedule(ty, [1, 8192, 8192, 8192], &caps).steps.into_iter();
+        steps.map(|step| step.sizes.map(u64::from).iter().product::<u64>()).max()
+    };
+    assert_eq!([longest(F32), longest(F64)], [Some(1 << 38), Some(1 << 32)]);
 }
 
 #[test]

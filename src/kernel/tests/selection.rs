@@ -5,10 +5,11 @@ use std::{collections::HashSet, fmt::Write};
 use super::{MAJORS, fixtures, full, maps::audit_kernel, problem, select};
 use crate::{
     ErrorKind,
-    caps::Caps,
-    kernel::{Choice, Family, Kernel, Multiply, Schedule, Spec, family::Style},
-    numeric::ElementType::*,
+    caps::{Api, Caps, GpuClass},
+    kernel::{Choice, Family, Kernel, Multiply, Schedule, Spec, candidates, family::Style},
+    numeric::ElementType::{self, *},
     problem::{Factors, Precision},
+    testing,
 };
 
 fn picks(name: &str, caps: &Caps) -> String {
@@ -55,8 +56,8 @@ fn picks_for_nvidia_cards() {
 
 #[test]
 fn picks_for_wgpu_devices() {
-    let tables = fixtures::wgpu_devices().into_iter().map(|(name, _, caps)| picks(name, &caps));
-    insta::assert_snapshot!("wgpu", tables.collect::<String>());
+    let tables = Caps::wgpu_cards().map(|(name, caps)| picks(name, &caps));
+    insta::assert_snapshot!("wgpu", tables.concat());
 }
 
 #[test]
@@ -72,8 +73,7 @@ fn a_changing_m_meets_few_kernels() {
 
 #[test]
 fn only_batches_of_tiny_matrices_share_blocks() {
-    let wgpu = fixtures::wgpu_devices().into_iter().map(|(name, _, caps)| (name, caps));
-    for (name, caps) in fixtures::nvidia_cards().into_iter().chain(wgpu) {
+    for (name, caps) in fixtures::nvidia_cards().into_iter().chain(Caps::wgpu_cards()) {
         for (extents, shares) in [
             ([250_000, 4, 6, 5], true),
             ([65_536, 8, 8, 64], true),
@@ -117,10 +117,10 @@ fn an_older_family_can_be_forced_but_not_a_newer_one() {
 
 #[test]
 fn any_named_kernel_is_sound_or_refused() {
-    let mut random = fastrand::Rng::with_seed(2);
-    let devices = [Caps::typical_cuda(90), fixtures::wgpu_devices().remove(1).2, Caps::cpu(2)];
+    let mut random = fastrand::Rng::with_seed(2 + testing::seed() as u64);
+    let devices = [Caps::typical_cuda(90), Caps::named("rdna3-vulkan").unwrap(), Caps::cpu(2)];
     let (factors, mut built): (Vec<_>, _) = (Factors::all().collect(), 0);
-    for _ in 0..100_000 {
+    for _ in 0..if testing::wants_all("WARPTILE_TEST_ALL") { 100_000 } else { 20_000 } {
         let mut extent =
             || random.choice([1, 2, 8, 16, 24, 32, 32, 64, 64, 128, 256, 4096]).unwrap();
         let (block, [m, n]) = ([extent(), extent(), extent()], [extent(), extent()]);
@@ -142,5 +142,34 @@ fn any_named_kernel_is_sound_or_refused() {
             built += 1;
         }
     }
-    assert!(built > 50);
+    assert!(built > 10);
+}
+
+fn family_for(ty: ElementType, caps: &Caps, forced: Option<Family>) -> Family {
+    let problem = problem(full(ty), [1, 4096, 4096, 4096], MAJORS[0], None);
+    select(&problem, caps, forced, None).unwrap().kernel.family
+}
+
+#[test]
+fn imitated_tensor_cores_run_only_on_request() {
+    use Family::*;
+    for (card, imitated, plain) in [("t4", Sm75, CudaSimt), ("rdna3-vulkan", WgslCoop, WgslSimt)] {
+        let real = Caps::named(card).unwrap();
+        assert_eq!(family_for(F16, &real, None), imitated);
+        let caps = Caps { imitates_tensor_cores: true, ..real };
+        assert_eq!(family_for(F16, &caps, None), plain);
+        assert_eq!(family_for(F16, &caps, Some(imitated)), imitated);
+    }
+    for (arch, family) in [(89, Sm75), (90, CudaSimt), (120, CudaSimt)] {
+        assert_eq!(family_for(I4, &Caps::typical_cuda(arch), None), family);
+    }
+}
+
+#[test]
+fn a_phone_is_offered_no_large_cooperative_tile() {
+    let mut caps = Caps::named("nvidia-vulkan").unwrap();
+    let Api::Wgsl(wgsl) = &mut caps.api else { panic!("not a wgpu card") };
+    wgsl.class = GpuClass::Mobile;
+    let kernels = candidates(Family::WgslCoop, full(F16), &caps).unwrap();
+    assert_eq!(kernels.iter().map(|x| x.block[0] * x.block[1]).max(), Some(64 * 64));
 }

@@ -1,5 +1,6 @@
-// A stand-in for NVIDIA's driver. It keeps memory, streams and graphs in order, runs no kernel, and
-// ends the process at the first call that a real driver would refuse or that could corrupt memory.
+// A stand-in for NVIDIA's driver. It keeps memory, streams and graphs in order, and ends the
+// process at the first call that a real driver would refuse or that could corrupt memory. It runs
+// no kernel, but computes the one product that opening a card asks for.
 #include <algorithm>
 #include <cstdint>
 #include <cstdio>
@@ -20,6 +21,7 @@ enum Status { OK, OUT_OF_MEMORY = 2, NO_BINARY = 209, ILLEGAL_ADDRESS = 700 };
 struct Stream {
     Work queued;
     Work *capture = nullptr;
+    bool has_launched = false;
 };
 
 struct Block {
@@ -46,6 +48,8 @@ Address next_address = 1ull << 40;
 std::size_t used;
 // Contexts, streams, modules, events and graphs.
 int handles;
+// What the next pair of events will show.
+float elapsed_ms = 10;
 
 void require(bool condition, const char *rule) {
     if (condition) return;
@@ -73,6 +77,22 @@ char *bytes_at(Address address, std::size_t count) {
 void enqueue(Stream *stream, std::function<void()> work, bool capturable = false) {
     require(capturable || !of(stream).capture, "only kernels and events are captured");
     (of(stream).capture ? *of(stream).capture : of(stream).queued).push_back(std::move(work));
+}
+
+// A·Bᵀ of packed matrices, from the parameters of a kernel with no epilogue.
+std::function<void()> known_product(const Address *params) {
+    const Address a = params[0], b = params[7], d = params[14];
+    const auto *sizes = reinterpret_cast<const unsigned *>(params + 21);
+    return [=, m = sizes[0], n = sizes[1], k = sizes[2]] {
+        const auto at = [](Address first, unsigned i) -> float & {
+            return *static_cast<float *>(static_cast<void *>(bytes_at(first + 4 * i, 4)));
+        };
+        for (unsigned i = 0; i < m * n; i++) {
+            float sum = float(mock::setting("MOCK_ERROR", 0));
+            for (unsigned j = 0; j < k; j++) sum += at(a, i / n * k + j) * at(b, i % n * k + j);
+            at(d, i) = sum;
+        }
+    };
 }
 
 void release(Address address) {
@@ -310,6 +330,12 @@ int cuLaunchKernelEx(const LaunchConfig *config, const Module *function, Address
         mock::note("run");
     };
     enqueue(config->stream, run, true);
+    const bool is_first = !std::exchange(of(config->stream).has_launched, true);
+    if (is_first && x * y * z == 1 && function->name.find("_f32_f32_kk") != std::string::npos)
+        enqueue(config->stream, known_product(arguments[0]), true);
+    if (function->name.rfind("sm75", 0) == 0)
+        enqueue(
+            config->stream, [] { elapsed_ms = float(mock::setting("MOCK_SM75_MS", 10)); }, true);
     std::string shape;
     for (const unsigned number : {x, y, z, config->block[0], config->shared_bytes})
         shape += " " + std::to_string(number);
@@ -360,5 +386,8 @@ int cuEventDestroy_v2(char *event) {
 int cuGraphExecDestroy(Work *graph) { return cuGraphDestroy(graph); }
 int cuGraphUpload(Work *, Stream *) { return OK; }
 int cuEventRecordWithFlags(char *, Stream *, unsigned) { return OK; }
-int cuEventElapsedTime(float *milliseconds, char *, char *) { return answer(milliseconds, 10.f); }
+int cuEventElapsedTime(float *milliseconds, char *, char *) {
+    LOCK;
+    return answer(milliseconds, std::exchange(elapsed_ms, 10.f));
+}
 }

@@ -54,7 +54,7 @@ int run() {
     const auto count = unsigned(read_number("the number of buffers", REGIONS - 1));
 
     const std::size_t given = read_number("the size of the parameters", sizeof params);
-    if (given < PARAMS_BYTES || given >= PARAMS_BYTES + 16)
+    if (PARAMS_BYTES != 0 && (given < PARAMS_BYTES || given >= PARAMS_BYTES + 16))
         fault("the kernel takes %u bytes of parameters, but got %zu", PARAMS_BYTES, given);
     read_bytes(params, given);
     read_bytes(maps, read_number("the size of the tensor maps", sizeof maps));

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 #include <sys/mman.h>
+#include <utility>
 
 #include "runtime.h"
 
@@ -184,7 +185,11 @@ void pass_barrier() { phase++; }
 
 void check_row(Kind kind, const void *row) {
     check_aligned(kind, row, 16, true);
-    check(kind, row, 16, SEVERAL);
+    check_together(kind, row, 16);
+}
+
+void check_together(Kind kind, const void *address, std::size_t size) {
+    check(kind, address, size, SEVERAL);
 }
 
 void check_bytes(Kind kind, const void *address, std::size_t size) { check(kind, address, size); }
@@ -208,16 +213,16 @@ void Loans::wait(unsigned pending) {
     loans.erase(loans.begin(), loan);
 }
 
-void atomic_and(unsigned *word, unsigned bits) {
+unsigned atomic_and(unsigned *word, unsigned bits) {
     check_aligned(Kind::atomic, word, 4, false);
     check(Kind::atomic, word, 4);
-    *word &= bits;
+    return std::exchange(*word, *word & bits);
 }
 
-void atomic_or(unsigned *word, unsigned bits) {
+unsigned atomic_or(unsigned *word, unsigned bits) {
     check_aligned(Kind::atomic, word, 4, false);
     check(Kind::atomic, word, 4);
-    *word |= bits;
+    return std::exchange(*word, *word | bits);
 }
 
 unsigned take_ticket(unsigned *counter, unsigned last) {

@@ -59,6 +59,8 @@ void pass_barrier();
 enum class Kind { read, write, atomic };
 // Checks an access to 16 aligned bytes of shared memory that is no one thread's own.
 void check_row(Kind kind, const void *row);
+// The same for any bytes.
+void check_together(Kind kind, const void *address, std::size_t size);
 void check_bytes(Kind kind, const void *address, std::size_t size);
 // While a copy is on its way to a row, no one may touch it.
 void set_awaited(const void *row, bool awaited);

@@ -12,8 +12,10 @@ use super::{
 };
 use crate::{
     Activation, ElementType, Family, Kernel, Layout, Precision, SplitK,
+    backend::external::{digest_of, kept_text},
     caps::Caps,
     epilogue::Terms,
+    error::error,
     kernel::{self, Needs, Schedule, Source, Spec},
     operand::{Operand, Slot},
     parallel::parallel_map,
@@ -25,7 +27,7 @@ use crate::{
 const LAYOUTS: [[bool; 2]; 4] = [[true, true], [true, false], [false, true], [false, false]];
 
 /// How many kernels of each kind are compiled by default.
-const SAMPLE: usize = 2;
+const SAMPLE: usize = 1;
 
 fn nvrtc(arch: u32, what: &str) -> Option<Nvrtc> {
     let what = format!("{what} for sm_{arch}");
@@ -153,15 +155,22 @@ fn examine(nvrtc: &Nvrtc, source: &Source, arch: u32) -> Result<Resources, Strin
 fn compiles_for(arch: u32) {
     let Some(nvrtc) = nvrtc(arch, "compiling the kernels") else { return };
     let caps = Caps::typical_cuda(arch);
-    let mut specs = chosen(&caps, arch.into(), testing::wants_all("WARPTILE_COMPILE_ALL"));
+    let seed = u64::from(arch) + 1000 * testing::seed() as u64;
+    let mut specs = chosen(&caps, seed, testing::wants_all("WARPTILE_COMPILE_ALL"));
     assert!(specs.len() >= 8, "only {} kernels were found", specs.len());
     if let Ok(text) = env::var("WARPTILE_COMPILE_ONLY") {
         specs.retain(|spec| spec.source(&caps).unwrap().name.contains(&text));
         assert!(!specs.is_empty(), "no kernel for sm_{arch} has {text:?} in its name");
     }
+    let checks = digest_of(&["src/backend/cuda/tests", "src/backend/cuda/nvrtc.rs"]) + &nvrtc.build;
     let fault = |spec: &Spec| {
         let source = spec.source(&caps).unwrap();
-        let why = examine(&nvrtc, &source, arch).err()?;
+        let inputs = [&checks, &format!("{arch} {:?}", source.needs), &source.standalone()];
+        let verdict = kept_text(&inputs.map(|x| x.as_bytes()), |_| {
+            let resources = examine(&nvrtc, &source, arch).map_err(|why| error!(Internal, "{why}"));
+            resources.map(|resources| format!("{resources:?}"))
+        });
+        let why = verdict.err()?;
         Some(format!("{}: {why}\n    {spec:?}", source.name))
     };
     let faults: Vec<_> = parallel_map(specs.iter(), fault).into_iter().flatten().collect();

@@ -1,0 +1,80 @@
+//! What a device does when its compiler refuses a kernel.
+
+use std::sync::{Arc, Mutex};
+
+use crate::{
+    Device, ErrorKind, Family, Gemm, Kernel, Plan, Result, SplitK, Tensor,
+    backend::Absent,
+    caps::Caps,
+    error::Error,
+    f16,
+    kernel::{Source, Spec},
+};
+
+/// A stand-in whose compiler fails on each kernel with `text` in its name, and the names of those.
+fn refusing(card: &str, text: &'static str, kind: ErrorKind) -> (Device, Arc<Mutex<Vec<String>>>) {
+    let refused = Arc::new(Mutex::new(vec![]));
+    let noted = refused.clone();
+    let compile = move |_: &Spec, Source { name, .. }: &Source| {
+        if !name.contains(text) {
+            return Ok(());
+        }
+        noted.lock().unwrap().push(name.clone());
+        Err(Error::new(kind, format!("no {name}")))
+    };
+    let caps = Caps::named(card).unwrap();
+    let backend = Absent::new(card.into(), "none".into(), caps, Box::new(compile));
+    (Device::new(Box::new(backend), None, vec![]), refused)
+}
+
+fn plan(device: &Device, [m, k]: [usize; 2], kernel: Option<Kernel>) -> Result<Plan> {
+    let (x, d) = (Tensor::<f16>::zeros(device, [m, k])?, Tensor::<f16>::zeros(device, [m, m])?);
+    kernel.into_iter().fold(Gemm::new(&x, x.t()), Gemm::kernel).plan(&d)
+}
+
+#[test]
+fn the_next_kernel_takes_the_place_of_a_refused_one() -> Result<()> {
+    for (card, text, family) in [
+        ("nvidia-vulkan", "256x128", Family::WgslCoop),
+        ("nvidia-vulkan", "wgsl-coop", Family::WgslSimt),
+        ("h100", "sm90", Family::Sm80),
+        ("h100", "sm", Family::CudaSimt),
+    ] {
+        let (device, refused) = refusing(card, text, ErrorKind::Internal);
+        let first = plan(&device, [4096; 2], None)?;
+        assert_eq!(first.kernel().family(), family);
+        assert!(first.to_string().contains("could not be built"), "{first}");
+
+        let attempts = refused.lock().unwrap().len();
+        assert_eq!(plan(&device, [4096, 4160], None)?.kernel(), first.kernel());
+        assert_eq!(refused.lock().unwrap().len(), attempts, "a refusal was forgotten");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_refused_pass_is_done_without() -> Result<()> {
+    let (device, refused) = refusing("m2-metal", "reduce", ErrorKind::Internal);
+    assert_eq!(plan(&device, [64, 1 << 16], None)?.split_k(), SplitK::NONE);
+    assert!(!refused.lock().unwrap().is_empty());
+    Ok(())
+}
+
+#[test]
+fn nothing_replaces_a_named_kernel_or_hides_another_failure() -> Result<()> {
+    let (device, _) = refusing("t4", "sm75", ErrorKind::Internal);
+    let named = plan(&device, [512; 2], Some("sm75_64x64x32_32x32_2".parse()?));
+    assert_eq!(named.unwrap_err().to_string(), "no sm75_64x64x32_32x32_2_f16_f16_kk");
+
+    let (device, refused) = refusing("t4", "sm75", ErrorKind::OutOfMemory);
+    for attempt in 1..=2 {
+        assert_eq!(plan(&device, [512; 2], None).unwrap_err().kind(), ErrorKind::OutOfMemory);
+        assert_eq!(refused.lock().unwrap().len(), attempt);
+    }
+
+    // With none left, the error is that of the first choice.
+    let (device, refused) = refusing("t4", "_", ErrorKind::Internal);
+    let why = plan(&device, [4096; 2], None).unwrap_err();
+    assert_eq!(why.to_string(), format!("no {}", refused.lock().unwrap()[0]));
+    Ok(())
+}
