@@ -21,15 +21,26 @@ pub fn start() {
             Err(why) => return finish(Err(format!("this page needs WebGPU: {why}").into())),
         };
         show("device", &device.info().to_string());
+        console::log_1(&device.info().to_string().into());
         on_click("multiply", &device, multiply);
-        on_click("verify", &device, verify);
+        on_click("verify", &device, async |device| verify(device, Suite::quick()).await);
         let mut outcome = multiply(&device).await;
-        if outcome.is_ok() && window().location().search().is_ok_and(|query| query == "?verify") {
-            outcome = verify(&device).await;
+        if let (Ok(()), Some(suite)) = (&outcome, suite_in_address()) {
+            outcome = verify(&device, suite).await;
         }
         finish(outcome);
         enable_buttons(true);
     });
+}
+
+/// `?verify` asks for the quick suite, and `?verify=2/8` for the second of its eighths.
+fn suite_in_address() -> Option<Suite> {
+    let query = window().location().search().ok()?;
+    let (index, count) = match query.strip_prefix("?verify")? {
+        "" => ("1", "1"),
+        part => part.strip_prefix('=')?.split_once('/')?,
+    };
+    Some(Suite::quick().shard(index.parse().ok()?, count.parse().ok()?))
 }
 
 async fn multiply(device: &Device) -> Outcome {
@@ -62,9 +73,9 @@ async fn multiply(device: &Device) -> Outcome {
     Ok(())
 }
 
-async fn verify(device: &Device) -> Outcome {
+async fn verify(device: &Device, suite: Suite) -> Outcome {
     let progress = |done, total| show("status", &format!("Checked {done} of {total} kernels…"));
-    let report = Suite::quick().run_async(device, progress).await?;
+    let report = suite.run_async(device, progress).await?;
     show("report", &report.to_string());
     console::log_1(&report.to_string().into());
     if !report.passed() {
@@ -105,6 +116,7 @@ fn enable_buttons(enabled: bool) {
 }
 
 fn add_row(cells: [String; 6]) {
+    console::log_1(&cells.join("  ").into());
     let child = |parent: &web_sys::Node, tag| {
         let child = document().create_element(tag).expect("a valid tag");
         parent.append_child(&child).expect("a valid child")
