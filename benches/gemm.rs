@@ -27,9 +27,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         if let Check::Wrong(mismatch) = &timing.check {
             return Err(format!("{}: {mismatch}", own.name).into());
         }
-        let rate = case.operations() / timing.time.ok_or("it was not timed")?.as_secs_f64() / 1e12;
+        let rate = case.rate(timing.time.ok_or("it was not timed")?);
         let ratio = report.ratio(own).map(|ratio| format!(", {ratio:.3}x cuBLAS"));
-        println!("{ty:>4} {size}³ {}: {rate:.3} TOP/s{}", own.name, ratio.unwrap_or_default());
+        println!("{ty:>4} {size}³ {}: {rate}{}", own.name, ratio.unwrap_or_default());
     }
     Ok(())
 }

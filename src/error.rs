@@ -82,7 +82,15 @@ pub(crate) use {ensure, error};
 
 /// `len` zeros, or an error where `vec!` would abort. The system's zeroed pages save a pass over them.
 pub(crate) fn try_vec<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
-    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
-        error!(OutOfMemory, "the host cannot allocate {len} values of {} bytes", size_of::<T>())
-    })
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| no_room::<T>(len))
+}
+
+/// An empty vector with room for `len` values, or an error where `Vec::with_capacity` would abort.
+pub(crate) fn try_room<T>(len: usize) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    values.try_reserve_exact(len).map_err(|_| no_room::<T>(len)).map(|()| values)
+}
+
+fn no_room<T>(len: usize) -> Error {
+    error!(OutOfMemory, "the host cannot allocate {len} values of {} bytes", size_of::<T>())
 }

@@ -1,6 +1,7 @@
 //! Epilogues that callers compose.
 
 use std::{
+    borrow::Cow,
     fmt, ops,
     sync::atomic::{AtomicU64, Ordering},
 };
@@ -9,7 +10,7 @@ use half::{bf16, f16};
 use num_complex::Complex;
 
 use crate::{
-    epilogue::{Function, Literal, Term},
+    epilogue::{Edition, Function, Literal, Term},
     error::{Result, ensure},
     expr::Activation,
     numeric::{ElementType, Scalar},
@@ -48,7 +49,8 @@ const MOST_TENSORS: usize = 12;
 #[derive(Clone)]
 #[must_use = "an Expr does nothing until it is given to a Gemm"]
 pub struct Expr<'a> {
-    /// In the order of their ids, so each follows its operands. Empty once past the limit.
+    /// Each follows its operands, which are taken from left to right, so the order does not depend on
+    /// which was made first. Empty once past the limit.
     nodes: Vec<(Id, Node<'a>)>,
 }
 
@@ -128,9 +130,9 @@ impl<'a> Expr<'a> {
     }
 
     binary! {
-        /// `other` if that is less, else this, even if it is NaN.
+        /// The lesser, or NaN if either is. A plain number that is NaN sets no bound.
         min(self, other) => Min [self, other];
-        /// `other` if that is greater, else this, even if it is NaN.
+        /// The greater, or NaN if either is. A plain number that is NaN sets no bound.
         max(self, other) => Max [self, other];
         /// 1 where this is less than `other`, else 0.
         less(self, other) => Less [self, other];
@@ -176,11 +178,30 @@ impl<'a> Expr<'a> {
         let [Some(x), Some(y), Some(z)] = [0, 1, 2].map(root) else {
             return Self { nodes: vec![] };
         };
-        let mut nodes: Vec<_> = operands.into_iter().flat_map(|operand| operand.nodes).collect();
-        nodes.sort_by_key(|&(id, _)| id);
-        nodes.dedup_by_key(|&mut (id, _)| id);
+        let mut operands = operands.into_iter().map(|operand| operand.nodes);
+        let mut nodes = operands.next().unwrap_or_default();
+        for node in operands.flatten() {
+            if nodes.iter().all(|known| known.0 != node.0) {
+                nodes.push(node);
+            }
+        }
         nodes.push((next_id(), Node::Apply(function, [x, y, z])));
         Self { nodes: if nodes.len() <= MOST_NODES { nodes } else { vec![] } }
+    }
+
+    /// This expression with `first` for each [`acc`].
+    pub(crate) fn after(&self, first: &Self) -> Self {
+        let mut parts: Vec<Self> = vec![];
+        for &(id, node) in &self.nodes {
+            parts.push(match node {
+                Node::Accumulator => first.clone(),
+                Node::Apply(function, of) => {
+                    Self::apply(function, of.map(|id| parts[position(&self.nodes, id)].clone()))
+                }
+                _ => Self { nodes: vec![(id, node)] },
+            });
+        }
+        parts.pop().unwrap_or_else(|| self.clone())
     }
 
     /// What it loads, as [`Slot::Loaded`] counts them.
@@ -199,7 +220,11 @@ impl<'a> Expr<'a> {
     }
 
     /// Its form, with no memory and no values.
-    pub(crate) fn terms(&self, operand: impl Fn(Slot) -> Result<Operand>) -> Result<Vec<Term>> {
+    pub(crate) fn terms(
+        &self,
+        edition: Edition,
+        operand: impl Fn(Slot) -> Result<Operand>,
+    ) -> Result<Vec<Term>> {
         ensure!(
             !self.nodes.is_empty(),
             NotSupported,
@@ -213,21 +238,37 @@ impl<'a> Expr<'a> {
             "the epilogue loads {count} tensors, and the limit is {MOST_TENSORS}: \
              clone a load that repeats, or combine some beforehand"
         );
-        let (mut tensors, mut literals) = (0.., 0..);
-        let index = |id| self.nodes.partition_point(|&(own, _)| own < id);
-        let term = |&(_, node): &(Id, Node<'_>)| {
+        let mut ordered = Cow::from(&self.nodes);
+        if edition == Edition::First {
+            ordered.to_mut().sort_by_key(|&(id, _)| id);
+        }
+        // Whatever the edition, tensors and numbers are counted in our own order.
+        let number = |id, is_alike: fn(&Node<'_>) -> bool| {
+            self.nodes[..position(&self.nodes, id)].iter().filter(|x| is_alike(&x.1)).count()
+        };
+        let term = |&(id, node): &(Id, Node<'_>)| {
             Ok(match node {
                 Node::Accumulator => Term::Accumulator,
                 Node::Previous => Term::Tensor(operand(Slot::D)?),
                 Node::Tensor(_) => {
-                    Term::Tensor(operand(Slot::Loaded(tensors.next().unwrap_or(0)))?)
+                    let index = number(id, |x| matches!(x, Node::Tensor(_)));
+                    Term::Tensor(operand(Slot::Loaded(index))?)
                 }
-                Node::Literal(_, kind) => Term::Literal(literals.next().unwrap_or(0), kind),
-                Node::Apply(function, of) => Term::Apply(function, of.map(index)),
+                Node::Literal(_, kind) => {
+                    Term::Literal(number(id, |x| matches!(x, Node::Literal(..))), kind)
+                }
+                Node::Apply(function, of) => {
+                    Term::Apply(function, of.map(|x| position(&ordered, x)))
+                }
             })
         };
-        self.nodes.iter().map(term).collect()
+        ordered.iter().map(term).collect()
     }
+}
+
+/// Where the node `id` is. It must be there.
+fn position(nodes: &[(Id, Node<'_>)], id: Id) -> usize {
+    nodes.iter().take_while(|node| node.0 != id).count()
 }
 
 fn next_id() -> Id {

@@ -1,9 +1,12 @@
 //! The description of a product.
 
+use std::sync::Arc;
+
 use num_complex::Complex;
 
 use crate::{
-    epilogue::{Scales, Terms},
+    device::{Device, Request},
+    epilogue::{Edition, Scales, Terms},
     error::{ErrorKind, Result, ensure, error},
     expr::Activation,
     expression::Expr,
@@ -99,8 +102,10 @@ impl<'a> Gemm<'a> {
         Self { activation: Some(activation), ..self }
     }
 
-    /// Stores `expression`, in which [`acc`](crate::acc) is the result of all the above.
+    /// Stores `expression`, in which [`acc`](crate::acc) is the result of all the above, and of
+    /// any earlier expression.
     pub fn epilogue(self, expression: Expr<'a>) -> Self {
+        let expression = self.expression.iter().fold(expression, |then, first| then.after(first));
         Self { expression: Some(expression), ..self }
     }
 
@@ -186,12 +191,12 @@ impl<'a> Gemm<'a> {
     /// Selects and compiles a kernel for an output like `d`. It runs nothing, unless the device was
     /// opened to [tune](crate::DeviceOptions::tune_on_first_use).
     pub fn plan<'d, T>(&self, d: impl Into<View<'d, T>>) -> Result<Plan> {
-        let d = d.into().erased();
-        let (device, request) = (d.storage.device.clone(), (self.problem(d)?, self.wishes));
-        if device.winners().on_first_use && !device.has_compiled(&request) {
-            tune::if_new(&device, &request, self.scales());
-        }
-        Ok(Plan { compiled: device.compile(request)?, device })
+        self.plan_after(d.into().erased(), |device, request| {
+            if device.winners().on_first_use && !device.has_compiled(request) {
+                tune::if_new(device, request, self.scales());
+            }
+            Ok(())
+        })
     }
 
     /// [`plan`](Self::plan), after checking and timing a dozen kernels and splits of K. The device
@@ -202,10 +207,19 @@ impl<'a> Gemm<'a> {
     /// operands laid out like these, and neither reads nor writes any tensor of the caller's. A
     /// forced [split](Self::split_k) stays, and a named [kernel](Self::kernel) leaves nothing to tune.
     pub fn tune<'d, T>(&self, d: impl Into<View<'d, T>>) -> Result<Plan> {
-        let d = d.into().erased();
-        let (device, request) = (d.storage.device.clone(), (self.problem(d)?, self.wishes));
-        tune::afresh(&device, &request, self.scales())?;
-        Ok(Plan { compiled: device.compile(request)?, device })
+        self.plan_after(d.into().erased(), |device, x| tune::afresh(device, x, self.scales()))
+    }
+
+    fn plan_after(
+        &self,
+        d: View<'a, Dynamic>,
+        tune: impl FnOnce(&Device, &Request) -> Result<()>,
+    ) -> Result<Plan> {
+        let (device, mut request) = (d.storage.device.clone(), (self.problem(d)?, self.wishes));
+        let older = device.older_request(&request, || self.problem_in(Edition::First, d))?;
+        let asked = older.map(|older| Arc::new(std::mem::replace(&mut request, older).0));
+        tune(&device, &request)?;
+        Ok(Plan { compiled: device.compile(request)?, device, asked })
     }
 
     /// The operand in `slot`, if there is one.
@@ -227,6 +241,10 @@ impl<'a> Gemm<'a> {
     }
 
     pub(crate) fn problem(&self, d: View<'a, Dynamic>) -> Result<Problem> {
+        self.problem_in(Edition::Current, d)
+    }
+
+    fn problem_in(&self, edition: Edition, d: View<'a, Dynamic>) -> Result<Problem> {
         let operand = |slot| {
             let view = self.view(slot, d).ok_or_else(|| error!(Internal, "{slot} is missing"))?;
             view.operand(slot, d)
@@ -245,8 +263,12 @@ impl<'a> Gemm<'a> {
             c: c.map(operand).transpose()?,
             bias: self.bias.map(|_| operand(Slot::Bias)).transpose()?,
             activation: self.activation,
-            expression: self.expression.as_ref().map_or(Ok(vec![]), |x| x.terms(operand))?,
+            expression: self
+                .expression
+                .as_ref()
+                .map_or(Ok(vec![]), |x| x.terms(edition, operand))?,
             rounding: self.rounding,
+            edition,
         };
         let operands = [operand(Slot::A)?, operand(Slot::B)?, operand(Slot::D)?];
         let conjugates = self.conjugates.map(|wanted| wanted && is_complex);

@@ -9,6 +9,7 @@ use crate::{
     kernel::{Kernel, Spec, SplitK},
     launch::{Arguments, Launch},
     operand::Slot,
+    problem::Problem,
     tensor::{Dynamic, Tensor},
     view::{View, ViewMut},
 };
@@ -33,6 +34,8 @@ use crate::{
 pub struct Plan {
     pub(crate) device: Device,
     pub(crate) compiled: Arc<Compiled>,
+    /// The problem as it was asked for, if it was compiled in an older edition.
+    pub(crate) asked: Option<Arc<Problem>>,
 }
 
 /// One of the kernels of a [`Plan`].
@@ -132,7 +135,8 @@ impl Plan {
             InvalidProblem,
             "the plan is for another Device"
         );
-        let (given, planned) = (gemm.problem(d)?, &self.compiled.problem);
+        let given = gemm.problem(d)?;
+        let planned = self.asked.as_deref().unwrap_or(&self.compiled.problem);
         let splits = [self.compiled.choice.split, self.split_k()];
         let same_form = (given.precision, given.conjugates)
             == (planned.precision, planned.conjugates)

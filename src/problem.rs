@@ -115,7 +115,13 @@ impl Problem {
         ensure!(
             k == b_rows,
             InvalidProblem,
-            "A is {a_shape} but B is {b_shape}: the inner sizes differ"
+            "A is {a_shape} but B is {b_shape}: the inner sizes differ{}",
+            match (k == n, m == b_rows, m == n) {
+                (true, ..) => " (transposing B would fit: see `t()`)",
+                (_, true, _) => " (transposing A would fit: see `t()`)",
+                (.., true) => " (transposing both, or swapping them, would fit: see `t()`)",
+                _ => "",
+            }
         );
         ensure!(
             (d_rows, d_columns) == (m, n),

@@ -4,7 +4,7 @@
 fn decode_f32(bits: vec4<u32>) -> vec4<f32> { return bitcast<vec4<f32>>(bits); }
 fn encode_f32(value: vec4<f32>) -> vec4<u32> { return bitcast<vec4<u32>>(value); }
 
-fn is_nan(value: vec4<f32>) -> vec4<bool> {
+fn is_nan_f32(value: vec4<f32>) -> vec4<bool> {
     return (encode_f32(value) & vec4(0x7fffffffu)) > vec4(0x7f800000u);
 }
 
@@ -16,7 +16,7 @@ fn round_off(bits: vec4<u32>, shift: vec4<u32>) -> vec4<u32> {
 fn decode_bf16(bits: vec4<u32>) -> vec4<f32> { return decode_f32(bits << vec4(16u)); }
 
 fn encode_bf16(value: vec4<f32>) -> vec4<u32> {
-    return select(round_off(encode_f32(value), vec4(16u)), vec4(0x7fffu), is_nan(value));
+    return select(round_off(encode_f32(value), vec4(16u)), vec4(0x7fffu), is_nan_f32(value));
 }
 
 // The difference between the exponent biases of f32 and f16, in an f32's exponent field.
@@ -46,7 +46,7 @@ fn encode_f16(value: vec4<f32>) -> vec4<u32> {
     let exponent = clamp(size >> vec4(23u), vec4(101u), vec4(112u));
     let subnormal = round_off((size & vec4(0x7fffffu)) | vec4(0x800000u), 126u - exponent);
     let finite = select(normal, subnormal, size < vec4(113u << 23u));
-    return ((bits >> vec4(16u)) & vec4(0x8000u)) | select(finite, vec4(0x7fffu), is_nan(value));
+    return ((bits >> vec4(16u)) & vec4(0x8000u)) | select(finite, vec4(0x7fffu), is_nan_f32(value));
 }
 
 fn decode_e5m2(bits: vec4<u32>) -> vec4<f32> { return decode_f16(bits << vec4(8u)); }
@@ -68,7 +68,7 @@ fn encode_byte(value: vec4<f32>, mantissa: u32, least: u32, greatest: f32) -> ve
     let below = least - clamp(size >> vec4(23u), vec4(least - 6u), vec4(least));
     let subnormal = round_off((size & vec4(0x7fffffu)) | vec4(0x800000u), 23u - mantissa + below);
     let finite = ((bits >> vec4(24u)) & vec4(0x80u)) | select(normal, subnormal, below > vec4(0u));
-    return select(finite, vec4(0x7fu), is_nan(value));
+    return select(finite, vec4(0x7fu), is_nan_f32(value));
 }
 
 fn encode_e4m3(value: vec4<f32>) -> vec4<u32> { return encode_byte(value, 3u, 121u, 448.0); }

@@ -4,13 +4,15 @@
 fn settled_f32(v: vec4<f32>) -> vec4<f32> { return decode_f32(encode_f32(v) | vec4(params.zero)); }
 fn settled_i32(v: vec4<i32>) -> vec4<i32> { return v; }
 
+fn is_nan_i32(v: vec4<i32>) -> vec4<bool> { return vec4(false); }
+
 // To nearest even, saturating. NaN gives 0.
 fn f32_to_i32(v: vec4<f32>) -> vec4<i32> {
     let whole = vec4<i32>(clamp(round(v), vec4(-0x1p31f), vec4(0x1.fffffep30f)));
-    return select(select(whole, vec4(0x7fffffff), v >= vec4(0x1p31f)), vec4(0), is_nan(v));
+    return select(select(whole, vec4(0x7fffffff), v >= vec4(0x1p31f)), vec4(0), is_nan_f32(v));
 }
 
-fn exp_f32(v: vec4<f32>) -> vec4<f32> { return exp(v); }
+fn exp_f32(v: vec4<f32>) -> vec4<f32> { return or_nan_f32(exp(v), v); }
 
 // exp(-v) for v ≥ 0.
 fn decay_f32(v: vec4<f32>) -> vec4<f32> {

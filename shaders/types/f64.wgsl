@@ -7,6 +7,8 @@ fn settled_f64(v: vec4<f64>) -> vec4<f64> {
     return select(v, -v, (v > vec4(0.0lf)) & vec4(params.zero != 0u));
 }
 
+fn is_nan_f64(v: vec4<f64>) -> vec4<bool> { return is_nan_f32(vec4<f32>(v)); }
+
 fn decode_f64(value: vec4<f64>) -> vec4<f64> { return value; }
 fn encode_f64(value: vec4<f64>) -> vec4<f64> { return value; }
 fn f64_to_f32(v: vec4<f64>) -> vec4<f32> { return vec4<f32>(v); }
@@ -18,7 +20,7 @@ fn f32_to_f64(v: vec4<f32>) -> vec4<f64> {
 
 fn chop_f64_to_f32(v: vec4<f64>) -> vec4<f32> {
     let near = vec4<f32>(v);
-    let overshot = (abs(f32_to_f64(near)) > abs(v)) & !is_nan(near);
+    let overshot = (abs(f32_to_f64(near)) > abs(v)) & !is_nan_f32(near);
     return decode_f32(encode_f32(near) - ones(overshot));
 }
 
@@ -39,7 +41,7 @@ fn round_f64(v: vec4<f64>) -> vec4<f64> {
 // To nearest even, saturating. NaN gives 0.
 fn f64_to_i32(v: vec4<f64>) -> vec4<i32> {
     let whole = clamp(round_f64(v), vec4(-2147483648.0lf), vec4(2147483647.0lf));
-    return select(vec4<i32>(whole), vec4(0), is_nan(vec4<f32>(v)));
+    return select(vec4<i32>(whole), vec4(0), is_nan_f64(v));
 }
 
 // exp(-v) for v ≥ 0, as 2^-n·exp(r) with |r| ≤ ln 2 / 2.
@@ -63,7 +65,7 @@ fn decay_f64(v: vec4<f64>) -> vec4<f64> {
 fn exp_f64(v: vec4<f64>) -> vec4<f64> {
     let decayed = decay_f64(0.5lf * abs(v));
     let root = select(1.0lf / decayed, decayed, v < vec4(0.0lf));
-    return select(root * root, v, is_nan(vec4<f32>(v)));
+    return or_nan_f64(root * root, v);
 }
 
 // For z ≥ 0: a series of positive terms for erf near zero, Laplace's continued fraction beyond.

@@ -1,10 +1,11 @@
 //! A card that is not there: it plans products, but runs none.
 
 use super::{
-    Backend, BackendKind, Buffer, Commands, DeviceInfo, Dispatch, Handle, Program, Stopwatch,
+    Backend, BackendKind, Buffer, Commands, DeviceInfo, Dispatch, Handle, Options, Program,
+    Stopwatch,
 };
 use crate::{
-    caps::Caps,
+    caps::{Api, Caps, WgslCaps},
     error::{Result, error},
     kernel::{Source, Spec},
 };
@@ -33,9 +34,17 @@ impl Absent {
     }
 
     /// A stand-in that compiles nothing.
-    pub fn named(card: &str) -> Result<Self> {
+    pub fn named(card: &str, options: &Options) -> Result<Self> {
+        let mut caps = Caps::named(card)?;
+        match &mut caps.api {
+            &mut Api::Wgsl(WgslCaps { class, compiler, .. }) if options.minimum_limits => {
+                caps = Caps::webgpu(WgslCaps { class, compiler, ..WgslCaps::default() });
+            }
+            Api::Wgsl(wgsl) if options.no_cooperative_matrices => wgsl.cooperative.clear(),
+            _ => {}
+        }
         let name = format!("{card}, planning only");
-        Ok(Self::new(name, "none".into(), Caps::named(card)?, Box::new(|_, _| Ok(()))))
+        Ok(Self::new(name, "none".into(), caps, Box::new(|_, _| Ok(()))))
     }
 
     /// Anything that could pass for a result is refused.

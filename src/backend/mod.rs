@@ -17,6 +17,8 @@ mod options;
 mod platforms;
 #[cfg(any(feature = "cuda-unpinned", feature = "wgpu"))]
 mod probe;
+#[cfg(any(feature = "cuda-unpinned", feature = "wgpu"))]
+mod process;
 #[cfg(feature = "wgpu")]
 pub(crate) mod wgpu;
 
@@ -162,8 +164,8 @@ pub(crate) async fn open(kind: BackendKind, options: &Options) -> Result<Box<dyn
 }
 
 /// A stand-in for the [named](Caps::named) card.
-pub(crate) fn absent(card: &str) -> Result<Box<dyn Backend>> {
-    Ok(Box::new(absent::Absent::named(card)?))
+pub(crate) fn absent(card: &str, options: &Options) -> Result<Box<dyn Backend>> {
+    Ok(Box::new(absent::Absent::named(card, options)?))
 }
 
 fn not_built(kind: BackendKind) -> Error {

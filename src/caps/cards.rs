@@ -2,10 +2,11 @@
 
 use super::{Caps, CooperativeMatrix, GpuClass, ShaderCompiler, WgslCaps};
 use crate::{
-    error::{Result, error},
+    error::{Result, ensure, error},
     numeric::ElementType::{self, F16, F32},
 };
 
+const ARCHS: std::ops::Range<u32> = 50..200;
 const NVIDIA: [(&str, u32); 6] =
     [("v100", 70), ("t4", 75), ("a100", 80), ("rtx3090", 86), ("rtx4090", 89), ("h100", 90)];
 
@@ -15,8 +16,16 @@ impl Caps {
         let lower = name.to_ascii_lowercase();
         let arch =
             lower.strip_prefix("sm_").and_then(|arch| arch.trim_end_matches('a').parse().ok());
+        ensure!(
+            arch.is_none_or(|arch| ARCHS.contains(&arch)),
+            Unavailable,
+            "there are no kernels for {name}: the oldest cards that CUDA 12 takes are sm_{}, and the \
+             newest are below sm_{}",
+            ARCHS.start,
+            ARCHS.end
+        );
         let cuda = NVIDIA.iter().find(|card| card.0 == lower).map(|card| card.1);
-        let cuda = cuda.or(arch.filter(|arch| (50..200).contains(arch))).map(Self::typical_cuda);
+        let cuda = cuda.or(arch).map(Self::typical_cuda);
         let wgpu =
             || Self::wgpu_cards().into_iter().find(|card| card.0 == lower).map(|card| card.1);
         cuda.or_else(wgpu).ok_or_else(|| {

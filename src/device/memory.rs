@@ -6,7 +6,7 @@ use super::Device;
 use crate::{
     backend::Buffer,
     block::lock,
-    error::{ErrorKind, Result, ensure},
+    error::{Error, ErrorKind, Result, ensure},
     operand::Slot,
 };
 
@@ -40,11 +40,14 @@ impl Device {
         if let Some((_, buffer)) = pool.get(&slot).filter(|(size, _)| *size >= bytes) {
             return Ok(buffer.clone());
         }
-        pool.remove(&slot);
-        let buffer = self
-            .allocate_beside(&mut pool, bytes)
-            .map_err(|why| why.context("no room for a workspace"))?;
-        pool.insert(slot, (bytes, buffer.clone()));
+        // Launches keep the buffers that they were bound to, so small steps would pile up.
+        let outgrown = pool.remove(&slot).map_or(0, |(size, _)| size);
+        let ample = (2 * outgrown).min(self.backend().caps().workspace_bytes).max(bytes);
+        let mut take = |size| Ok((size, self.allocate_beside(&mut pool, size)?));
+        let (size, buffer) = take(ample)
+            .or_else(|why| if ample > bytes { take(bytes) } else { Err(why) })
+            .map_err(|why: Error| why.context("no room for a workspace"))?;
+        pool.insert(slot, (size, buffer.clone()));
         Ok(buffer)
     }
 }

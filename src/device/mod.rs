@@ -13,9 +13,11 @@ use std::{
     any::Any,
     collections::HashMap,
     fmt,
+    num::NonZeroUsize,
     sync::{Arc, Mutex, OnceLock},
 };
 
+use lru::LruCache;
 use memory::Pool;
 pub use options::DeviceOptions;
 pub(crate) use planning::{Compiled, Request};
@@ -28,6 +30,9 @@ use crate::{
     kernel::{self, Family, Kernel, Spec},
     problem::Factors,
 };
+
+/// How many plans, and how many kernels, a device keeps. The least recently used give way.
+const KEPT: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 
 /// A GPU, or the CPU, with its compiled kernels. Clones share it, and may be used from any thread.
 ///
@@ -49,8 +54,8 @@ struct Shared {
     winners: Winners,
     /// Whether what it compiles goes into a folder, for machines that cannot compile.
     precompiles: bool,
-    programs: Mutex<HashMap<Spec, Arc<OnceLock<Result<Program>>>>>,
-    plans: Mutex<HashMap<Request, Arc<Compiled>>>,
+    programs: Mutex<LruCache<Spec, Arc<OnceLock<Result<Program>>>>>,
+    plans: Mutex<LruCache<Request, Arc<Compiled>>>,
     candidates: Mutex<HashMap<(Family, Factors), Candidates>>,
     scratch: Mutex<Pool>,
 }
@@ -114,17 +119,16 @@ impl Device {
         winners: Winners,
         precompiles: bool,
     ) -> Self {
-        let (programs, plans, candidates, scratch) = Default::default();
         Self(Arc::new(Shared {
             backend,
             family,
             passed_over,
             winners,
             precompiles,
-            programs,
-            plans,
-            candidates,
-            scratch,
+            programs: LruCache::new(KEPT).into(),
+            plans: LruCache::new(KEPT).into(),
+            candidates: Mutex::default(),
+            scratch: Mutex::default(),
         }))
     }
 

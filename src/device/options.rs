@@ -133,7 +133,7 @@ impl DeviceOptions {
             ensure!(named == own, NotSupported, "family {family} runs on {own}, not on {named}");
         }
         if let Some(card) = &self.stand_in {
-            return self.checked(backend::absent(card)?);
+            return self.checked(backend::absent(card, &self.options)?);
         }
         let precompiled = self.options.precompiled.as_ref().map(|_| BackendKind::Cuda);
         if let Some(kind) = self.backend.or(implied).or(precompiled) {

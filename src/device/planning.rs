@@ -12,8 +12,6 @@ use crate::{
     problem::Problem,
 };
 
-/// Remembered plans are forgotten at this count, so that changing sizes cannot grow memory.
-const REMEMBERED_PLANS: usize = 1024;
 /// Tuning never cuts K finer, so a file that does is not believed.
 const MOST_TUNED_SLICES: u32 = 256;
 
@@ -94,7 +92,21 @@ impl Device {
     }
 
     pub(crate) fn has_compiled(&self, request: &Request) -> bool {
-        lock(&self.0.plans).contains_key(request)
+        lock(&self.0.plans).contains(request)
+    }
+
+    /// What to compile in place of `request`, if an earlier release precompiled it as `older`.
+    #[cfg_attr(not(feature = "cuda-unpinned"), expect(unused_variables))]
+    pub(crate) fn older_request(
+        &self,
+        request: &Request,
+        older: impl FnOnce() -> Result<Problem>,
+    ) -> Result<Option<Request>> {
+        #[cfg(feature = "cuda-unpinned")]
+        if self.stock().is_some() && !self.has_compiled(request) {
+            return Ok(self.older_stocked(request, older()?));
+        }
+        Ok(None)
     }
 
     /// Chooses and compiles, or remembers having done so.
@@ -114,11 +126,7 @@ impl Device {
         #[cfg(feature = "cuda-unpinned")]
         self.reserve_for_product(problem, wishes)?;
 
-        let mut plans = lock(&self.0.plans);
-        if plans.len() >= REMEMBERED_PLANS {
-            plans.clear();
-        }
-        plans.insert(request, compiled.clone());
+        let _evicted = lock(&self.0.plans).push(request, compiled.clone());
         Ok(compiled)
     }
 
@@ -159,11 +167,11 @@ impl Device {
         false
     }
 
-    /// Gives up the plans that have a kernel which turned out to be refused.
+    /// Has every plan made anew if a kernel turned out to be refused.
     fn hear_refusals(&self) {
         for (spec, why) in self.backend().late_refusals() {
-            lock(&self.0.plans).retain(|_, compiled| !compiled.schedule.specs.contains(&spec));
-            lock(&self.0.programs).insert(spec, Arc::new(Err(why).into()));
+            lock(&self.0.plans).clear();
+            lock(&self.0.programs).put(spec, Arc::new(Err(why).into()));
         }
     }
 
@@ -182,7 +190,7 @@ impl Device {
 
     /// Those that are new are compiled side by side.
     pub(super) fn programs_of(&self, specs: &[Spec]) -> Result<Vec<Program>> {
-        let is_new = |spec: &&Spec| !lock(&self.0.programs).contains_key(spec);
+        let is_new = |spec: &&Spec| !lock(&self.0.programs).contains(spec);
         if specs.len() > 1 && specs.iter().filter(is_new).count() > 1 {
             return parallel_map(specs.iter(), |spec| self.program(spec)).into_iter().collect();
         }
@@ -191,11 +199,16 @@ impl Device {
 
     /// Threads compile different kernels side by side, and wait for each other on the same one.
     pub(crate) fn program(&self, spec: &Spec) -> Result<Program> {
-        let cell = lock(&self.0.programs).entry(spec.clone()).or_default().clone();
+        // Unloading a kernel waits for the device, so the evicted one outlives the lock.
+        let (cell, _evicted) = {
+            let mut programs = lock(&self.0.programs);
+            let cell = programs.get(spec).cloned().unwrap_or_default();
+            (cell.clone(), programs.push(spec.clone(), cell))
+        };
         let program = cell.get_or_init(|| self.backend().compile(spec)).clone();
         if program.as_ref().is_err_and(|why| !is_refusal(why) || self.has_folder()) {
             // The cause may pass, as lack of memory does.
-            lock(&self.0.programs).remove(spec);
+            lock(&self.0.programs).pop(spec);
         }
         program
     }

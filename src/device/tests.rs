@@ -1,4 +1,4 @@
-//! What a device does when its compiler refuses a kernel.
+//! What a device keeps, and what it does when its compiler refuses a kernel.
 
 use std::sync::{Arc, Mutex};
 
@@ -76,5 +76,27 @@ fn nothing_replaces_a_named_kernel_or_hides_another_failure() -> Result<()> {
     let (device, refused) = refusing("t4", "_", ErrorKind::Internal);
     let why = plan(&device, [4096; 2], None).unwrap_err();
     assert_eq!(why.to_string(), format!("no {}", refused.lock().unwrap()[0]));
+    Ok(())
+}
+
+#[test]
+fn a_plan_in_use_outlasts_any_number_of_others() -> Result<()> {
+    let device = Device::options().backend(crate::BackendKind::Cpu).open()?;
+    let x = Tensor::<f32>::zeros(&device, [1])?;
+    let plan = |number: usize| {
+        let step =
+            |x: crate::Expr<'static>, bit: u32| if number >> bit & 1 == 0 { -x } else { x.abs() };
+        Gemm::new(&x, &x)
+            .epilogue((0..12).fold(crate::acc(), step))
+            .plan(&x)
+            .map(|plan| plan.compiled)
+    };
+    let (busy, idle) = (plan(0)?, plan(1)?);
+    for number in 2..3000 {
+        plan(number)?;
+        assert!(Arc::ptr_eq(&plan(0)?, &busy));
+    }
+    assert!(!Arc::ptr_eq(&plan(1)?, &idle));
+    assert_eq!(crate::block::lock(&device.0.programs).len(), super::KEPT.get());
     Ok(())
 }

@@ -3,7 +3,7 @@
 //! There is one float type: `f64` if anything involved is that wide, else `f32`. Integers stay
 //! `i32` until they meet a float.
 
-use super::{Epilogue, Function, Input, Literal, ScalarInput, Source, Term, Terms};
+use super::{Edition, Epilogue, Function, Input, Literal, ScalarInput, Source, Term, Terms};
 use crate::{
     error::{Result, ensure},
     expr::{Activation, Leaf, Operator, Value},
@@ -15,9 +15,9 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-struct Number {
-    re: Value,
-    im: Option<Value>,
+pub(super) struct Number {
+    pub re: Value,
+    pub im: Option<Value>,
 }
 
 impl From<Value> for Number {
@@ -36,65 +36,47 @@ impl Number {
     }
 }
 
-struct Builder {
-    epilogue: Epilogue,
-    float: ElementType,
+pub(super) struct Builder {
+    pub epilogue: Epilogue,
+    pub float: ElementType,
+    edition: Edition,
 }
 
 impl Epilogue {
     pub fn new(accumulator: ElementType, output: ElementType, terms: &Terms) -> Result<Self> {
+        let Terms { scaled, c, bias, activation, ref expression, rounding, edition } = *terms;
         let mut types = terms.types().chain([accumulator, output]);
-        let integral = output == I32 && !types.clone().any(ElementType::is_float);
         let float = if types.any(|ty| ty.real() == F64) { F64 } else { F32 };
-        let mut builder = Builder { epilogue: Self::empty(accumulator), float };
+        let mut builder = Builder { epilogue: Self::empty(accumulator), float, edition };
         let sum = Number::from_parts(accumulator.parts(), |part| {
             builder.epilogue.formula.leaf(Leaf::Accumulator(part), accumulator)
         });
 
-        let Terms { scaled, c, bias, activation, ref expression, rounding } = *terms;
         let scales = if accumulator.is_complex() || output.is_complex() { 2 } else { 1 };
         let is_linear = scaled || c.is_some() || bias.is_some() || activation.is_some();
-        let mut result = sum;
         // Without an expression alpha is always there, so that giving it needs no other kernel.
-        if is_linear || expression.is_empty() {
-            result = builder.linear(sum, terms, float, scales)?;
-        }
-        result = builder.expression(result, expression)?;
-        result = builder.store(result, output, rounding)?;
-
-        // As f32 cannot hold every i32, whole scales keep integers in integer arithmetic.
-        if integral && expression.is_empty() && matches!(activation, None | Some(Activation::Relu))
-        {
-            let exact = builder.linear(sum, terms, I32, 1)?.re;
-            let whole = builder.scalar(Source::ScalesAreWhole, I32, 1).re;
-            result = builder.apply(Operator::Select, [whole, exact, result.re]).into();
-        }
+        let linear = match is_linear || expression.is_empty() {
+            true => builder.linear(sum, terms, float, scales),
+            false => sum,
+        };
+        let result = builder.activated(linear, terms)?;
+        let result = builder.expression(result, expression)?;
+        let result = builder.store(result, output, rounding)?;
+        let result = builder.kept_exact([sum, linear, result], terms, output)?;
         builder.epilogue.formula.outputs = [result.re].into_iter().chain(result.im).collect();
         Ok(builder.epilogue)
     }
 }
 
 impl Builder {
-    /// `activation(alpha·sum + beta·C + bias)`, with scales of type `ty` that have `parts`.
-    fn linear(
-        &mut self,
-        sum: Number,
-        terms: &Terms,
-        ty: ElementType,
-        parts: usize,
-    ) -> Result<Number> {
-        let alpha = self.scalar(Source::Alpha, ty, parts);
-        let mut result = self.multiply(alpha, sum);
-        if let Some(c) = terms.c {
-            let (beta, c) = (self.scalar(Source::Beta, ty, parts), self.input(c, true));
-            let scaled = self.multiply(beta, c);
-            result = self.partwise(Operator::Add, result, scaled);
-        }
-        if let Some(bias) = terms.bias {
-            let bias = self.input(bias, false);
-            result = self.partwise(Operator::Add, result, bias);
-        }
-        terms.activation.map_or(Ok(result), |f| self.call(Function::Activation(f), [result; 3]))
+    /// Adds steps that [`Edition::First`] lacks. They weigh nothing, as a tuning file's classes
+    /// go by that edition's weights.
+    pub fn correction<T>(&mut self, steps: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        (self.edition != Edition::First).then(|| {
+            let (weight, result) = (self.epilogue.formula.weight(), steps(self));
+            self.epilogue.formula.discount(weight);
+            result
+        })
     }
 
     fn expression(&mut self, accumulator: Number, terms: &[Term]) -> Result<Number> {
@@ -117,7 +99,11 @@ impl Builder {
         Ok(numbers.pop().unwrap_or(accumulator))
     }
 
-    fn call(&mut self, function: Function, operands @ [x, y, z]: [Number; 3]) -> Result<Number> {
+    pub fn call(
+        &mut self,
+        function: Function,
+        operands @ [x, y, z]: [Number; 3],
+    ) -> Result<Number> {
         Ok(match function {
             Function::Add => self.partwise(Operator::Add, x, y),
             Function::Sub => self.partwise(Operator::Sub, x, y),
@@ -134,7 +120,7 @@ impl Builder {
                 // Passing over a condition that is zero suits floats too.
                 let zero = self.constant(0, x.re);
                 let is_zero = self.binary(Operator::Equal, x.re, zero);
-                self.zip(z, y, |this, otherwise, then| this.select(is_zero, otherwise, then))
+                self.choose(is_zero, z, y)
             }
             _ => {
                 ensure!(
@@ -167,14 +153,33 @@ impl Builder {
                 self.apply(Operator::Sub, [one, equal])
             }
             _ => {
-                let [low, high] = if function == Function::Min { [y, x] } else { [x, y] };
-                let takes_y = self.binary(Operator::Less, low, high);
-                self.select(takes_y, y, x)
+                let extreme = self.extreme(function, x, y);
+                let formula = &self.epilogue.formula;
+                // A number that is NaN sets no bound.
+                if formula.ty(y) == I32 || formula.is_scalar(y) {
+                    return extreme;
+                }
+                let keeping_nan = |this: &mut Self| {
+                    let is_number = this.apply(Operator::Equal, [y, y]);
+                    this.select(is_number, extreme, y)
+                };
+                self.correction(keeping_nan).unwrap_or(extreme)
             }
         }
     }
 
-    fn store(&mut self, x: Number, ty: ElementType, rounding: Rounding) -> Result<Number> {
+    /// The `Min` or the `Max`, which is `x` if either is NaN.
+    fn extreme(&mut self, function: Function, x: Value, y: Value) -> Value {
+        let [low, high] = if function == Function::Min { [y, x] } else { [x, y] };
+        let takes_y = self.binary(Operator::Less, low, high);
+        self.select(takes_y, y, x)
+    }
+
+    pub fn choose(&mut self, flag: Value, then: Number, otherwise: Number) -> Number {
+        self.zip(then, otherwise, |this, then, otherwise| this.select(flag, then, otherwise))
+    }
+
+    pub fn store(&mut self, x: Number, ty: ElementType, rounding: Rounding) -> Result<Number> {
         ensure!(
             ty.is_complex() || x.im.is_none(),
             InvalidProblem,
@@ -184,7 +189,7 @@ impl Builder {
         Ok(x.map(|part| self.epilogue.formula.stored_as(part, ty.real(), rounding)))
     }
 
-    fn multiply(&mut self, x: Number, y: Number) -> Number {
+    pub fn multiply(&mut self, x: Number, y: Number) -> Number {
         let mut times = |x, y| self.binary(Operator::Mul, x, y);
         match (x.im, y.im) {
             (None, _) => y.map(|part| times(x.re, part)),
@@ -207,7 +212,7 @@ impl Builder {
         };
         // Scaled to about 1, the divisor's square cannot overflow.
         let [re, im] = [y.re, im].map(|part| self.apply(Operator::Abs, [part]));
-        let size = self.call_real(Function::Max, re, im).into();
+        let size = self.extreme(Function::Max, re, im).into();
         let unit = self.divide(y, size);
         let conjugate = self.conjugate(unit);
         let [x, y] = [x, y].map(|number| self.multiply(number, conjugate));
@@ -218,7 +223,7 @@ impl Builder {
         Number { im: x.im.map(|im| self.apply(Operator::Neg, [im])), ..x }
     }
 
-    fn partwise(&mut self, operator: Operator, x: Number, y: Number) -> Number {
+    pub fn partwise(&mut self, operator: Operator, x: Number, y: Number) -> Number {
         self.zip(x, y, |this, x, y| this.binary(operator, x, y))
     }
 
@@ -255,16 +260,16 @@ impl Builder {
         values.map(|value| formula.cast(value, ty))
     }
 
-    fn apply<const N: usize>(&mut self, operator: Operator, operands: [Value; N]) -> Value {
+    pub fn apply<const N: usize>(&mut self, operator: Operator, operands: [Value; N]) -> Value {
         self.epilogue.formula.apply(operator, operands)
     }
 
-    fn constant(&mut self, value: i32, like: Value) -> Value {
+    pub fn constant(&mut self, value: i32, like: Value) -> Value {
         let formula = &mut self.epilogue.formula;
         formula.leaf(Leaf::Constant(value), formula.ty(like))
     }
 
-    fn scalar(&mut self, source: Source, ty: ElementType, parts: usize) -> Number {
+    pub fn scalar(&mut self, source: Source, ty: ElementType, parts: usize) -> Number {
         let Epilogue { formula, scalars, .. } = &mut self.epilogue;
         Number::from_parts(parts, |part| {
             scalars.push(ScalarInput { source, part, ty });
@@ -272,7 +277,7 @@ impl Builder {
         })
     }
 
-    fn input(&mut self, operand: Operand, guarded: bool) -> Number {
+    pub fn input(&mut self, operand: Operand, guarded: bool) -> Number {
         let (Epilogue { formula, inputs, .. }, input) =
             (&mut self.epilogue, Input { operand, guarded });
         let index = inputs.iter().position(|known| *known == input).unwrap_or_else(|| {

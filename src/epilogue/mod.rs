@@ -1,10 +1,11 @@
 //! What follows the product: one formula over the sum, some tensors and some scalars.
 
+mod linear;
 mod lower;
 mod terms;
 
 use num_complex::Complex;
-pub(crate) use terms::{Function, Literal, Term, Terms};
+pub(crate) use terms::{Edition, Function, Literal, Term, Terms};
 
 use crate::{
     expr::{Formula, Leaf, Operator},
@@ -37,6 +38,8 @@ enum Source {
     Beta,
     /// 1 if alpha and beta both fit an `i32` exactly.
     ScalesAreWhole,
+    /// 1 if alpha is 1, and beta is 1 or 0.
+    ScalesAreIdle,
     Literal(usize),
 }
 
@@ -46,6 +49,10 @@ impl ScalarInput {
             Source::Alpha => *alpha,
             Source::Beta => *beta,
             Source::Literal(index) => literals[index],
+            Source::ScalesAreIdle => {
+                return (*alpha == Complex::ONE && [Complex::ONE, Complex::ZERO].contains(beta))
+                    .into();
+            }
             Source::ScalesAreWhole => {
                 return [alpha.re, beta.re].iter().all(|&x| I32.round(x) == x).into();
             }

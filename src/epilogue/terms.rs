@@ -17,6 +17,17 @@ pub(crate) struct Terms {
     /// The last term, if there is one, is the result.
     pub expression: Vec<Term>,
     pub rounding: Rounding,
+    pub edition: Edition,
+}
+
+/// Whose formula to make of the terms. A precompiled kernel is found by its formula, step for step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Edition {
+    /// That of release 0.1.0: an expression's steps are in the order of their making, a scale of 1
+    /// is multiplied in like any other, and `min` and `max` pass over a NaN on the right.
+    First,
+    #[default]
+    Current,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -70,12 +81,17 @@ impl Terms {
         self.c.iter_mut().chain(&mut self.bias).chain(loaded)
     }
 
+    /// C and the bias.
+    pub(super) fn addends(&self) -> impl Iterator<Item = Operand> + Clone {
+        self.c.into_iter().chain(self.bias)
+    }
+
     /// The types of its tensors and casts.
     pub(super) fn types(&self) -> impl Iterator<Item = ElementType> + Clone {
         let named = self.expression.iter().filter_map(|term| match *term {
             Term::Tensor(Operand { ty, .. }) | Term::Apply(Function::Cast(ty), _) => Some(ty),
             _ => None,
         });
-        self.c.iter().chain(&self.bias).map(|operand| operand.ty).chain(named)
+        self.addends().map(|operand| operand.ty).chain(named)
     }
 }

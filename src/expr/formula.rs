@@ -71,6 +71,8 @@ pub(crate) struct Formula {
     steps: Vec<(ElementType, Step)>,
     /// The parts of the result.
     pub outputs: Vec<Value>,
+    /// The weight that [`Self::discount`] has taken off.
+    discounted: u32,
 }
 
 impl Formula {
@@ -114,7 +116,16 @@ impl Formula {
             ) => FUNCTION_WEIGHT,
             Step::Apply(..) => 1,
         };
-        self.steps.iter().map(weight).sum()
+        self.steps.iter().map(weight).sum::<u32>() - self.discounted
+    }
+
+    /// Leaves out of the weight whatever has been added since it was `weight`.
+    pub fn discount(&mut self, weight: u32) {
+        self.discounted += self.weight() - weight;
+    }
+
+    pub fn is_scalar(&self, value: Value) -> bool {
+        matches!(self.steps[value.0 as usize].1, Step::Leaf(Leaf::Scalar(_)))
     }
 
     /// Whether, loads apart, it weighs less than one function.
@@ -175,7 +186,8 @@ impl Formula {
             };
             moved.push(value);
         }
-        Self { outputs: self.outputs.iter().map(|x| moved[x.0 as usize]).collect(), ..new }
+        let outputs = self.outputs.iter().map(|x| moved[x.0 as usize]).collect();
+        Self { outputs, discounted: self.discounted, ..new }
     }
 
     /// The parts of the result. `values` is scratch space.

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     caps::{Api, Caps},
     error::{Result, ensure, error},
+    operand::Operand,
     problem::{Factors, Problem},
     tile::Major,
 };
@@ -88,7 +89,9 @@ pub(crate) fn select(
     candidates: impl Fn(Family, Factors) -> Result<Vec<Kernel>>,
 ) -> Result<Choice> {
     let (Wishes { family, kernel, split, frugal }, factors) = (wishes, problem.factors());
-    problem.operands().try_for_each(|operand| wgsl::check_type(operand.ty, caps))?;
+    for Operand { slot, ty, .. } in problem.operands() {
+        wgsl::check_type(ty, caps).map_err(|why| why.context(slot))?;
+    }
     let slices = split.map_or(1, SplitK::slices);
     ensure!(slices > 0, InvalidProblem, "K cannot be split into 0 slices: 1 is no split");
     if let Some(kernel) = kernel {

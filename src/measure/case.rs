@@ -1,7 +1,8 @@
 //! A product to measure, described without any memory.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
+use super::{Distribution, Rate};
 use crate::{
     device::Device,
     epilogue::Terms,
@@ -81,6 +82,25 @@ impl Case {
     pub fn operations(&self) -> f64 {
         let per_term = if self.formats[0].ty.is_complex() { 8.0 } else { 2.0 };
         per_term * self.extents.map(|extent| extent as f64).iter().product::<f64>()
+    }
+
+    /// Its speed, if it takes this long.
+    pub fn rate(&self, time: Duration) -> Rate {
+        let unit = if self.formats[0].ty.is_float() { "FLOP" } else { "OP" };
+        Rate(self.operations() / time.as_secs_f64(), unit)
+    }
+
+    /// The type, if any, that operands so drawn could overflow on the way to a result. That result
+    /// then depends on the order of the sum, and cannot be checked.
+    pub fn may_overflow(&self, distribution: Option<Distribution>) -> Option<ElementType> {
+        let [a, b, d] = self.formats.map(|format| format.ty.real());
+        let [in_a, in_b, in_c] = self.layouts().map(|x| distribution.map_or(1.0, |y| y.largest(x)));
+        let sum =
+            a.round(in_a) * b.round(in_b) * (self.extents[3] * self.formats[0].ty.parts()) as f64;
+        let result = self.scales[0].abs() * sum + self.scales[1].abs() * in_c;
+        let last = if self.layer || d == ElementType::F64 { d } else { a.widened() };
+        let stages = [(a, in_a), (b, in_b), (self.accumulator().real(), sum), (last, result)];
+        stages.into_iter().find(|&(ty, size)| ty.round(size).is_infinite()).map(|(ty, _)| ty)
     }
 
     /// The sizes of A, B and D.

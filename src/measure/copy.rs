@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use super::{Bench, Check, Contender, distribution::Copies, operands::rotation, own::Own, rounds};
+use super::{Bench, Check, Contender, Rate, distribution::Copies, operands::rotation, own::Own};
 use crate::{
     backend::{BackendKind, Commands},
     device::Device,
@@ -101,7 +101,7 @@ impl Bench {
             let own = [turning, bind(rows)?].map(|launches| Own::new(device, &launches));
             let plain = self.plain_copy(&source, bytes / 2, copies);
             let contenders = own.iter().map(|own| own as _).chain(plain.as_deref());
-            times = rounds::race(contenders, copies, method).into_iter().collect::<Result<_>>()?;
+            times = self.race(contenders, copies).into_iter().collect::<Result<_>>()?;
         }
         Ok(TransposeReport { check, bytes, times })
     }
@@ -130,11 +130,11 @@ impl fmt::Display for TransposeReport {
         if let Check::Wrong(mismatch) = &self.check {
             return f.write_str(mismatch);
         }
-        let mut rates = self.times.iter().map(|time| self.bytes as f64 / time.as_secs_f64() / 1e9);
+        let mut rates = self.times.iter().map(|time| self.bytes as f64 / time.as_secs_f64());
         let Some(own) = rates.next() else { return Ok(()) };
-        write!(f, "{own:>7.1} GB/s")?;
-        rates
-            .zip(["a straight copy", "cuMemcpyDtoD"])
-            .try_for_each(|(rate, name)| write!(f, "  {:.3}x {name} ({rate:.1})", own / rate))
+        write!(f, "{:>12}", Rate(own, "B"))?;
+        rates.zip(["a straight copy", "cuMemcpyDtoD"]).try_for_each(|(rate, name)| {
+            write!(f, "  {:.3}x {name} ({})", own / rate, Rate(rate, "B"))
+        })
     }
 }

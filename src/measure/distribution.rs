@@ -84,6 +84,17 @@ impl Distribution {
         matches!(self.values, Values::Uniform { .. } | Values::Gaussian { .. })
     }
 
+    /// No value in a tensor of this layout is greater in magnitude.
+    pub(super) fn largest(self, layout: Layout) -> f64 {
+        match self.values {
+            Values::Uniform { min, max } => min.abs().max(max.abs()),
+            // The radius is at most √(106·ln 2).
+            Values::Gaussian { mean, stddev } => mean.abs() + 8.6 * stddev,
+            Values::Sequential { start, delta } => start.abs() + delta.abs() * layout.len() as f64,
+            Values::Identity => 1.0,
+        }
+    }
+
     fn value(self, layout: Layout, place: usize, random: &mut Rng) -> f64 {
         let value = match self.values {
             Values::Uniform { min, max } => min + (max - min) * random.f64(),

@@ -12,16 +12,22 @@ mod operands;
 mod own;
 #[cfg(feature = "cuda")]
 mod peer;
+mod rate;
 mod rounds;
 mod tuning;
 
-use std::{thread, time::Duration};
+use std::{
+    sync::Mutex,
+    thread,
+    time::{Duration, Instant},
+};
 
 pub use case::{Case, Format};
 pub use copy::{Transpose, TransposeReport};
 pub use distribution::{Distribution, Values};
 pub use method::Method;
 use operands::Operands;
+pub use rate::Rate;
 pub use tuning::Comparison;
 pub(crate) use {
     distribution::Copies,
@@ -34,6 +40,7 @@ pub(crate) use {
 use crate::backend::cublas::{self, Cublas};
 use crate::{
     backend::{BackendKind, Stopwatch},
+    block::lock,
     device::Device,
     error::Result,
     kernel::{Family, Kernel},
@@ -42,12 +49,18 @@ use crate::{
 
 /// Where a GPU does not tell the size of its last cache, this is as large as they come.
 const ASSUMED_CACHE_BYTES: usize = 96 << 20;
+/// After three idle seconds, as over a long compilation, an H100's clock is at a sixth of its speed,
+/// and takes up to 0.4 s of work to recover.
+const LONGEST_NAP: Duration = Duration::from_secs(2);
+const WAKING: Duration = Duration::from_millis(600);
 
 /// A device to measure.
 pub struct Bench {
     device: Device,
     method: Method,
     cache_bytes: usize,
+    /// When it was last known to be at work.
+    busy_at: Mutex<Option<Instant>>,
     #[cfg(feature = "cuda")]
     cublas: Option<Cublas>,
 }
@@ -79,7 +92,7 @@ pub enum Check {
     Passed,
     /// These wrong elements.
     Wrong(String),
-    /// The method checks nothing.
+    /// The method checks nothing, or the result overflowed as [`Case::may_overflow`] foresaw.
     Skipped,
 }
 
@@ -116,8 +129,11 @@ pub(crate) fn cache_bytes(device: &Device) -> usize {
     if let Some(bytes) = cublas::cache_bytes(device.info()) {
         return bytes;
     }
-    let on_host = device.info().backend == BackendKind::Cpu || device.info().software;
-    if on_host { 0 } else { ASSUMED_CACHE_BYTES }
+    if is_gpu(device) { ASSUMED_CACHE_BYTES } else { 0 }
+}
+
+fn is_gpu(device: &Device) -> bool {
+    device.info().backend != BackendKind::Cpu && !device.info().software
 }
 
 impl Bench {
@@ -127,6 +143,7 @@ impl Bench {
             device: device.clone(),
             method,
             cache_bytes: if method.times { cache_bytes(device) } else { 0 },
+            busy_at: Mutex::default(),
             #[cfg(feature = "cuda")]
             cublas: None,
         }
@@ -153,6 +170,25 @@ impl Bench {
         })
     }
 
+    /// Each contender's median time for one launch, on a GPU that is awake.
+    fn race<'a>(
+        &self,
+        contenders: impl Iterator<Item = &'a dyn Contender>,
+        copies: usize,
+    ) -> Vec<Result<Duration>> {
+        let (mut contenders, mut busy_at) = (contenders.peekable(), lock(&self.busy_at));
+        if is_gpu(&self.device)
+            && busy_at.is_none_or(|then| then.elapsed() > LONGEST_NAP)
+            && let Some(Ok(mut work)) = contenders.peek().map(|&first| first.stopwatch(copies))
+        {
+            let start = Instant::now();
+            while start.elapsed() < WAKING && work().is_ok() {}
+        }
+        let times = rounds::race(contenders, copies, &self.method);
+        *busy_at = Some(Instant::now());
+        times
+    }
+
     fn measure(&self, case: &Case, kernels: &[Option<Kernel>]) -> Result<Report> {
         let operands = Operands::new(&self.device, case, &self.method, self.cache_bytes)?;
         let own = own::enter(&operands, kernels);
@@ -168,7 +204,7 @@ impl Bench {
         let mut times = vec![].into_iter();
         if self.method.times {
             thread::sleep(self.method.rest);
-            times = rounds::race(contenders, operands.copies, &self.method).into_iter();
+            times = self.race(contenders, operands.copies).into_iter();
         }
         let warptile = own.into_iter().map(|entry| entry.finish(&mut times)).collect();
         let peers = peers.into_iter().map(|entry| entry.finish(&mut times));

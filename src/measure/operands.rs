@@ -17,6 +17,7 @@ const ALIGNMENT: usize = 256;
 pub(super) struct Operands {
     pub case: Case,
     pub checks: bool,
+    may_overflow: bool,
     pub copies: usize,
     /// The bytes from one copy of A, B and D to the next.
     pub pitches: [usize; 3],
@@ -72,7 +73,8 @@ impl Operands {
         });
         let layer = layer.transpose()?;
         let (checks, turn) = (method.checks, Mutex::new(()));
-        Ok(Self { case: *case, checks, copies, pitches, host, a, b, d, layer, turn })
+        let may_overflow = case.may_overflow(method.distribution).is_some();
+        Ok(Self { case: *case, checks, may_overflow, copies, pitches, host, a, b, d, layer, turn })
     }
 
     /// Where one copy of A, B and D lies.
@@ -112,7 +114,12 @@ impl Operands {
             None if a.ty.is_complex() || d.ty.is_complex() => complex::check(&product, d),
             None => product.check(d).map_err(|mismatch| mismatch.to_string()),
         };
-        verdict.map_or_else(Check::Wrong, |()| Check::Passed)
+        let parts = || (0..d.ty.parts() * d.layout.len()).map(|at| d.ty.real().load(d.bytes, at));
+        match verdict {
+            Ok(()) => Check::Passed,
+            Err(_) if self.may_overflow && parts().any(|x| !x.is_finite()) => Check::Skipped,
+            Err(mismatch) => Check::Wrong(mismatch),
+        }
     }
 }
 

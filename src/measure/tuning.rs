@@ -1,6 +1,6 @@
 //! What tuning gains on a case.
 
-use super::{Bench, Case, Entry, Measurement, Operands, own, rounds};
+use super::{Bench, Case, Entry, Measurement, Operands, own};
 use crate::{error::Result, parallel::parallel_map, plan::Plan};
 
 /// Selection's pick and tuning's, measured after the choice so that luck in it does not count.
@@ -36,7 +36,8 @@ impl Bench {
         let problem = &tuned.compiled.problem;
         let pick = device.select(problem, gemm.wishes)?;
         let differs = pick.way() != tuned.compiled.choice.way();
-        let untuned = Plan { device: device.clone(), compiled: device.build(problem, pick)? };
+        let untuned =
+            Plan { device: device.clone(), compiled: device.build(problem, pick)?, asked: None };
         let plans: Vec<Plan> = [untuned].into_iter().chain(differs.then_some(tuned)).collect();
         let entries = parallel_map(plans.into_iter(), |plan| Entry {
             name: plan.kernel().to_string(),
@@ -45,7 +46,7 @@ impl Bench {
         });
 
         let contenders = entries.iter().flat_map(Entry::contender);
-        let mut times = rounds::race(contenders, operands.copies, method).into_iter();
+        let mut times = self.race(contenders, operands.copies).into_iter();
         let mut found: Vec<_> = entries.into_iter().map(|entry| entry.finish(&mut times)).collect();
         Ok(Comparison { untuned: found.remove(0), tuned: found.pop() })
     }

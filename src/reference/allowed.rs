@@ -23,6 +23,8 @@ pub(super) struct Rules {
     absolute: f64,
     /// Whole numbers add exactly while `Σ|a·b|` is at most this.
     exact_up_to: f64,
+    /// Whether nothing is scaled, and integers are only added.
+    adds_integers: bool,
     /// The type that the epilogue computes in.
     arithmetic: ElementType,
     alpha: Complex<f64>,
@@ -51,10 +53,12 @@ impl Rules {
         let k = (product.depth() * a.ty.parts()) as f64;
 
         let terms = [product.c, product.bias].into_iter().flatten().map(|term| term.ty);
-        let types = terms.chain([a.ty, output]);
+        let types = terms.clone().chain([a.ty, output]);
+        let of_integers = !terms.chain([a.ty]).any(ElementType::is_float)
+            && matches!(activation, None | Some(Activation::Relu));
+        let is_unscaled = alpha == Complex::ONE && [Complex::ONE, Complex::ZERO].contains(&beta);
         let integral = output == I32
-            && !types.clone().any(ElementType::is_float)
-            && matches!(activation, None | Some(Activation::Relu))
+            && of_integers
             && [alpha, beta].iter().all(|scale| f64::from(scale.re as i32) == scale.re);
         let float = if types.clone().any(|ty| ty.real() == F64) { F64 } else { F32 };
         let arithmetic = if integral { I32 } else { float };
@@ -64,6 +68,7 @@ impl Rules {
             relative: factors + (k + 2.0) * step,
             absolute: k * underflow,
             exact_up_to,
+            adds_integers: of_integers && is_unscaled && !integral,
             arithmetic,
             alpha: round(alpha),
             beta: round(beta),
@@ -104,6 +109,13 @@ impl Rules {
         x = x.map(|x| self.round(x));
         if let Some(activation) = self.activation {
             x = activation::allowed(activation, x, self.arithmetic);
+        }
+        if self.adds_integers && part == 0 {
+            let total = sum[0].0 + [c, bias].iter().flatten().map(|x| x.re).sum::<f64>();
+            let exact =
+                Range::exactly(if self.activation.is_some() { total.max(0.0) } else { total });
+            // Where `i32` may wrap, floats take over.
+            x = if total.abs() < f64::from(i32::MAX - 8192) { exact } else { exact.hull(x) };
         }
         match self.rounding {
             // This is much the faster, and the checks of conversions hold the two together.

@@ -151,14 +151,15 @@ impl Arithmetic {
     fn real_function(self, operation: Operation, x: Range, y: Range) -> Range {
         let [epsilon, least, _] = activation::limits(self.float);
         match operation {
+            // WGSL may compare a subnormal as zero, and still pass it on.
+            Min | Max if !self.ieee && x.hull(y).size() < least => x.hull(y),
+            Activate(Activation::Relu) if !self.ieee && x.size() < least => x,
             Min => Range(x.0.min(y.0), x.1.min(y.1)),
             Max => Range(x.0.max(y.0), x.1.max(y.1)),
             Abs => Range(x.0.max(-x.1).max(0.0), x.size()),
             // WGSL allows 3 + 2·|x| last places.
             Exp => x.map(f64::exp).widened(|y| (4.0 + 2.0 * x.size()) * epsilon * y + least),
             Sqrt if x.0 >= 0.0 => self.inexact(x.map(f64::sqrt), 5.0),
-            // WGSL may compare a subnormal as zero, and still pass it on.
-            Activate(Activation::Relu) if !self.ieee && x.size() < least => x,
             Activate(activation) => activation::allowed(activation, x, self.float),
             _ => Range::ANY,
         }

@@ -207,6 +207,10 @@ impl Case {
 }
 
 impl Check for Case {
+    fn types(&self) -> [ElementType; 2] {
+        [self.factors.a, self.factors.b]
+    }
+
     fn name(&self) -> &'static str {
         self.name
     }

@@ -160,6 +160,10 @@ impl Conversion {
 }
 
 impl Check for Conversion {
+    fn types(&self) -> [ElementType; 2] {
+        [if let Source::Tensor(from, ..) = self.source { from } else { self.to.0 }, self.to.0]
+    }
+
     fn name(&self) -> &'static str {
         self.name
     }

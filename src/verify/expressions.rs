@@ -1,4 +1,4 @@
-//! Random epilogue expressions, and the activations over the whole range of floats.
+//! Random epilogue expressions, and the activations, `min` and `max` over the whole range of floats.
 //!
 //! An expression is the same function in every kernel of a backend, and quickest to compile in the
 //! one that adds the slices of a split product. So most run there, and a few in each family's own.
@@ -101,7 +101,9 @@ pub(super) fn after_a_split(device: &Device, family: Family, depth: Depth) -> Ve
         fusions.push(random(kind, factors(ty), wide, 1000 + turn));
     }
     for ty in [F32, F64].into_iter().filter(|&ty| has_f64 || ty == F32) {
-        fusions.extend(Activation::ALL.map(|activation| everywhere(activation, ty)));
+        fusions
+            .extend(Activation::ALL.map(|activation| everywhere(Activate(activation), &[1], ty)));
+        fusions.extend([everywhere(Min, &[1, 0], ty), everywhere(Max, &[0, 1], ty)]);
     }
     let group = |mut fusion: Fusion| {
         let kernel = smallest(&device.candidates(family, fusion.product.factors).ok()?);
@@ -156,8 +158,12 @@ fn random(kind: Kind, factors: Factors, wide: bool, turn: usize) -> Fusion {
     }
 }
 
-fn everywhere(activation: Activation, output: ElementType) -> Fusion {
-    let plain = Case::new("an activation of every magnitude", F32, [1, 61, 101, 1]);
+fn everywhere(operation: Operation, operands: &'static [usize], output: ElementType) -> Fusion {
+    let plain = Case::new("a function of every magnitude", F32, [1, 61, 101, 1]);
     let product = Case { output, data: Data::Unit, ..plain };
-    Fusion { product, tensors: vec![(output, product.d)], script: Script::Everywhere(activation) }
+    Fusion {
+        product,
+        tensors: vec![(output, product.d)],
+        script: Script::Everywhere(operation, operands),
+    }
 }

@@ -15,13 +15,12 @@ use crate::{
     backend::BackendKind,
     device::Device,
     error::Result,
-    expr::Activation,
     gemm::Gemm,
     kernel::Kernel,
     layout::Layout,
     numeric::ElementType::{self, CF64, F32, F64, I32},
     reference::{
-        Matrix, Mismatch,
+        Matrix, Mismatch, Range,
         expression::{Arithmetic, Operation},
     },
 };
@@ -38,8 +37,9 @@ pub(super) struct Fusion {
 pub(super) enum Script {
     /// These operations, on operands drawn from the seed.
     Random(Vec<Operation>),
-    /// One activation of the first tensor, which holds finite numbers of every magnitude.
-    Everywhere(Activation),
+    /// One operation on the sum (step 0) and the first tensor (step 1), which holds finite numbers of
+    /// every magnitude, and NaNs that must come through.
+    Everywhere(Operation, &'static [usize]),
 }
 
 /// All that a run needs.
@@ -59,12 +59,12 @@ impl Fusion {
     fn value(&self, index: usize, ty: ElementType, random: &mut Rng) -> f64 {
         let sign = if random.bool() { -1.0 } else { 1.0 };
         match self.script {
-            Script::Everywhere(_) => {
+            Script::Everywhere(..) => {
                 let greatest = if ty == F64 { f64::MAX } else { f32::MAX.into() };
                 // All exponents, the bend, and the tails down to where they underflow.
                 let sizes = [greatest.powf(2.0 * random.f64() - 1.0), 6.0, 40.0, 800.0];
                 let size = sizes[random.usize(..4)] * random.f64();
-                sign * [0.0, greatest].get(random.usize(..500)).unwrap_or(&size)
+                sign * [0.0, greatest, f64::NAN].get(random.usize(..500)).unwrap_or(&size)
             }
             // Only where all is integer does overflow leave the small terms visible.
             _ if ty == I32 && !self.tensors.iter().any(|x| x.0.is_float()) => {
@@ -100,8 +100,8 @@ impl Fusion {
             program.input(step, x.ty, elements(d).map(|at| x.matrix().complex(at)));
         }
         match &self.script {
-            Script::Everywhere(activation) => {
-                program.apply(Operation::Activate(*activation), vec![1])?;
+            &Script::Everywhere(operation, operands) => {
+                program.apply(operation, operands.into())?;
             }
             Script::Random(operations) => {
                 let has_floats = self.tensors.iter().any(|x| x.0.is_float());
@@ -131,13 +131,18 @@ impl Fusion {
         self.product.with_gemm(device, kernel, host, fused).await
     }
 
-    fn judge(&self, arithmetic: Arithmetic, program: &Program, d: Matrix<'_>) -> Option<String> {
+    fn judge(&self, arithmetic: Arithmetic, prepared: &Prepared, d: Matrix<'_>) -> Option<String> {
+        let Prepared { tensors, program, .. } = prepared;
         let (mut found, mut vague) = (Mismatch::default(), 0);
         for (at, &result) in elements(d.layout).zip(program.results()) {
             let Some(stored) = arithmetic.store(result, d.ty, self.product.rounding) else {
                 return Some(format!("a complex result does not fit in {}", d.ty));
             };
             let Complex { re, im } = d.complex(at);
+            if tensors[0].matrix().complex(at).re.is_nan() {
+                found.compare(at, re, Range::exactly(f64::NAN));
+                continue;
+            }
             for (value, allowed) in [re, im].into_iter().zip(stored.parts()).take(d.ty.parts()) {
                 found.compare(at, value, allowed);
                 vague += usize::from(
@@ -162,6 +167,10 @@ fn elements(layout: Layout) -> impl Iterator<Item = [usize; 3]> {
 }
 
 impl Check for Fusion {
+    fn types(&self) -> [ElementType; 2] {
+        self.product.types()
+    }
+
     fn name(&self) -> &'static str {
         self.product.name
     }
@@ -173,9 +182,9 @@ impl Check for Fusion {
     }
 
     fn run<'a>(&'a self, device: &'a Device, kernel: Option<Kernel>) -> Running<'a> {
-        Box::pin(self.with_gemm(device, kernel, async |gemm, Prepared { host, program, .. }| {
-            let judge = |d: Matrix<'_>| self.judge(self.arithmetic(device), program, d);
-            self.product.check(device, &gemm, host, judge).await
+        Box::pin(self.with_gemm(device, kernel, async |gemm, prepared| {
+            let judge = |d: Matrix<'_>| self.judge(self.arithmetic(device), prepared, d);
+            self.product.check(device, &gemm, &prepared.host, judge).await
         }))
     }
 }

@@ -8,6 +8,7 @@ use crate::{
     device::Device,
     error::{ErrorKind, Result, error},
     kernel::{Family, Kernel},
+    numeric::ElementType,
 };
 
 /// What is wrong with a result, if anything.
@@ -19,6 +20,9 @@ pub(super) type Running<'a> = Pin<Box<dyn Future<Output = Result<Verdict>> + 'a>
 /// One case of any kind. It prints all that is needed to repeat it.
 pub(super) trait Check: fmt::Debug + fmt::Display + Send + Sync {
     fn name(&self) -> &'static str;
+
+    /// The types of its factors, or those that it copies from and to.
+    fn types(&self) -> [ElementType; 2];
 
     /// In bytes, if it may be too much for a device.
     fn largest_buffer(&self) -> usize {

@@ -44,6 +44,7 @@ use crate::{
     device::Device,
     error::{Result, ensure},
     kernel::Family,
+    numeric::ElementType,
     parallel::{cores, in_parallel},
 };
 
@@ -54,6 +55,7 @@ pub struct Suite {
     tier: Tier,
     shard: [usize; 2],
     kernels: String,
+    types: Vec<ElementType>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -101,6 +103,11 @@ impl Suite {
         Self { kernels: text.into(), ..self }
     }
 
+    /// Only cases that multiply or copy one of these types. With none, that is every case.
+    pub fn types(self, types: &[ElementType]) -> Self {
+        Self { types: types.into(), ..self }
+    }
+
     /// Runs on all cores, calling `progress` with how many kernels are done, and of how many.
     ///
     /// Whatever goes wrong in a case is in the report. An error means that there was nothing to run.
@@ -138,7 +145,7 @@ impl Suite {
     }
 
     fn of(tier: Tier) -> Self {
-        Self { tier, shard: [1, 1], kernels: String::new() }
+        Self { tier, shard: [1, 1], kernels: String::new(), types: vec![] }
     }
 
     /// The work, in pieces that each need about one compilation. There is at least one.
@@ -163,6 +170,14 @@ impl Suite {
             "no kernel on {} has {text:?} in its name",
             device.info()
         );
+
+        if !self.types.is_empty() {
+            let is_wanted = |ty: &ElementType| self.types.contains(ty);
+            groups.iter_mut().for_each(|x| x.cases.retain(|x| x.types().iter().any(is_wanted)));
+            groups.retain(|group| !group.cases.is_empty());
+            let (info, ty) = (device.info(), self.types[0]);
+            ensure!(!groups.is_empty(), NotSupported, "none of these cases on {info} takes {ty}");
+        }
 
         // Variants come in cycles, which every n-th of them would be in step with.
         fastrand::Rng::with_seed(0).shuffle(&mut groups);

@@ -125,6 +125,10 @@ impl Vast {
 }
 
 impl Check for Vast {
+    fn types(&self) -> [ElementType; 2] {
+        self.period.types()
+    }
+
     fn name(&self) -> &'static str {
         self.period.name
     }

@@ -6,6 +6,10 @@
 mod faults;
 #[path = "../compatibility/v0_1/folder.rs"]
 mod folder_v0_1;
+#[path = "../common/fork.rs"]
+mod fork;
+#[path = "../compatibility/v0_1/formulas.rs"]
+mod formulas_v0_1;
 mod fuzz;
 mod interop;
 mod mock;

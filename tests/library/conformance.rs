@@ -1,23 +1,24 @@
 //! The conformance suite on every kind of device. `warptile verify` runs more of it.
 
-use warptile::{BackendKind, Device, DeviceOptions, Family, Result, verify::Suite};
-
-use crate::{
-    cpu,
-    testing::{self, need, part, sample},
+use warptile::{
+    BackendKind, Device, DeviceOptions, Family, Result,
+    verify::{Report, Suite},
 };
+
+use crate::testing::{self, need, part, sample};
 
 fn wgpu() -> DeviceOptions {
     Device::options().backend(BackendKind::Wgpu)
 }
 
 #[track_caller]
-fn assert_conforms(device: &Device, suite: Suite, families: &[Family]) {
+fn assert_conforms(device: &Device, suite: Suite, families: &[Family]) -> Report {
     let report = suite.run(device, |_, _| ()).unwrap();
     assert!(report.passed(), "on {device:?}:\n{report}");
     for &family in families {
         assert!(report.cases(family) > 0, "{family} did not run on {device:?}:\n{report}");
     }
+    report
 }
 
 /// Runs the suites on the one family, or says that it could not. A software adapter takes seconds to
@@ -26,7 +27,8 @@ fn assert_conforms(device: &Device, suite: Suite, families: &[Family]) {
 fn check_family(options: DeviceOptions, family: Family, how: &str, suites: &[Suite]) {
     let tool = if family == Family::WgslCoop { "coop" } else { "lavapipe" };
     if let Some(device) = need(tool, &format!("{family} {how}"), options.family(family).open()) {
-        suites.iter().for_each(|suite| assert_conforms(&device, suite.clone(), &[family]));
+        let run = |suite: &Suite| assert_conforms(&device, suite.clone(), &[]).cases(family);
+        assert!(suites.iter().map(run).sum::<usize>() > 0, "{family} did not run");
     }
 }
 

@@ -1,9 +1,7 @@
 //! The contracts of `docs/numerics.md`, each with numbers worked out by hand. The eighth, that
 //! failures are errors, is in `errors.rs`.
 
-use warptile::{
-    Activation, B1, BackendKind, Device, Element, Gemm, I4, Layout, Result, Tensor, U4, bf16, f16,
-};
+use warptile::{Activation, B1, Device, Element, Gemm, I4, Layout, Result, Tensor, U4, bf16, f16};
 
 use crate::{on_each_device, tensor, values};
 
@@ -126,11 +124,8 @@ fn outputs_round_to_nearest_even_and_integers_saturate() {
         assert_eq!(stored::<i8>(device, &inputs)?, [0., 2., -2., 127., -128.]);
         assert_eq!(stored::<U4>(device, &inputs)?, [0., 2., 0., 15., 0.]);
         assert_eq!(stored::<i32>(device, &inputs)?, [0., 2., -2., 2147483647., -2147483648.]);
-        // WGSL's arithmetic may lose a NaN before it is converted.
-        if device.info().backend != BackendKind::Wgpu {
-            assert_eq!(stored::<i8>(device, &[NAN])?, [0.]);
-            assert!(stored::<f16>(device, &[NAN])?[0].is_nan());
-        }
+        assert_eq!(stored::<i8>(device, &[NAN])?, [0.]);
+        assert!(stored::<f16>(device, &[NAN])?[0].is_nan());
         Ok(())
     });
 }

@@ -99,15 +99,16 @@ fn the_cpu_evaluates_as_rust_does() -> Result<()> {
     let pairs: Vec<_> = numbers.iter().flat_map(|&x| numbers.map(|y| [x, y])).collect();
     let (x, y) = (acc, previous);
     type Plain = fn(f32, f32) -> f32;
-    let table: [(Expr<'_>, Plain); 18] = [
+    let table: [(Expr<'_>, Plain); 19] = [
         (x() + y(), |x, y| x + y),
         (1 - x() * y(), |x, y| 1. - x * y),
         (-x() / y().abs(), |x, y| -x / y.abs()),
         (x().sqrt(), |x, _| x.sqrt()),
         (x().exp(), |x, _| f64::from(x).exp() as f32),
-        (x().min(y()), |x, y| if y < x { y } else { x }),
-        (x().max(y()), |x, y| if y > x { y } else { x }),
+        (x().min(y()), |x, y| if y < x || y.is_nan() { y } else { x }),
+        (x().max(y()), |x, y| if y > x || y.is_nan() { y } else { x }),
         (x().clamp(-1, 0.5), |x, _| x.clamp(-1., 0.5)),
+        (x().clamp(f32::NAN, 0.5), |x, _| if x > 0.5 { 0.5 } else { x }),
         (x().less(y()), |x, y| (x < y).into()),
         (x().less_equal(y()), |x, y| (x <= y).into()),
         (x().greater(y()), |x, y| (x > y).into()),
@@ -202,4 +203,35 @@ fn other_numbers_need_no_other_plan() {
         assert_refused(plan.bind(other, &mut d), InvalidProblem, "another epilogue");
         Ok(())
     });
+}
+
+#[test]
+fn a_second_epilogue_follows_the_first() -> Result<()> {
+    let device = cpu();
+    let (zero, five) = (tensor::<f32>(&device, [1], &[0.]), tensor::<f32>(&device, [1], &[5.]));
+    let (shared, mut d) = (acc() + load(&five), Tensor::<f32>::zeros(&device, [1])?);
+    for (expressions, expected) in [
+        (vec![acc() + 1.0, acc() * 2.0], 2.),
+        (vec![shared.clone(), shared.clone() * shared, acc()], 100.),
+        (vec![acc() + 1.0, load(&five)], 5.),
+    ] {
+        expressions.into_iter().fold(Gemm::new(&zero, &zero), Gemm::epilogue).run(&mut d)?;
+        assert_eq!(values(&d), [expected]);
+    }
+    let long = || (0..200).fold(acc(), |x, _| -x);
+    let twice = Gemm::new(&zero, &zero).epilogue(long()).epilogue(long());
+    assert_refused(twice.plan(&d), NotSupported, "more than 256 operations");
+    Ok(())
+}
+
+#[test]
+fn a_formula_does_not_depend_on_the_order_of_its_making() -> Result<()> {
+    let device = cpu();
+    let [x, m, n, mut d] = [3., 10., 100., 0.].map(|value| tensor::<f32>(&device, [1], &[value]));
+    let plan = Gemm::new(&x, &x).epilogue((acc() * 2.0 + load(&m) - 1.0) * load(&n)).plan(&d)?;
+    let (last, shift, first) = (load(&n), Expr::from(4.0), load(&m));
+    let backwards = Gemm::new(&x, &x).epilogue((acc() * 5.0 + first - shift) * last);
+    plan.bind(backwards, &mut d)?.run()?;
+    assert_eq!(values(&d), [5100.]);
+    Ok(())
 }

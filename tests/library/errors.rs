@@ -141,3 +141,44 @@ fn unknown_names_list_the_known_ones() {
         assert_refused(name.parse::<Kernel>(), InvalidProblem, "not a kernel name like");
     }
 }
+
+#[test]
+fn a_transposition_that_would_fit_is_suggested() -> Result<()> {
+    let device = cpu();
+    let zeros = |shape: [usize; 2]| Tensor::<f32>::zeros(&device, shape).unwrap();
+    for (b, advice) in [([5, 3], "transposing B"), ([2, 5], "transposing A"), ([5, 2], "swapping")]
+    {
+        let (a, b) = (zeros([2, 3]), zeros(b));
+        assert_refused(Gemm::new(&a, &b).plan(&a), InvalidProblem, advice);
+    }
+    Ok(())
+}
+
+#[test]
+#[cfg(unix)]
+fn a_forked_child_is_refused_the_gpu_and_keeps_the_cpu() -> Result<()> {
+    use warptile::{BackendKind, Device};
+
+    let wgpu = Device::options().backend(BackendKind::Wgpu).cooperative_matrices(false).open();
+    for device in crate::testing::need("lavapipe", "forking", wgpu).into_iter().chain([cpu()]) {
+        let (x, mut d) =
+            (Tensor::from_slice(&device, [1], &[3f32])?, Tensor::<f32>::zeros(&device, [1])?);
+        let launch = Gemm::new(&x, &x).plan(&d)?.bind(Gemm::new(&x, &x), &mut d)?;
+        let mut all = Some((device, x, d, launch));
+        crate::fork::in_child(|| {
+            let (device, x, mut d, launch) = all.take().unwrap();
+            let outcomes =
+                [Gemm::new(&x, &x).run(&mut d), launch.run(), d.to_vec().map(drop), device.wait()];
+            for outcome in outcomes {
+                match device.info().backend {
+                    BackendKind::Cpu => outcome.unwrap(),
+                    _ => assert_refused(outcome, DeviceLost, "fork"),
+                }
+            }
+        });
+        let (_, _, d, launch) = all.unwrap();
+        launch.run()?;
+        assert_eq!(d.to_vec()?, [9.]);
+    }
+    Ok(())
+}

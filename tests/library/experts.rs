@@ -66,7 +66,7 @@ fn can_implement_sees_what_the_output_needs() -> Result<()> {
 
 #[test]
 fn a_stand_in_prints_every_kernel_of_a_plan_and_runs_none() -> Result<()> {
-    for (card, entry) in [("t4", "KERNEL(THREADS)"), ("m2-metal", "@compute")] {
+    for card in ["t4", "m2-metal"] {
         let device = Device::options().stand_in(card).open()?;
         let (x, mut d) =
             (Tensor::<f16>::zeros(&device, [64, 512])?, Tensor::<f16>::zeros(&device, [64, 64])?);
@@ -76,9 +76,9 @@ fn a_stand_in_prints_every_kernel_of_a_plan_and_runs_none() -> Result<()> {
         assert!(
             product.name.starts_with(&plan.kernel().to_string()) && sum.name == "reduce_f32_f16"
         );
-        assert!(
-            [product, sum].iter().all(|x| x.text.contains(entry) && !x.text.contains("#include"))
-        );
+        // Only the second kernel has the epilogue.
+        let activated = gemm.clone().activation(warptile::Activation::Silu).plan(&d)?.source()?;
+        assert!(activated[0] == *product && activated[1].text != sum.text);
         assert_refused(gemm.run(&mut d), Unavailable, "cannot run");
     }
     let x = Tensor::<f32>::zeros(&cpu(), [1])?;

@@ -6,8 +6,13 @@ mod contracts;
 mod epilogues;
 mod errors;
 mod experts;
+#[cfg(unix)]
+#[path = "../common/fork.rs"]
+mod fork;
 mod memory;
+mod nans;
 mod plans;
+mod scales;
 mod split_k;
 #[allow(dead_code, reason = "the library's own tests use the rest")]
 #[path = "../../src/testing.rs"]

@@ -10,7 +10,9 @@ use std::{
     env, ptr,
 };
 
-use warptile::{BackendKind, Device, ErrorKind::OutOfMemory, Gemm, Layout, Result, SplitK, Tensor};
+use warptile::{
+    BackendKind, Device, ErrorKind::OutOfMemory, Gemm, Layout, Result, SplitK, Tensor, acc,
+};
 
 use crate::{cpu, errors::assert_refused, tensor, testing::need, values};
 
@@ -116,6 +118,56 @@ fn changing_sizes_leave_memory_flat() -> Result<()> {
     need("lavapipe", "flat memory on wgpu", wgpu).map_or(Ok(()), |wgpu| assert_flat(&wgpu, 4096))
 }
 
+/// What the host holds after `second` calls of `step` beyond what it did after `first`.
+fn growth([first, second]: [usize; 2], mut step: impl FnMut(usize) -> Result<()>) -> Result<isize> {
+    (0..first).try_for_each(&mut step)?;
+    let before = HELD.get();
+    (first..second).try_for_each(step).map(|()| HELD.get() - before)
+}
+
+#[test]
+fn ever_new_epilogues_leave_memory_flat() -> Result<()> {
+    let x = Tensor::<f32>::zeros(&cpu(), [1])?;
+    let plan = |number: usize| {
+        let step = |x: warptile::Expr<'static>, bit: u32| {
+            if number >> bit & 1 == 0 { -x } else { x.abs() }
+        };
+        Gemm::new(&x, &x).epilogue((0..13).fold(acc(), step)).plan(&x).map(drop)
+    };
+    // The tables may still double.
+    assert!(growth([2048, 8192], plan)? < 256 << 10);
+    Ok(())
+}
+
+#[test]
+fn launches_that_never_run_leave_memory_flat() -> Result<()> {
+    let wgpu = Device::options().backend(BackendKind::Wgpu).cooperative_matrices(false).open();
+    let Some(device) = need("lavapipe", "dropped launches", wgpu) else { return Ok(()) };
+    let (x, mut d) = (Tensor::<f32>::zeros(&device, [1])?, Tensor::<f32>::zeros(&device, [1])?);
+    let plan = Gemm::new(&x, &x).plan(&d)?;
+    let grown = growth([2000, 12_000], |_| plan.bind(Gemm::new(&x, &x), &mut d).map(drop))?;
+    assert!(grown < 1 << 20, "{grown} bytes");
+    Ok(())
+}
+
+#[test]
+fn ever_larger_workspaces_do_not_pile_up() -> Result<()> {
+    let device = cpu();
+    let (x, mut d) =
+        (Tensor::<f32>::zeros(&device, [1])?, Tensor::<f32>::zeros(&device, [320, 128])?);
+    let (mut launches, mut largest) = (vec![], 0);
+    let grown = growth([0, 319], |step| {
+        let [a, b] = [step + 2, 128].map(|rows| x.view().broadcast([rows, 4096]));
+        let (gemm, d) =
+            (Gemm::new(a?, b?.t()).split_k(SplitK::Parallel(16)), d.view_mut().rows(..step + 2)?);
+        let plan = gemm.plan(&d)?;
+        largest = plan.workspace_bytes() as isize;
+        plan.bind(gemm, d).map(|launch| launches.push(launch))
+    })?;
+    assert!(largest == 5 << 19 && grown < 6 * largest, "{grown} bytes for {largest}");
+    Ok(())
+}
+
 /// A product that needs a workspace of 4 MiB, beside 256 KiB for D.
 fn in_many_slices(device: &Device) -> Result<()> {
     let (x, mut d) = (Tensor::from_slice(device, [1], &[1f32])?, Tensor::zeros(device, [256; 2])?);
@@ -145,6 +197,23 @@ fn lack_of_host_memory_is_an_error_and_the_device_lives_on() -> Result<()> {
 }
 
 #[test]
+fn a_product_on_the_cpu_fails_cleanly_at_any_of_its_allocations() -> Result<()> {
+    let device = cpu();
+    let (x, mut d) = (
+        tensor::<f64>(&device, [64, 256], &[1.; 1 << 14]),
+        Tensor::<f64>::zeros(&device, [64, 64])?,
+    );
+    let launch = Gemm::new(&x, x.t()).plan(&d)?.bind(Gemm::new(&x, x.t()), &mut d)?;
+    for kib in [16, 64, 200] {
+        LARGEST_ALLOWED.set(kib << 10);
+        let outcome = launch.run();
+        LARGEST_ALLOWED.set(usize::MAX);
+        assert_refused(outcome, OutOfMemory, "bytes");
+    }
+    launch.run().map(|()| assert_eq!(values(&d), [256.; 4096]))
+}
+
+#[test]
 #[ignore = "fills the GPU that WARPTILE_STRESS names"]
 fn a_full_gpu_is_an_error_and_the_device_lives_on() -> Result<()> {
     let device = stressed().expect("WARPTILE_STRESS is cuda or wgpu");
@@ -166,4 +235,25 @@ fn a_full_gpu_is_an_error_and_the_device_lives_on() -> Result<()> {
     drop(hoard);
     device.wait()?;
     in_many_slices(&device)
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs the GPU that WARPTILE_STRESS names"]
+fn the_host_does_not_run_far_ahead() -> Result<()> {
+    let resident_kib = || -> usize {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        status.split("VmRSS:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+    };
+    let device = stressed().expect("WARPTILE_STRESS is cuda or wgpu");
+    let zeros = || Tensor::<warptile::f16>::zeros(&device, [4096; 2]);
+    let (x, mut d) = (zeros()?, zeros()?);
+    let launch = Gemm::new(&x, x.t()).plan(&d)?.bind(Gemm::new(&x, x.t()), &mut d)?;
+    launch.run().and_then(|()| device.wait())?;
+    let before = resident_kib();
+    (0..12_000).try_for_each(|_| launch.run())?;
+    let grown = resident_kib().saturating_sub(before) >> 10;
+    println!("12,000 launches with no wait grew the process by {grown} MiB");
+    assert!(grown < 128);
+    device.wait()
 }

@@ -1,9 +1,11 @@
 //! One block of a kernel, computed on the host.
 
-use super::{exclusive, shared};
+use bytemuck::Zeroable;
+
+use super::{check_room, exclusive, shared};
 use crate::{
     backend::{Binding, Dispatch},
-    error::Result,
+    error::{Result, try_room, try_vec},
     expr::Leaf,
     kernel::{Interface, Multiply, Pass, PassKind, Spec},
     layout::Layout,
@@ -43,13 +45,15 @@ fn multiply(spec: &Multiply, dispatch: &Dispatch, [tile, batch, slice]: [usize; 
         F64 => product(len, panels, matrixmultiply::dgemm, |x| x)?,
         // As ±1, bits multiply to K less twice the number that differ.
         _ if a.ty == B1 => {
-            let agreement = product(len, panels, matrixmultiply::dgemm, |x| 2.0 * x - 1.0)?;
-            agreement.iter().map(|sum| (range.len() as f64 - sum) / 2.0).collect()
+            let mut sums = product(len, panels, matrixmultiply::dgemm, |x| 2.0 * x - 1.0)?;
+            sums.iter_mut().for_each(|sum| *sum = (range.len() as f64 - *sum) / 2.0);
+            sums
         }
         // f64 holds any sum of 2³¹ byte products exactly; the casts wrap it as a GPU's i32 does.
         _ => {
-            let exact = product(len, panels, matrixmultiply::dgemm, |x| x)?;
-            exact.iter().map(|&sum| f64::from(sum as i64 as i32)).collect()
+            let mut sums = product(len, panels, matrixmultiply::dgemm, |x| x)?;
+            sums.iter_mut().for_each(|sum| *sum = f64::from(*sum as i64 as i32));
+            sums
         }
     };
     let parts = spec.interface.sum.parts();
@@ -67,7 +71,7 @@ fn pass(spec: &Pass, dispatch: &Dispatch, [block, batch, _]: [usize; 3]) -> Resu
         let (row, column) = (tile / tiles_n * PASS_TILE[0], tile % tiles_n * PASS_TILE[1]);
         let extents @ [_, rows, columns] =
             [1, PASS_TILE[0].min(m - row), PASS_TILE[1].min(n - column)];
-        let mut sums = vec![[0.0; 2]; rows * columns];
+        let mut sums = try_vec::<[f64; 2]>(rows * columns)?;
         let (present, parts) = (columns.min(k.saturating_sub(column)), spec.interface.sum.parts());
         let slices = if present > 0 { dispatch.params.slices.count as usize } else { 0 };
         for (slice, part) in (0..slices).flat_map(|slice| (0..parts).map(move |part| (slice, part)))
@@ -112,8 +116,9 @@ fn finish(
                 Some(gather(&inputs[index], part_of(&inputs[index], part), |x| x)?);
         }
     }
-    let (mut results, mut scratch) = (Vec::new(), Vec::new());
-    for i in 0..extents.iter().product() {
+    let (len, parts) = (extents.iter().product(), formula.outputs.len());
+    let (mut results, mut scratch) = (try_room(len * parts)?, Vec::new());
+    for i in 0..len {
         results.extend(formula.eval(&mut scratch, |leaf| match leaf {
             Leaf::Accumulator(part) => sum(i, part),
             Leaf::Input { index, part } => loaded[index][part].as_ref().map_or(0.0, |x| x[i]),
@@ -121,7 +126,7 @@ fn finish(
             Leaf::Constant(value) => value.into(),
         }));
     }
-    let (mut memory, parts) = (exclusive(&d.buffer)?, formula.outputs.len());
+    let mut memory = exclusive(&d.buffer)?;
     for (at, values) in part_of(d, 0).indices().zip(results.chunks(parts)) {
         (at..).zip(values).for_each(|(at, &value)| d.ty.store(&mut memory, at, value));
     }
@@ -137,7 +142,7 @@ type Gemm<T> = unsafe fn(
 );
 
 /// The sum of `A·Bᵀ` over pairs of panels, computed in `T`, as `len` row-major values.
-fn product<'a, T: Copy + From<u8> + Into<f64>>(
+fn product<'a, T: Copy + Zeroable + From<u8> + Into<f64>>(
     len: usize,
     panels: impl Iterator<Item = [(&'a Binding, Layout); 2]>,
     gemm: Gemm<T>,
@@ -152,22 +157,26 @@ fn product<'a, T: Copy + From<u8> + Into<f64>>(
             (gather(tensor, panel, convert)?, [depth, 1])
         })
     };
-    let (mut sums, one) = (vec![T::from(0); len], T::from(1));
+    let (mut sums, one) = (try_vec::<T>(len)?, T::from(1));
     for [a, b] in panels {
         let ([_, m, k], [_, n, _]) = (a.1.extents, b.1.extents);
         let ((a, [a_m, a_k]), (b, [b_n, b_k])) = (pack(a)?, pack(b)?);
         assert_eq!((a.len(), b.len(), sums.len()), (m * k, n * k, m * n));
+        // It packs both panels again, in whole tiles of its own.
+        check_room((m + n + 32) * k * size_of::<T>())?;
         let (a, b, d) = (a.as_ptr(), b.as_ptr(), sums.as_mut_ptr());
         // SAFETY: the three vectors are distinct, and packed with the extents just asserted.
         unsafe { gemm(m, k, n, one, a, a_m, a_k, b, b_k, b_n, one, d, n as isize, 1) };
     }
-    Ok(sums.into_iter().map(Into::into).collect())
+    let mut wide = try_room(len)?;
+    wide.extend(sums.into_iter().map(Into::<f64>::into));
+    Ok(wide)
 }
 
 /// The elements of `window`, in row-major order.
 fn gather<T>(tensor: &Binding, window: Layout, convert: impl Fn(f64) -> T) -> Result<Vec<T>> {
     let memory = shared(&tensor.buffer)?;
-    let mut values = Vec::with_capacity(window.len());
+    let mut values = try_room(window.len())?;
     // Naming the common types lets the compiler specialise the loop for each.
     match tensor.ty {
         F32 => window.indices().for_each(|at| values.push(convert(F32.load(&memory, at)))),

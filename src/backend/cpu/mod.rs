@@ -3,6 +3,7 @@
 mod blocks;
 
 use std::{
+    hint::black_box,
     sync::{
         Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
         atomic::{AtomicUsize, Ordering},
@@ -18,7 +19,7 @@ use super::{
 use crate::{
     block::lock,
     caps::Caps,
-    error::{Result, ensure, error, try_vec},
+    error::{Result, ensure, error, try_room, try_vec},
     kernel::Spec,
     parallel::cores,
 };
@@ -27,6 +28,9 @@ use crate::{
 const PARALLEL_WORK: f64 = 4e6;
 /// Copying an element takes about as long as this many.
 const PASS_WORK: f64 = 64.0;
+
+/// A thread's stack, and more than its block needs.
+const THREAD_BYTES: usize = 8 << 20;
 
 pub(super) struct Cpu {
     info: DeviceInfo,
@@ -44,6 +48,11 @@ fn shared(buffer: &Buffer) -> Result<RwLockReadGuard<'_, Vec<u8>>> {
 
 fn exclusive(buffer: &Buffer) -> Result<RwLockWriteGuard<'_, Vec<u8>>> {
     Ok(buffer.get::<Memory>()?.0.write().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// Fails unless `bytes` can be had. It goes before code that aborts if they cannot.
+fn check_room(bytes: usize) -> Result<()> {
+    try_room::<u8>(bytes).map(|room| drop(black_box(room)))
 }
 
 impl Cpu {
@@ -85,9 +94,12 @@ impl Cpu {
         let depth = if matches!(spec, Spec::Multiply(_)) { k } else { PASS_WORK };
         let work = batch as f64 * m * n * depth;
         let threads = if work < PARALLEL_WORK { 1 } else { self.caps.processors as usize };
+        // Short of memory, one thread could take what another has just found room for.
+        let fits = |&threads: &usize| check_room(threads * THREAD_BYTES).is_ok();
+        let threads = (2..=threads.min(blocks)).rfind(fits).unwrap_or(1);
         thread::scope(|scope| {
             // A thread that cannot start leaves its blocks to the others.
-            let helpers: Vec<_> = (1..threads.min(blocks))
+            let helpers: Vec<_> = (1..threads)
                 .filter_map(|_| thread::Builder::new().spawn_scoped(scope, worker).ok())
                 .collect();
             helpers.into_iter().fold(worker(), |outcome, helper| {

@@ -3,6 +3,7 @@
 use std::{
     ffi::{CStr, c_char, c_int},
     fmt,
+    sync::LazyLock,
 };
 
 use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute::*, CUresult};
@@ -11,7 +12,13 @@ use super::{
     library::{self, Functions},
     status::check,
 };
-use crate::error::{Result, ensure};
+use crate::{
+    backend::process::Process,
+    error::{Result, ensure},
+};
+
+/// The process that first started the driver. No child of it can use CUDA.
+pub(super) static STARTER: LazyLock<Process> = LazyLock::new(Process::current);
 
 /// A CUDA release, such as 12.9.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +52,7 @@ impl Card {
     /// Every card, in the driver's order. There is at least one.
     pub fn all() -> Result<Vec<Self>> {
         library::driver()?;
+        STARTER.check()?;
         let (mut version, mut count) = (0, 0);
         // SAFETY: every driver has this function, and the pointer is to a local.
         check(unsafe { sys::cuDriverGetVersion(&mut version) }, "read the driver's version")?;

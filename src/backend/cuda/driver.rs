@@ -9,6 +9,7 @@ use std::{
 
 use cudarc::driver::sys::{self, CUcontext, CUresult, CUstream, CUstreamCaptureStatus};
 
+use super::card::STARTER;
 pub(crate) use super::{card::Card, graph::Graph, memory::Memory, status::check};
 use crate::{
     block::lock,
@@ -109,6 +110,7 @@ impl Context {
 
     /// Every call to the driver or to cuBLAS needs the result to be alive.
     pub fn enter(&self) -> Result<Current<'_>> {
+        STARTER.check()?;
         // SAFETY: `self` keeps the context retained.
         check(unsafe { sys::cuCtxPushCurrent_v2(self.raw) }, "enter its context")?;
         Ok(Current(PhantomData))
@@ -185,6 +187,9 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
+        if !STARTER.is_current() {
+            return;
+        }
         let has_dropped = self.dropped.get_mut().is_ok_and(|dropped| !dropped.is_empty());
         if self.owns_stream || has_dropped {
             _ = self.wait();

@@ -68,7 +68,8 @@ pub(crate) struct Stock {
     pub(super) caps: Caps,
     targets: Vec<Target>,
     shared_bytes: u32,
-    known: Mutex<HashMap<Spec, bool>>,
+    /// Whether the card has room for each of the folder's kernels that has been read.
+    fitting: Mutex<HashMap<Spec, bool>>,
 }
 
 impl Stock {
@@ -82,7 +83,7 @@ impl Stock {
             caps: Caps::typical_cuda(folder.arch),
             targets: folder.targets().into_iter().filter(runs).collect(),
             shared_bytes: card.shared_bytes,
-            known: Mutex::default(),
+            fitting: Mutex::default(),
             folder,
         })
     }
@@ -93,15 +94,15 @@ impl Stock {
 
     /// Whether it has this very kernel.
     pub fn has(&self, spec: &Spec) -> bool {
-        let mut known = lock(&self.known);
-        *known.entry(spec.clone()).or_insert_with(|| {
-            // A damaged file counts, so that loading it says what is wrong.
-            let fits = |target| {
-                let kernel = self.folder.read(spec, target).ok();
-                kernel.is_none_or(|(needs, _)| needs.shared_bytes <= self.shared_bytes)
-            };
-            self.forms(spec).next().is_some_and(fits)
-        })
+        if let Some(&fits) = lock(&self.fitting).get(spec) {
+            return fits;
+        }
+        let Some(target) = self.forms(spec).next() else { return false };
+        // A damaged file counts, so that loading it says what is wrong.
+        let kernel = self.folder.read(spec, target).ok();
+        let fits = kernel.is_none_or(|(needs, _)| needs.shared_bytes <= self.shared_bytes);
+        lock(&self.fitting).insert(spec.clone(), fits);
+        fits
     }
 
     /// Whether it has this kernel or its [`general`] form.

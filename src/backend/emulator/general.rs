@@ -11,13 +11,13 @@ use crate::{
 const SHAPE: [usize; 2] = [40, 40];
 
 /// `plan` with each kernel in its general form.
-fn generalised(Plan { device, compiled }: Plan) -> Result<Plan> {
+fn generalised(Plan { device, compiled, asked }: Plan) -> Result<Plan> {
     let Compiled { problem, choice, schedule, .. } = &*compiled;
     let programs = schedule.specs.iter().map(|spec| device.program(&general(spec).unwrap()));
     let (problem, choice, schedule) = (problem.clone(), choice.clone(), schedule.clone());
     let compiled =
         Compiled { problem, choice, schedule, programs: programs.collect::<Result<_>>()? };
-    Ok(Plan { compiled: Arc::new(compiled), device })
+    Ok(Plan { compiled: Arc::new(compiled), device, asked })
 }
 
 #[test]

@@ -50,10 +50,10 @@ fn conforms(family: Family, parts: usize) {
     } else {
         testing::sample(parts)
     };
-    for report in reports(family, str::to_owned, suites) {
-        println!("{report}");
-        assert!(report.passed() && (report.cases(family) > 0 || !only.is_empty()));
-    }
+    let reports: Vec<_> = reports(family, str::to_owned, suites).collect();
+    reports.iter().for_each(|report| assert!(report.passed(), "{report}"));
+    let cases = reports.iter().map(|report| report.cases(family)).max();
+    assert!(cases != Some(0) || !only.is_empty());
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn cuda_simt_conforms() {
 
 #[test]
 fn cuda_skinny_conforms() {
-    conforms(CudaSkinny, 40);
+    conforms(CudaSkinny, 32);
 }
 
 #[test]

@@ -50,9 +50,7 @@ impl Bound {
 
         let arguments = (tensors.iter().zip(layouts))
             .map(|(tensor, layout)| Argument { address: 0, layout: tensor.used.then_some(layout) });
-        let bytes = params.encode(Language::Wgsl, arguments);
-        let uniform =
-            context.buffer(bytes.len(), BufferUsages::UNIFORM | BufferUsages::COPY_DST)?;
+        let uniform = context.uniform(&params.encode(Language::Wgsl, arguments))?;
         let mut entries =
             vec![wgpu::BindGroupEntry { binding: 0, resource: uniform.as_entire_binding() }];
         entries.extend(bound(spec).map(|(index, _)| wgpu::BindGroupEntry {
@@ -64,7 +62,6 @@ impl Bound {
             }),
         }));
         let group = context.guard("binding tensors", || {
-            context.queue.write_buffer(&uniform, 0, &bytes);
             context.device.create_bind_group(&wgpu::BindGroupDescriptor {
                 label: None,
                 layout: &compiled.layout,

@@ -3,12 +3,16 @@
 use std::{
     mem,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, Mutex, OnceLock},
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use wgpu::{BufferUsages, ErrorFilter, SubmissionIndex};
 
 use crate::{
+    backend::process::Process,
     block::{IN_BROWSER, lock},
     error::{Error, ErrorKind, Result, ensure, error},
 };
@@ -20,12 +24,15 @@ pub(super) const STRIDE: u64 = 64;
 pub(super) struct Context {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
+    process: Process,
     /// Why the device was lost, once it has been.
     lost: Arc<OnceLock<String>>,
     /// Whether wgpu tells us of that. A caller's device has the caller's callback.
     hears_of_loss: bool,
     /// How many submissions there have been, and the last whose number is a multiple of [`STRIDE`].
     submitted: Mutex<(u64, Option<SubmissionIndex>)>,
+    /// How many writes wait for a submission.
+    queued_writes: AtomicU64,
     /// The staging buffers of the last large read.
     pub spare_staging: Mutex<Vec<wgpu::Buffer>>,
     #[cfg(all(target_family = "wasm", target_os = "unknown"))]
@@ -34,7 +41,8 @@ pub(super) struct Context {
 
 impl Context {
     pub fn own(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        let context = Self { hears_of_loss: true, ..Self::borrowed(device, queue) };
+        let mut context = Self::borrowed(device, queue);
+        context.hears_of_loss = true;
         let reason = context.lost.clone();
         let note = move |why, text| drop(reason.set(format!("{why:?}: {text}")));
         context.device.set_device_lost_callback(note);
@@ -45,9 +53,11 @@ impl Context {
         Self {
             device,
             queue,
+            process: Process::current(),
             lost: Arc::default(),
             hears_of_loss: false,
             submitted: Mutex::default(),
+            queued_writes: AtomicU64::new(0),
             spare_staging: Mutex::default(),
             #[cfg(all(target_family = "wasm", target_os = "unknown"))]
             verdicts: Default::default(),
@@ -98,12 +108,24 @@ impl Context {
         self.guard("allocating a buffer", || self.device.create_buffer(&descriptor))
     }
 
+    /// A uniform buffer that holds `bytes` from the next submission on. wgpu keeps it and a copy
+    /// until then, so if none comes for long, this makes one.
+    pub fn uniform(&self, bytes: &[u8]) -> Result<wgpu::Buffer> {
+        let buffer = self.buffer(bytes.len(), BufferUsages::UNIFORM | BufferUsages::COPY_DST)?;
+        self.guard("writing parameters", || self.queue.write_buffer(&buffer, 0, bytes))?;
+        if self.queued_writes.fetch_add(1, Ordering::Relaxed) >= STRIDE {
+            self.submit("writing parameters", |_| ())?;
+        }
+        Ok(buffer)
+    }
+
     /// Submits what `record` puts in an encoder.
     pub fn submit(
         &self,
         what: &str,
         record: impl FnOnce(&mut wgpu::CommandEncoder),
     ) -> Result<Option<SubmissionIndex>> {
+        self.queued_writes.store(0, Ordering::Relaxed);
         let submission = self.guard(what, || {
             let mut encoder = self.device.create_command_encoder(&Default::default());
             record(&mut encoder);
@@ -151,6 +173,18 @@ impl Context {
         self.lost.get().map_or(Ok(()), |why| {
             Err(error!(DeviceLost, "the device was lost ({why}): open it again"))
         })
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        if !self.process.is_current() {
+            mem::forget((
+                self.device.clone(),
+                self.queue.clone(),
+                mem::take(&mut self.spare_staging),
+            ));
+        }
     }
 }
 

@@ -174,7 +174,7 @@ impl Wgpu {
     }
 
     pub fn record(&self, commands: &Commands, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
-        let (_turn, launch) = (self.turns.take_if_single_file(), object::<Recorded>(commands)?);
+        let (_turn, launch) = (self.turns.take_if_single_file()?, object::<Recorded>(commands)?);
         self.context.guard("recording", || launch.record(encoder))
     }
 }
@@ -194,12 +194,12 @@ impl Backend for Wgpu {
     }
 
     fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
-        let _turn = self.turns.take_if_single_file();
+        let _turn = self.turns.take_if_single_file()?;
         self.context.write(object(buffer)?, bytes)
     }
 
     fn read(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
-        let _turn = self.turns.take_if_single_file();
+        let _turn = self.turns.take_if_single_file()?;
         self.context.read(object(buffer)?, offset, bytes)
     }
 
@@ -230,12 +230,12 @@ impl Backend for Wgpu {
     }
 
     fn submit(&self, commands: &Commands) -> Result<()> {
-        let _turn = self.turns.take();
+        let _turn = self.turns.take()?;
         commands::submit(&self.context, &self.caps, &[object(commands)?], None)
     }
 
     fn wait(&self) -> Result<()> {
-        let _turn = self.turns.take_if_single_file();
+        let _turn = self.turns.take_if_single_file()?;
         self.context.wait()
     }
 
@@ -248,7 +248,7 @@ impl Backend for Wgpu {
         let sequence: Vec<&Recorded> = sequence.iter().map(object).collect::<Result<_>>()?;
         let timer = self.turns.create(|| Timer::new(&self.context))?;
         Ok(Box::new(move || {
-            let _turn = self.turns.take();
+            let _turn = self.turns.take()?;
             object::<Timer>(&timer)?.time(&self.context, &self.caps, &sequence)
         }))
     }

@@ -209,16 +209,24 @@ fn a_device_that_cannot_multiply_is_refused() {
     assert!(why.to_string().contains("fails a small known product: it gave"), "{why}");
 }
 
-/// A software adapter's matrices are just such an imitation.
+/// One side is timed on no work at all, so that the winner does not depend on the machine.
 #[test]
-fn imitated_matrices_are_found_by_timing() {
+fn matrices_are_not_chosen_if_they_lose_a_race() {
     let Some(mut backend) = open("coop", "timing cooperative matrices") else { return };
-    if !backend.info.software {
-        need("coop", "timing imitated matrices", Err::<(), _>("these may be real"));
-        return;
-    }
-    backend.caps.processors = 1;
+    backend.caps.processors = if backend.info.software { 4 } else { 128 };
     wgsl(&mut backend).cooperative.retain(|matrix| matrix.ty == ElementType::F16);
-    let caps = pollster::block_on(probe::proven(&backend, Some(Family::WgslCoop))).unwrap();
-    assert!(caps.imitates_tensor_cores && !caps.wgsl().unwrap().cooperative.is_empty());
+    let (caps, device) = (backend.caps.clone(), Device::new(Box::new(backend), None, vec![]));
+    for (idle, imitates) in [(ElementType::F32, true), (ElementType::F16, false)] {
+        let edit = move |dispatches: &mut Vec<Dispatch>| {
+            if dispatches[0].params.batches > 1 && dispatches[0].tensors[0].ty == idle {
+                (dispatches[0].grid, dispatches[0].params.sizes[2]) = ([1; 3], 0);
+            }
+            Ok(())
+        };
+        let rigged = altered(&device, caps.clone(), Box::new(edit));
+        let caps =
+            pollster::block_on(probe::proven(rigged.backend(), Some(Family::WgslCoop))).unwrap();
+        assert_eq!(caps.imitates_tensor_cores, imitates);
+        assert!(!caps.wgsl().unwrap().cooperative.is_empty(), "they can still be asked for");
+    }
 }

@@ -1,15 +1,17 @@
 //! Keeping threads out of each other's way.
 //!
 //! A launch's submissions must not interleave with another's. On OpenGL nothing may overlap at all:
-//! wgpu panics in a thread that waits long for the one context, even to drop a buffer.
+//! wgpu panics in a thread that waits long for the one context, even to drop a buffer. A forked
+//! process gets no turn.
 
 use std::{
     any::Any,
+    mem,
     sync::{Arc, Mutex, MutexGuard},
 };
 
 use crate::{
-    backend::Handle,
+    backend::{Handle, process::Process},
     block::lock,
     error::{Result, error},
 };
@@ -18,6 +20,7 @@ use crate::{
 pub(super) struct Turns {
     lock: Arc<Mutex<()>>,
     single_file: bool,
+    process: Process,
 }
 
 /// A wgpu object that waits its turn to be dropped.
@@ -25,20 +28,20 @@ struct Owned<T>(Option<T>, Turns);
 
 impl Turns {
     pub fn new(single_file: bool) -> Self {
-        Self { lock: Arc::default(), single_file }
+        Self { lock: Arc::default(), single_file, process: Process::current() }
     }
 
     /// No handle may be dropped during a turn.
-    pub fn take(&self) -> MutexGuard<'_, ()> {
-        lock(&self.lock)
+    pub fn take(&self) -> Result<MutexGuard<'_, ()>> {
+        self.process.check().map(|()| lock(&self.lock))
     }
 
-    pub fn take_if_single_file(&self) -> Option<MutexGuard<'_, ()>> {
-        self.single_file.then(|| self.take())
+    pub fn take_if_single_file(&self) -> Result<Option<MutexGuard<'_, ()>>> {
+        self.process.check().map(|()| self.single_file.then(|| lock(&self.lock)))
     }
 
     pub fn create<T: Any + Send + Sync>(&self, make: impl FnOnce() -> Result<T>) -> Result<Handle> {
-        let _turn = self.take_if_single_file();
+        let _turn = self.take_if_single_file()?;
         Ok(Handle::new(Owned(Some(make()?), self.clone())))
     }
 }
@@ -50,7 +53,9 @@ pub(super) fn object<T: Any>(handle: &Handle) -> Result<&T> {
 
 impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
-        let _turn = self.1.take_if_single_file();
-        self.0 = None;
+        match self.1.take_if_single_file() {
+            Ok(_turn) => self.0 = None,
+            Err(_) => mem::forget(self.0.take()),
+        }
     }
 }

@@ -4,7 +4,7 @@ mod reserve;
 
 use std::any::Any;
 
-use super::Device;
+use super::{Device, Request};
 use crate::{
     backend::cuda::{Cuda, Stock},
     error::Result,
@@ -17,6 +17,19 @@ impl Device {
     pub(super) fn stock(&self) -> Option<&Stock> {
         let backend: &dyn Any = self.backend();
         backend.downcast_ref::<Cuda>()?.stock()
+    }
+
+    /// The request for `older`, the same problem in an earlier edition, if the folder can run only that.
+    pub(super) fn older_stocked(&self, request: &Request, older: Problem) -> Option<Request> {
+        let (stock, older) = (self.stock()?, (older, request.1));
+        let is_served = |(problem, wishes): &Request| {
+            let choice = self.select(problem, *wishes);
+            let schedule = choice.and_then(|x| x.schedule(problem, self.backend().caps()));
+            schedule.is_ok_and(|schedule| schedule.specs.iter().all(|spec| stock.serves(spec)))
+        };
+        let is_needed = older != *request
+            && (self.has_compiled(&older) || (!is_served(request) && is_served(&older)));
+        is_needed.then_some(older)
     }
 
     /// `choice` if the folder has its kernels, or else the best way that it has.

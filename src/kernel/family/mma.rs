@@ -85,8 +85,10 @@ impl Recipe for Mma {
     }
 
     fn is_imitated(&self, factors: Factors, caps: &Caps) -> bool {
-        // From Hopper on, the compiler spells out the instructions for less than a byte.
-        caps.imitates_tensor_cores || (factors.a.bits() < 8 && caps.cuda_arch() >= Some(90))
+        // From Hopper on, the compiler spells out the instructions for less than a byte. Those for
+        // bits still win there, and spill on later cards.
+        let arch = caps.cuda_arch().unwrap_or(0);
+        caps.imitates_tensor_cores || matches!((factors.a.bits(), arch), (4, 90..) | (1, 100..))
     }
 
     fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Kernel> {

@@ -57,7 +57,7 @@ impl Recipe for Simt {
 
     fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Kernel> {
         let sums = match caps.wgsl() {
-            // It would take a quarter of a minute over the large tile.
+            // It would take eight seconds over the large tile.
             Some(wgsl) if wgsl.compiler == ShaderCompiler::Fxc => wgsl.sums_per_thread().min(64),
             Some(wgsl) => wgsl.sums_per_thread(),
             None => 128,

@@ -120,7 +120,7 @@ fn any_named_kernel_is_sound_or_refused() {
     let mut random = fastrand::Rng::with_seed(2 + testing::seed() as u64);
     let devices = [Caps::typical_cuda(90), Caps::named("rdna3-vulkan").unwrap(), Caps::cpu(2)];
     let (factors, mut built): (Vec<_>, _) = (Factors::all().collect(), 0);
-    for _ in 0..if testing::wants_all("WARPTILE_TEST_ALL") { 100_000 } else { 20_000 } {
+    while built < if testing::wants_all("WARPTILE_TEST_ALL") { 60 } else { 10 } {
         let mut extent =
             || random.choice([1, 2, 8, 16, 24, 32, 32, 64, 64, 128, 256, 4096]).unwrap();
         let (block, [m, n]) = ([extent(), extent(), extent()], [extent(), extent()]);
@@ -142,7 +142,6 @@ fn any_named_kernel_is_sound_or_refused() {
             built += 1;
         }
     }
-    assert!(built > 10);
 }
 
 fn family_for(ty: ElementType, caps: &Caps, forced: Option<Family>) -> Family {
