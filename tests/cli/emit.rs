@@ -1,22 +1,39 @@
 //! `warptile emit`, for cards that are not here.
 
 use naga::valid::{Capabilities, ValidationFlags, Validator};
+use warptile::{Device, Gemm, Tensor, bf16};
 
 use crate::Folder;
 
 #[test]
-fn cuda_is_printed_whole_for_the_kernel_asked_for() {
+fn cuda_is_printed_whole_for_the_kernel_asked_for() -> warptile::Result<()> {
     let folder = Folder::new();
     let flags = "emit --card a100 --kernel sm80_64x64x32_32x32_3 --A=bf16:column";
     let plain = folder.succeeds(flags);
-    assert!(plain.err.contains("asked for by name"), "{}", plain.err);
-    assert!(plain.out.starts_with("// ==== 1-sm80_64x64x32_32x32_3"), "{}", &plain.out[..80]);
-    assert!(plain.out.contains("mma.sync") && !plain.out.contains("#include"));
+    let device = Device::options().stand_in("a100").open()?;
+    let x = Tensor::<bf16>::zeros(&device, [4096, 4096])?;
+    let plan = Gemm::new(x.t(), x.t()).kernel("sm80_64x64x32_32x32_3".parse()?).plan(&x)?;
+    let [source] = &plan.source()?[..] else { panic!("{plan}") };
+    assert!(plain.out == format!("// ==== 1-{}.cu ====\n{}\n", source.name, source.text));
 
     assert!(folder.succeeds(&format!("{flags} --m=8")).out == plain.out);
     for more in ["--beta", "--bias", "--activation silu", "--epilogue bias-gelu-residual"] {
         assert!(folder.succeeds(&format!("{flags} {more}")).out != plain.out, "{more}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_stand_in_heeds_the_flags_that_weaken_a_device() {
+    let validates = |flags: &str| {
+        let text = Folder::new().succeeds(&format!("emit --card m2-metal {flags}")).out;
+        let module = naga::front::wgsl::parse_str(&text).unwrap();
+        Validator::new(ValidationFlags::all(), Capabilities::default()).validate(&module).is_ok()
+    };
+    assert_eq!(
+        ["", "--no-cooperative-matrices", "--minimum-limits"].map(validates),
+        [false, true, true]
+    );
 }
 
 #[test]

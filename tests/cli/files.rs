@@ -89,7 +89,7 @@ fn headers_are_not_believed() {
         ("|O", "(1,)", "Python objects"),
         ("<c32", "(1,)", "its dtype is <c32"),
         ("<U1", "(1,)", "its dtype is <U1"),
-        ("<f1", "(1,)", "its dtype is unknown"),
+        ("<f3", "(1,)", "its dtype is unknown"),
         ("<f4", &("[".repeat(40) + &"]".repeat(40)), "opens 41 brackets"),
     ] {
         folder.npy("b.npy", dtype, shape, &[0u32]);
@@ -127,9 +127,18 @@ fn the_output_may_be_an_input_and_a_failure_leaves_it_alone() {
     for name in ["m.safetensors", "m.safetensors:h.0.weight", "arrays.NPZ"] {
         folder.fails(&format!("matmul a.npy a.npy -o {name}"), "should end in .npy");
     }
-    for whole in [folder.read("m.safetensors"), b"PK\x03\x04".into()] {
-        folder.write("model.bin", &whole);
-        folder.fails("matmul a.npy a.npy -o model.bin", "holds other arrays");
+    let index = br#"{"metadata": {}, "weight_map": {"x": "m.safetensors"}}"#;
+    for whole in [
+        &folder.read("m.safetensors"),
+        &b"PK\x03\x04"[..],
+        b"GGUF\x03",
+        b"\x89HDF\r\n\x1a\n",
+        index,
+    ] {
+        folder.write("model.bin", whole);
+        for command in ["matmul a.npy a.npy", "profile --m=1", "layout copies"] {
+            folder.fails(&format!("{command} -o model.bin"), "holds other arrays");
+        }
         assert_eq!(folder.read("model.bin"), whole);
     }
 }
@@ -157,4 +166,22 @@ fn the_output_keeps_its_link_and_its_permissions() {
     fs::remove_file(&file).unwrap();
     symlink("link.npy", &file).unwrap();
     folder.fails("matmul a.npy a.npy -o link.npy", "a loop of links");
+}
+
+#[test]
+fn numpy_s_raw_bytes_are_read_as_the_type_that_is_named() {
+    let folder = Folder::new();
+    folder.floats("b.npy", "(2,)", &[1., 8.]);
+    folder.npy("a.npy", "<V2", "(2,)", &[1.5, -2.].map(bf16::from_f32));
+    folder.matmul("--type bf16");
+    assert_eq!(folder.d::<f32>().1, [-14.5]);
+    for flags in ["", "--type f16"] {
+        folder.matmul_fails(flags, "name it with --type bf16");
+    }
+    for (dtype, ty, bytes) in [("<V1", "e4m3", [0x3cu8, 0xc0]), ("<f1", "e5m2", [0x3e, 0xc0])] {
+        folder.npy("a.npy", dtype, "(2,)", &bytes);
+        folder.matmul(&format!("--type {ty}"));
+        assert_eq!(folder.d::<f32>().1, [-14.5]);
+        folder.matmul_fails("", "--type e4m3 or --type e5m2");
+    }
 }

@@ -3,8 +3,12 @@
 mod devices;
 mod emit;
 mod files;
+mod flags;
 mod layout;
 mod matmul;
+mod models;
+#[cfg(unix)]
+mod outputs;
 #[cfg(feature = "cuda")]
 mod precompile;
 mod profile;
@@ -62,15 +66,19 @@ impl Folder {
         (file.shape().to_vec(), file.into_vec().unwrap())
     }
 
-    /// Runs `warptile` with these words, on the CPU unless they choose, and checks its exit code.
-    #[track_caller]
-    fn run(&self, words: &str, codes: &[i32]) -> Printed {
+    /// `warptile` with these words, on the CPU unless they choose.
+    fn command(&self, words: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_warptile"));
         command.current_dir(&self.0).args(words.split_whitespace());
         if !words.contains("--backend") && !words.contains("--card") {
             command.arg("--backend=cpu");
         }
-        let output = command.output().unwrap();
+        command
+    }
+
+    #[track_caller]
+    fn run(&self, words: &str, codes: &[i32]) -> Printed {
+        let output = self.command(words).output().unwrap();
         let [out, err] = [output.stdout, output.stderr].map(|x| String::from_utf8(x).unwrap());
         assert!(codes.contains(&output.status.code().unwrap_or(-1)), "{words}:\n{out}\n{err}");
         Printed { out, err }

@@ -20,7 +20,7 @@ fn the_table_has_cutlass_s_columns_and_formulas() {
     let printed =
         folder.succeeds("profile --m=30 --n=20 --k=10 --batch_count=2 --A=f16:n --output=out.csv");
     let problem = "--m=30 --n=20 --k=10 --batch_count=2 --A=f16:column --B=f16:column --C=f16:row";
-    for expected in ["cpu 0: ", problem, "cpu_", " passed ", " TFLOP/s"] {
+    for expected in ["cpu 0: ", problem, "cpu_", " passed ", "FLOP/s"] {
         assert!(printed.out.contains(expected), "{expected:?} is not in: {}", printed.out);
     }
     assert!(folder.read("out.csv").starts_with(b"class,Problem,Provider,Operation,Disposition,"));
@@ -270,4 +270,31 @@ fn means_take_each_shape_s_best_checked_kernel() {
     assert!(
         ["relative to cuBLAS", "cuda f16", "vulkan f16", "9×9×9"].iter().all(|x| svg.contains(x))
     );
+}
+
+#[test]
+fn one_saved_shape_has_a_summary_whatever_the_order_of_the_columns() {
+    let folder = Folder::new();
+    for text in [
+        "card,Problem,Provider,Disposition,m,n,k,A,B,C,Runtime\nT4,1,warptile,passed,100,100,100,f16,f16,f16,4",
+        "Runtime,k,n,m,C,B,A,card,Disposition,Provider,Problem\n4,100,100,100,f16,f16,f16,T4,passed,warptile,1",
+    ] {
+        folder.write("saved.csv", text);
+        let printed = folder.succeeds("profile --from saved.csv").out;
+        let words = printed.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert_eq!(words, "geometric means for T4 f16 all 500.00 MOP/s, from 1 of 1 shapes");
+    }
+}
+
+#[test]
+fn an_honest_overflow_is_not_called_incorrect() {
+    let folder = Folder::new();
+    let flags = "profile --m=9 --n=7 --k=600 --profiling-enabled=false -o out.csv";
+    for more in ["--type f32,cf32", "--type bf16,f16 --epilogue=bias-gelu-residual"] {
+        let notes =
+            folder.succeeds(&format!("{flags} {more} --dist=uniform,min:-1e30,max:1e30")).err;
+        assert!(notes.contains("could overflow f32"), "{notes}");
+        assert_eq!(cells(&folder, "Disposition"), ["not_verified"; 2]);
+    }
+    assert!(!folder.succeeds(flags).err.contains("overflow"));
 }

@@ -1,8 +1,10 @@
 //! The flags that choose a device, which every subcommand takes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use warptile::{__cli, BackendKind, Device, DeviceOptions, Family, Kernel};
+
+use crate::output_file::is_same_file;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Device")]
@@ -75,16 +77,56 @@ impl DeviceFlags {
         self.precompiled.iter().fold(options, DeviceOptions::precompiled)
     }
 
+    pub fn check_output(&self, path: &Path) -> anyhow::Result<()> {
+        let clashes = self.tuning_file.as_ref().is_some_and(|file| is_same_file(file, path));
+        anyhow::ensure!(!clashes, "{} is the tuning file: write elsewhere", path.display());
+        Ok(())
+    }
+
+    /// Notes which of the flags `idle` were given, and `why` they do nothing.
+    pub fn note_idle(&self, idle: impl Fn(&str) -> bool, why: &str) {
+        let flags = [
+            ("--device", self.index.is_some()),
+            ("--family", self.family.is_some()),
+            ("--tuning-file", self.tuning_file.is_some()),
+            ("--runtime-checks", self.runtime_checks),
+            ("--no-cooperative-matrices", self.no_cooperative_matrices),
+            ("--minimum-limits", self.minimum_limits),
+            ("--precompiled", self.precompiled.is_some()),
+            ("--backend", !matches!(self.backend, Backend::Auto)),
+        ];
+        for (flag, _) in flags.into_iter().filter(|&(flag, given)| given && idle(flag)) {
+            note!("{flag} has no effect: {why}");
+        }
+    }
+
+    pub fn note_idle_on(&self, backend: BackendKind) {
+        let for_wgpu = ["--runtime-checks", "--no-cooperative-matrices", "--minimum-limits"];
+        let is_idle = |flag: &str| backend != BackendKind::Wgpu && for_wgpu.contains(&flag);
+        self.note_idle(is_idle, &format!("it is for wgpu, and the backend is {backend}"));
+    }
+
+    /// For a command that plans for a card which is not there.
+    pub fn note_idle_on_stand_in(&self, backend: BackendKind) {
+        self.note_idle_on(backend);
+        let runs = |flag: &str| {
+            matches!(flag, "--device" | "--precompiled" | "--tuning-file")
+                || (flag == "--runtime-checks" && backend == BackendKind::Wgpu)
+        };
+        self.note_idle(runs, "no real device is opened");
+    }
+
     /// Opens the device. Ending up on the CPU unasked is worth a note, with the reasons.
     pub fn open(&self) -> warptile::Result<Device> {
         let device = self.options().open()?;
         if device.info().backend == BackendKind::Cpu {
             for (backend, why) in device.passed_over() {
-                eprintln!("note: not using {backend}: {why}");
+                note!("not using {backend}: {why}");
             }
         }
+        self.note_idle_on(device.info().backend);
         if let Some(file) = self.tuning_file.as_ref().filter(|file| !file.exists()) {
-            eprintln!("note: the tuning file {} does not exist yet", file.display());
+            note!("the tuning file {} does not exist yet", file.display());
         }
         Ok(device)
     }

@@ -3,15 +3,18 @@
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use warptile::{BackendKind, Device, DeviceInfo, Result};
+use warptile::{BackendKind, Device, DeviceInfo, ElementType, Gemm, Result, Tensor};
 
-use crate::DeviceFlags;
+use crate::{DeviceFlags, values};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// List only the families that multiply this type, or this pair
+    #[arg(long = "type", value_name = "T", value_parser = values::factors)]
+    types: Option<[ElementType; 2]>,
 }
 
 struct Entry {
@@ -23,13 +26,15 @@ struct Entry {
 }
 
 pub fn run(args: &Args, flags: &DeviceFlags) -> anyhow::Result<()> {
-    let chosen = flags.options().open().map(|device| device.info().clone());
+    flags.note_idle(|flag| flag == "--tuning-file", "nothing is planned");
+    let chosen = (flags.options().open())
+        .and_then(|device| families(&device, args.types).map(|_| device.info().clone()));
     let entry = |info: DeviceInfo| {
         let device = flags.options().backend(info.backend).index(info.index).open();
         let is_it = |other: &DeviceInfo| (other.backend, other.index) == (info.backend, info.index);
         Entry {
             chosen: chosen.as_ref().is_ok_and(is_it),
-            families: device.map(|d| d.families().iter().map(ToString::to_string).collect()),
+            families: device.and_then(|device| families(&device, args.types)),
             info,
         }
     };
@@ -48,6 +53,19 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> anyhow::Result<()> {
     }
     // So that a script can ask whether a backend, device or family is usable.
     Ok(chosen.map(drop)?)
+}
+
+fn families(device: &Device, types: Option<[ElementType; 2]>) -> Result<Vec<String>> {
+    let mut families = device.families();
+    if let Some(types) = types {
+        let [a, b, d] = [types[0], types[1], types[0].default_output()]
+            .map(|ty| Tensor::zeros_of(device, ty, [0, 0]));
+        let (a, b) = (a?, b?);
+        let gemm = Gemm::new(&a, &b);
+        let kernels = gemm.plan(&d?).and_then(|_| gemm.candidates())?;
+        families.retain(|&family| kernels.iter().any(|kernel| kernel.family() == family));
+    }
+    Ok(families.iter().map(ToString::to_string).collect())
 }
 
 fn print(out: &mut impl Write, backend: &(BackendKind, Result<Vec<Entry>>)) -> io::Result<()> {

@@ -33,9 +33,12 @@ pub struct Args {
     #[arg(long, default_value = "4096", value_parser = extent)]
     k: usize,
     /// Products in a batch
-    #[arg(long = "batch_count", alias = "batch-count", value_name = "N")]
+    #[arg(long = "batch_count", value_name = "N")]
     #[arg(default_value = "1", value_parser = extent)]
     batch_count: usize,
+    /// The factors' type, where --A and --B name none; a pair such as u8,i8 gives each its own
+    #[arg(long = "type", value_name = "T", value_parser = values::factors)]
+    types: Option<[ElementType; 2]>,
     /// A's type and layout, as f32, f32:column or *:column [default: f16:row]
     #[arg(long = "A", value_name = "TYPE:LAYOUT")]
     a: Option<values::Tensor>,
@@ -69,20 +72,23 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
         None => flags.open()?,
     };
     let backend = device.info().backend;
+    if args.card.is_some() {
+        flags.note_idle_on_stand_in(backend);
+    }
     ensure!(backend != BackendKind::Cpu, "the CPU has no kernel source: name a GPU with --card");
     let plan = args.plan(&device)?;
-    eprintln!("{}\n{plan}", device.info().name);
+    say!("{}\n{plan}", device.info().name);
 
     let extension = if backend == BackendKind::Cuda { "cu" } else { "wgsl" };
     for (number, KernelSource { name, text, .. }) in (1..).zip(plan.source()?) {
         let name = format!("{number}-{name}.{extension}");
-        let Some(folder) = &args.output else {
+        let Some(folder) = args.output.as_ref().filter(|folder| folder.as_os_str() != "-") else {
             writeln!(io::stdout(), "// ==== {name} ====\n{text}")?;
             continue;
         };
         fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
         OutputFile::check(&folder.join(&name))?.write(&[text.as_bytes()])?;
-        eprintln!("{}", folder.join(name).display());
+        say!("{}", folder.join(name).display());
     }
     Ok(())
 }
@@ -90,7 +96,8 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
 impl Args {
     fn plan(&self, device: &Device) -> Result<Plan> {
         let &Self { m, n, k, batch_count, a, b, c, .. } = self;
-        let ty = [a, b].into_iter().find_map(|flag| flag?.ty).unwrap_or(ElementType::F16);
+        let named = [a, b].into_iter().find_map(|flag| flag?.ty);
+        let [ty, b_ty] = self.types.unwrap_or([named.unwrap_or(ElementType::F16); 2]);
         let operand =
             |flag: Option<values::Tensor>, ty, column_major, [rows, columns]: [usize; 2]| {
                 let (shape, ty) =
@@ -102,7 +109,8 @@ impl Args {
                 Tensor::zeros_of(device, ty, shape).map(|tensor| (tensor, layout))
             };
         let output = || operand(c, ty.default_output(), false, [m, n]);
-        let [a, b, d] = [operand(a, ty, false, [m, k])?, operand(b, ty, true, [k, n])?, output()?];
+        let [a, b, d] =
+            [operand(a, ty, false, [m, k])?, operand(b, b_ty, true, [k, n])?, output()?];
         let bias = Tensor::zeros_of(device, d.0.element_type(), [n])?;
         let residual = (self.epilogue == Epilogue::BiasGeluResidual).then(output).transpose()?;
 

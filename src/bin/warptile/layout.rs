@@ -64,6 +64,7 @@ enum Order {
 
 pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
     let (&Args { kernel, ty, .. }, family) = (args, flags.family);
+    flags.note_idle(|flag| flag != "--family", "a picture needs no device");
     if let Some((kernel, family)) = kernel.zip(family) {
         ensure!(kernel.family() == family, "{kernel} is not of the family {family}");
     }

@@ -1,15 +1,11 @@
 //! `warptile precompile`: a folder of CUDA kernels, for machines that have only the driver.
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-    sync::OnceLock,
-};
+use std::{io::Write, path::PathBuf, sync::OnceLock};
 
 use anyhow::{Result, ensure};
 use warptile::{
     __cli::{cores, in_parallel},
-    Complex, Device, ElementType, Gemm, Layout, Plan, Tensor,
+    BackendKind, Complex, Device, ElementType, Gemm, Layout, Plan, Tensor,
 };
 
 use crate::{
@@ -19,6 +15,7 @@ use crate::{
         console,
         shapes::{self, Shape},
     },
+    terminal::Stdout,
     values::{arch, complex},
 };
 
@@ -70,6 +67,7 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
         Some(path) => shapes::read(path)?.iter().map(|shape| args.form(shape)).collect(),
         None => vec![([1, 4096, 4096, 4096], [args.trans_a, args.trans_b])],
     };
+    flags.note_idle_on_stand_in(BackendKind::Cuda);
     // A product that no card could take is refused before the folder is made.
     let options = flags.for_kernel(args.product.kernel).options();
     for arch in &args.arch {
@@ -98,7 +96,11 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
         let is_ptx = |path: PathBuf| path.extension().is_some_and(|end| end == "ptx");
         let kernels = folder.read_dir()?.flatten().filter(|file| is_ptx(file.path())).count();
         let compiler = &device.info().driver;
-        writeln!(io::stdout(), "{}: {kernels} kernels, by {compiler}", folder.display())?;
+        writeln!(
+            Stdout { has_files: true },
+            "{}: {kernels} kernels, by {compiler}",
+            folder.display()
+        )?;
     }
     Ok(())
 }

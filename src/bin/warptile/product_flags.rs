@@ -26,7 +26,7 @@ pub struct ProductFlags {
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     split_k: Option<u32>,
     /// How those slices are added up [default: parallel]
-    #[arg(long, alias = "split_k_mode", value_name = "MODE", requires = "split_k")]
+    #[arg(long, value_name = "MODE", requires = "split_k")]
     split_k_mode: Option<SplitMode>,
 }
 

@@ -15,6 +15,7 @@ use crate::{
         scores::{geometric_mean, group},
         sweep::Sweep,
     },
+    terminal::Stdout,
 };
 
 /// For each of the two kernels that are compared after the choice.
@@ -27,12 +28,12 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
-    let (device, mut out) = (flags.open()?, io::stdout());
+    let (device, mut out) = (flags.open()?, Stdout { has_files: flags.tuning_file.is_some() });
     let problems = args.sweep.problems(&device)?;
     let bench = Bench::new(&device, Method { budget: BUDGET, ..Method::default() });
     bench.check_tuning_file()?;
     if flags.tuning_file.is_none() {
-        eprintln!("note: without --tuning-file, the winners are not kept");
+        note!("without --tuning-file, the winners are not kept");
     }
     writeln!(out, "{}", device.info())?;
 

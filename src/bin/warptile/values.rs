@@ -85,6 +85,15 @@ pub fn extent(text: &str) -> Result<usize> {
     }
 }
 
+/// The types of A and B: one for both, or a pair.
+pub fn factors(text: &str) -> Result<[ElementType; 2]> {
+    match text.split(',').map(str::parse).collect::<Result<Vec<_>, _>>()?[..] {
+        [both] => Ok([both; 2]),
+        [a, b] => Ok([a, b]),
+        _ => bail!("give one type, or one for A and one for B"),
+    }
+}
+
 pub fn scalar(text: &str) -> Result<f64> {
     let finite = text.parse().ok().filter(|number: &f64| number.is_finite());
     finite.with_context(|| format!("{text:?} is not a finite number"))

@@ -1,14 +1,11 @@
 //! `warptile verify`: the conformance suite.
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::{io::Write, path::PathBuf};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use warptile::verify::Suite;
+use warptile::{BackendKind, ElementType, verify::Suite};
 
-use crate::{DeviceFlags, values::arch};
+use crate::{DeviceFlags, terminal::Stdout, values::arch};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,6 +24,9 @@ pub struct Args {
     /// Run only kernels whose names contain this
     #[arg(long, value_name = "SUBSTRING")]
     kernels: Option<String>,
+    /// Run only cases that multiply or copy these types
+    #[arg(long = "type", value_name = "LIST", value_delimiter = ',')]
+    types: Vec<ElementType>,
     /// Check nothing, but write the CUDA kernels here as PTX, for --precompiled; needs no GPU
     #[arg(long, value_name = "DIR", requires = "arch", conflicts_with = "precompiled")]
     emit_ptx: Option<PathBuf>,
@@ -54,15 +54,18 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> anyhow::Result<()> {
     }
 
     let device = match args.arch.zip(args.emit_ptx.as_ref()) {
-        Some((arch, folder)) => flags.options().compile_only(arch, folder).open()?,
+        Some((arch, folder)) => {
+            flags.note_idle_on_stand_in(BackendKind::Cuda);
+            flags.options().compile_only(arch, folder).open()?
+        }
         None => flags.open()?,
     };
-    let mut out = io::stdout();
+    let mut out = Stdout { has_files: args.emit_ptx.is_some() };
     writeln!(out, "{}", device.info())?;
     let style = ProgressStyle::with_template("{prefix} {wide_bar} {pos}/{len} kernels, {elapsed}")?;
     let mut passed = true;
     for (name, suite) in suites {
-        let suite = suite.shard(args.shard.0, args.shard.1);
+        let suite = suite.shard(args.shard.0, args.shard.1).types(&args.types);
         let suite = args.kernels.iter().fold(suite, |suite, text| suite.kernels(text));
         let bar = ProgressBar::no_length().with_style(style.clone()).with_prefix(name);
         let progress = |done, total| {

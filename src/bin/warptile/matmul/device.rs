@@ -1,56 +1,91 @@
 //! Where to multiply. NumPy saves `f64` by default, and many GPUs have none.
 
-use anyhow::anyhow;
-use warptile::{BackendKind, Device, ElementType, Error, ErrorKind, Gemm, Result, Tensor};
+use anyhow::{Result, bail};
+use warptile::{
+    BackendKind, Device,
+    ElementType::{self, CF64, F64},
+    ErrorKind, Gemm, Tensor,
+};
 
-use crate::DeviceFlags;
+use crate::{DeviceFlags, product_flags::ProductFlags};
+
+/// Those of a product's operands on the device.
+#[derive(Clone, Copy)]
+pub struct Types {
+    pub factors: [ElementType; 2],
+    /// C and the bias.
+    pub terms: [Option<ElementType>; 2],
+    pub output: ElementType,
+}
+
+/// Fails if no device multiplies these.
+pub fn check_factors(factors: [ElementType; 2], flags: &ProductFlags) -> Result<()> {
+    let device = cpu()?;
+    let [a, b] = factors.map(|ty| Tensor::zeros_of(&device, ty, [0, 0]));
+    Ok(flags.apply(Gemm::new(&a?, &b?)).candidates().map(drop)?)
+}
 
 /// The device that the flags ask for, or if they ask for none, the best that has these types.
-pub fn open(flags: &DeviceFlags, factors: [ElementType; 2], output: ElementType) -> Result<Device> {
-    let (device, named) = (flags.open()?, flags.backend().is_some() || flags.index.is_some());
-    if named { Ok(device) } else { or_the_cpu(device, factors, output) }
+pub fn open(flags: &DeviceFlags, types: Types, product: &ProductFlags) -> Result<Device> {
+    check_factors(types.factors, product)?;
+    or_the_cpu(flags.open()?, flags.backend().is_some() || flags.index.is_some(), types)
 }
 
-pub fn with_advice(why: Error, device: &Device) -> anyhow::Error {
-    if is_lacking(&why, device) {
-        return anyhow!("{why} (--type converts the factors, and --backend cpu runs every type)");
+fn or_the_cpu(device: Device, named: bool, types: Types) -> Result<Device> {
+    let lacks = |why: &warptile::Error| {
+        why.kind() == ErrorKind::NotSupported && device.info().backend != BackendKind::Cpu
+    };
+    let Some(why) = types.plan(&device).err().filter(lacks) else { return Ok(device) };
+    let is_double = |ty: &ElementType| matches!(ty, F64 | CF64);
+    let after_the_sum = !types.factors.iter().any(is_double)
+        && types.terms.iter().flatten().chain([&types.output]).any(is_double);
+    let advice = match after_the_sum {
+        true => "--out-type f32 narrows C, the bias and D",
+        false => "--type converts the factors",
+    };
+    if named {
+        bail!("{why} ({advice}, and --backend cpu runs every type)");
     }
-    why.into()
+    note!("using the CPU, and not {}: {why} ({advice})", device.info().name);
+    Ok(cpu()?)
 }
 
-fn or_the_cpu(device: Device, [a, b]: [ElementType; 2], output: ElementType) -> Result<Device> {
-    // An empty product compiles nothing.
-    let empty = |ty| Tensor::zeros_of(&device, ty, [0, 0]);
-    match Gemm::new(&empty(a)?, &empty(b)?).plan(&empty(output)?) {
-        Err(why) if is_lacking(&why, &device) => {
-            let name = &device.info().name;
-            eprintln!("note: using the CPU, and not {name} (--type f32 would): {why}");
-            Device::options().backend(BackendKind::Cpu).open()
-        }
-        _ => Ok(device),
+fn cpu() -> warptile::Result<Device> {
+    Device::options().backend(BackendKind::Cpu).open()
+}
+
+impl Types {
+    /// An empty product, which compiles nothing.
+    fn plan(self, device: &Device) -> warptile::Result<()> {
+        let empty = |ty| Tensor::zeros_of(device, ty, [0, 0]);
+        let ([a, b], [c, bias]) =
+            (self.factors.map(empty), self.terms.map(|x| x.map(empty).transpose()));
+        let (a, b, c, bias) = (a?, b?, c?, bias?);
+        let gemm = bias.iter().fold(c.iter().fold(Gemm::new(&a, &b), Gemm::c), Gemm::bias);
+        gemm.plan(&empty(self.output)?).map(drop)
     }
-}
-
-fn is_lacking(why: &Error, device: &Device) -> bool {
-    why.kind() == ErrorKind::NotSupported && device.info().backend != BackendKind::Cpu
 }
 
 #[cfg(test)]
 mod tests {
-    use warptile::ElementType::{CF64, F32, F64};
+    use warptile::ElementType::{F32, I8, I32};
 
     use super::*;
 
     #[test]
     fn only_types_that_a_gpu_lacks_go_to_the_cpu() -> Result<()> {
-        for (card, factor, output, expected) in [
-            ("m2-metal", F32, F32, BackendKind::Wgpu),
-            ("m2-metal", F64, F64, BackendKind::Cpu),
-            ("m2-metal", F32, CF64, BackendKind::Cpu),
-            ("nvidia-vulkan", F64, F64, BackendKind::Wgpu),
+        for (card, [factor, bias, output], complaint) in [
+            ("m2-metal", [F32; 3], None),
+            ("m2-metal", [F64; 3], Some(["A: f64", "--type converts"])),
+            ("m2-metal", [F32, F32, CF64], Some(["D: cf64", "--out-type"])),
+            ("m2-metal", [I8, F64, I32], Some(["the bias: f64", "--out-type f32"])),
+            ("nvidia-vulkan", [F64; 3], None),
         ] {
-            let device = or_the_cpu(Device::options().stand_in(card).open()?, [factor; 2], output)?;
-            assert_eq!(device.info().backend, expected, "{factor} to {output} on {card}");
+            let types = Types { factors: [factor; 2], terms: [None, Some(bias)], output };
+            let open = |named| or_the_cpu(Device::options().stand_in(card).open()?, named, types);
+            assert_eq!(open(false)?.info().backend == BackendKind::Cpu, complaint.is_some());
+            let why = open(true).err().map(|why| why.to_string()).unwrap_or_default();
+            assert!(complaint.iter().flatten().all(|text| why.contains(text)), "{why}");
         }
         Ok(())
     }

@@ -1,10 +1,8 @@
 //! `warptile matmul`: multiplies arrays from files, as `numpy.matmul` would.
 
-mod array;
 mod device;
 mod output;
 mod range;
-mod read;
 mod shapes;
 mod types;
 
@@ -13,21 +11,27 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use warptile::{Activation, Complex, Dynamic, ElementType, Gemm, Plan, Tensor};
 
-use crate::{DeviceFlags, product_flags::ProductFlags, split::SplitMode, values::complex};
-use array::Array;
+use crate::{
+    DeviceFlags,
+    arrays::{self, Array, Reading, Tuple},
+    product_flags::ProductFlags,
+    split::SplitMode,
+    values::complex,
+};
 use output::Output;
 use range::Range;
-use shapes::{Batches, Tuple};
+use shapes::Batches;
 
 #[derive(clap::Args)]
-#[command(after_help = "D = activation(alpha·A·B + beta·C + bias). An operand is FILE.npy or \
-    FILE.safetensors:TENSOR. Shapes follow numpy.matmul, and C and the bias broadcast to D.")]
+#[command(after_help = "D = activation(alpha·A·B + beta·C + bias). An operand is FILE.npy, \
+    FILE.safetensors:TENSOR or FILE.safetensors.index.json:TENSOR. Shapes follow numpy.matmul, and C \
+    and the bias broadcast to D.")]
 pub struct Args {
     /// The left factor
     a: PathBuf,
     /// The right factor
     b: PathBuf,
-    /// Where to write D
+    /// Where to write D, or - for standard output
     #[arg(long, short, value_name = "D.npy")]
     output: PathBuf,
     /// Swap A's last two axes
@@ -57,26 +61,31 @@ pub struct Args {
     /// D's type [default: the factors', but i32 for integers and bf16 for FP8]
     #[arg(long, value_name = "T")]
     out_type: Option<ElementType>,
+    /// Multiply an 8-bit factor by the scale that its model stores beside it
+    #[arg(long, alias = "dequantise")]
+    dequantize: bool,
     #[command(flatten)]
     product: ProductFlags,
 }
 
 pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
+    flags.check_output(&args.output)?;
     let output = Output::check(&args.output)?;
-    let a = read::array("A", &args.a)?.transposed_if(args.trans_a);
-    let b = read::array("B", &args.b)?.transposed_if(args.trans_b);
-    let [c, bias] = [("C", &args.c), ("the bias", &args.bias)]
-        .map(|(name, path)| path.as_deref().map(|path| read::array(name, path)).transpose());
-    let terms = [c?, bias?];
-    let batches = Batches::new(&a, &b, &terms)?;
-
     ensure!(args.types.len() <= 2, "--type takes one type, or one for A and one for B");
-    let factor_types = match args.types[..] {
-        [] => types::common(&a, &b)?,
-        [first, ..] => [first, args.types[args.types.len() - 1]],
+    let named = args.types.first().zip(args.types.last()).map(|(&a, &b)| [a, b]);
+    named.map_or(Ok(()), |types| device::check_factors(types, &args.product))?;
+
+    let ([a, b], scale) = args.read_factors(named)?;
+    let scales = [args.alpha * scale, args.beta.unwrap_or(1.0.into())];
+    let terms = args.read_terms()?;
+    let batches = Batches::new(&a, &b, &terms)?;
+    let factor_types = named.map_or_else(|| types::common(&a, &b), Ok)?;
+    let is_complex = factor_types[0].is_complex() || adds_imaginary_parts(scales, &terms);
+    let usual = match types::output(factor_types[0], is_complex) {
+        ElementType::I32 if scale != 1.0 => ElementType::F32,
+        usual => usual,
     };
-    let is_complex = factor_types[0].is_complex() || args.adds_imaginary_parts(&terms);
-    let out_type = args.out_type.unwrap_or(types::output(factor_types[0], is_complex));
+    let out_type = args.out_type.unwrap_or(usual);
     ensure!(out_type.is_complex() || !is_complex, "D is complex, so --out-type is cf32 or cf64");
     let activates = args.product.activation.is_some();
     ensure!(
@@ -87,27 +96,25 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
         terms.iter().flatten().try_for_each(types::check_survives)?;
     }
     let factors = [(&a, factor_types[0]), (&b, factor_types[1])];
-    let range = Range::new(factors, batches.depth(), args.scales().map(Complex::norm), &terms);
+    let range = Range::new(factors, batches.depth(), scales.map(Complex::norm), &terms);
     let out_type = range.output(out_type, args.out_type.is_some());
-    if args.out_type.is_none() && !out_type.is_float() && args.makes_fractions(&terms) {
-        eprintln!("note: D is rounded to {out_type}: --out-type f32 would keep its fractions");
+    if args.out_type.is_none() && !out_type.is_float() && args.makes_fractions(scales, &terms) {
+        note!("D is rounded to {out_type}: --out-type f32 would keep its fractions");
     }
 
-    let device = device::open(&flags.for_kernel(args.product.kernel), factor_types, out_type)?;
+    let term_types =
+        terms.each_ref().map(|x| x.as_ref().map(|x| types::of_term(x, factor_types[0], out_type)));
+    let types = device::Types { factors: factor_types, terms: term_types, output: out_type };
+    let device = device::open(&flags.for_kernel(args.product.kernel), types, &args.product)?;
     let factors = [a.upload(&device, factor_types[0])?, b.upload(&device, factor_types[1])?];
-    let [c, bias] = terms.map(|term| {
-        let upload = |term: Array| {
-            let ty = types::of_term(&term, factor_types[0], out_type);
-            term.upload(&device, ty)
-        };
-        term.map(upload).transpose()
-    });
+    let upload =
+        |term: Option<Array>, ty| term.zip(ty).map(|(x, ty)| x.upload(&device, ty)).transpose();
+    let [c, bias] = terms;
+    let terms = [upload(c, term_types[0])?, upload(bias, term_types[1])?];
     let shape = Tuple(&batches.shape);
     let mut d = Tensor::zeros_of(&device, out_type, [batches.len()])
         .with_context(|| format!("no room for D, of shape {shape}"))?;
-    let plan = multiply(args, &batches, &factors, &[c?, bias?], &mut d).map_err(|why| {
-        if args.product.kernel.is_some() { why.into() } else { device::with_advice(why, &device) }
-    })?;
+    let plan = multiply(&args.product, scales, &batches, &factors, &terms, &mut d)?;
 
     output.write(&d, &batches.shape)?;
     let by = plan.map(|plan| {
@@ -115,39 +122,65 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
         let split = split.map(|split| format!(" (split-K {})", SplitMode::describe(split)));
         format!(", by {}{} on {}", plan.kernel(), split.unwrap_or_default(), device.info().name)
     });
-    eprintln!("{}: {shape} {out_type}{}", args.output.display(), by.unwrap_or_default());
+    say!("{}: {shape} {out_type}{}", args.output.display(), by.unwrap_or_default());
     Ok(())
 }
 
 impl Args {
-    fn scales(&self) -> [Complex<f64>; 2] {
-        [self.alpha, self.beta.unwrap_or(1.0.into())]
+    /// A and B, and what their product is yet to be multiplied by.
+    fn read_factors(&self, types: Option<[ElementType; 2]>) -> Result<([Array; 2], f64)> {
+        let read = |x: usize, name, path| {
+            let types = types.as_ref().map_or(&[][..], |types| &types[x..=x]);
+            arrays::read(
+                path,
+                Reading { name, types, dequantize: self.dequantize, has_alpha: true },
+            )
+        };
+        let ((a, of_a), (b, of_b)) = (read(0, "A", &self.a)?, read(1, "B", &self.b)?);
+        if self.dequantize && of_a.or(of_b).is_none() {
+            note!(
+                "--dequantize has no effect on A and B: neither has 8 bits and a scale beside it"
+            );
+        }
+        let factors = [a.transposed_if(self.trans_a), b.transposed_if(self.trans_b)];
+        Ok((factors, of_a.into_iter().chain(of_b).product()))
     }
 
-    fn adds_imaginary_parts(&self, terms: &[Option<Array>; 2]) -> bool {
-        self.scales().iter().any(|scale| scale.im != 0.0)
-            || terms.iter().flatten().any(|term| term.stored.is_complex())
+    /// C and the bias.
+    fn read_terms(&self) -> Result<[Option<Array>; 2]> {
+        let types: Vec<_> = self.types.iter().copied().chain(self.out_type).collect();
+        let read = |name, path: &Option<PathBuf>| {
+            let how =
+                Reading { name, types: &types, dequantize: self.dequantize, has_alpha: false };
+            path.as_ref().map(|path| arrays::read(path, how).map(|(term, _)| term)).transpose()
+        };
+        Ok([read("C", &self.c)?, read("the bias", &self.bias)?])
     }
 
-    fn makes_fractions(&self, terms: &[Option<Array>; 2]) -> bool {
-        self.scales().iter().any(|scale| scale.re.fract() != 0.0)
+    fn makes_fractions(&self, scales: [Complex<f64>; 2], terms: &[Option<Array>; 2]) -> bool {
+        scales.iter().any(|scale| scale.re.fract() != 0.0)
             || self.product.activation.is_some_and(|activation| activation != Activation::Relu)
             || terms.iter().flatten().any(|term| term.stored.is_float())
     }
 }
 
+fn adds_imaginary_parts(scales: [Complex<f64>; 2], terms: &[Option<Array>; 2]) -> bool {
+    scales.iter().any(|scale| scale.im != 0.0)
+        || terms.iter().flatten().any(|term| term.stored.is_complex())
+}
+
 /// Enqueues every product, and gives the first one's plan.
 fn multiply(
-    args: &Args,
+    flags: &ProductFlags,
+    [alpha, beta]: [Complex<f64>; 2],
     batches: &Batches,
     [a, b]: &[Tensor<Dynamic>; 2],
     [c, bias]: &[Option<Tensor<Dynamic>>; 2],
     d: &mut Tensor<Dynamic>,
 ) -> warptile::Result<Option<Plan>> {
-    let ([alpha, beta], mut plan) = (args.scales(), None);
+    let mut plan = None;
     for [in_a, in_b, in_c, in_bias, in_d] in batches.layouts() {
-        let mut gemm =
-            args.product.apply(Gemm::new(a.view_as(in_a)?, b.view_as(in_b)?).alpha(alpha));
+        let mut gemm = flags.apply(Gemm::new(a.view_as(in_a)?, b.view_as(in_b)?).alpha(alpha));
         if let Some(c) = c {
             gemm = gemm.c(c.view_as(in_c)?).beta(beta);
         }

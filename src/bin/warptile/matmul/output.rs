@@ -6,8 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use npyz::{DType, WriteOptions, WriterBuilder};
 use warptile::{B1, Dynamic, E4M3, E5M2, Element, ElementType, I4, Tensor, U4, bf16, unpack};
 
-use super::read;
-use crate::output_file::OutputFile;
+use crate::{arrays::Kind, output_file::OutputFile};
 
 pub struct Output(OutputFile);
 
@@ -20,11 +19,7 @@ impl Output {
             || [".safetensors", ".npz"].iter().any(|extension| name.ends_with(extension));
         let shown = path.display();
         ensure!(!is_for_many, "D is written in NumPy's format, so {shown} should end in .npy");
-        ensure!(
-            !read::holds_many(path),
-            "{shown} holds other arrays, which D would replace: name a new file"
-        );
-        OutputFile::check(path).map(Self)
+        OutputFile::check_for(Some(Kind::Npy), path).map(Self)
     }
 
     pub fn write(&self, d: &Tensor<Dynamic>, shape: &[usize]) -> Result<()> {

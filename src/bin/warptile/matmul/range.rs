@@ -2,7 +2,7 @@
 
 use warptile::ElementType::{self, F64, I32};
 
-use super::array::{Array, spoils};
+use crate::arrays::{Array, spoils};
 
 const MOST_I32: f64 = i32::MAX as f64;
 const MOST_EXACT_F64: f64 = (1u64 << 53) as f64;
@@ -35,17 +35,15 @@ impl<'a> Range<'a> {
         let sums_integers = !self.factors[0].1.is_float();
         let all_whole = self.factors.iter().all(|(array, _)| !array.stored.is_float());
         if sums_integers && self.may_exceed([1.0, 0.0], MOST_I32) {
-            eprintln!("note: the integers are large, and where a sum outgrows i32, it wraps");
+            note!("the integers are large, and where a sum outgrows i32, it wraps");
         } else if all_whole && self.may_exceed([1.0, 0.0], MOST_EXACT_F64) {
-            eprintln!("note: the integers are large, and where a sum outgrows 2^53, it is rounded");
+            note!("the integers are large, and where a sum outgrows 2^53, it is rounded");
         }
 
         let grows = self.alpha > 1.0 || self.added > 0.0;
         if usual.is_float() {
             if !named && spoils(usual, self.added) {
-                eprintln!(
-                    "note: C or the bias is too large for {usual}: choose a wider --out-type"
-                );
+                note!("C or the bias is too large for {usual}: choose a wider --out-type");
             }
         } else if usual == I32
             && sums_integers
@@ -53,12 +51,10 @@ impl<'a> Range<'a> {
             && self.may_exceed([self.alpha, self.added], MOST_I32)
         {
             if !named {
-                eprintln!("note: the scaled sum and its terms could outgrow i32, so D is f64");
+                note!("the scaled sum and its terms could outgrow i32, so D is f64");
                 return F64;
             }
-            eprintln!(
-                "note: the scaled sum and its terms could outgrow i32: --out-type f64 is safe"
-            );
+            note!("the scaled sum and its terms could outgrow i32: --out-type f64 is safe");
         }
         usual
     }

@@ -1,21 +1,11 @@
 //! NumPy's rules for shapes, turned into strided views so that broadcasting copies nothing.
 
-use std::{array::from_fn, fmt};
+use std::array::from_fn;
 
 use anyhow::{Result, bail, ensure};
 use warptile::Layout;
 
-use super::array::{Array, count, packed_strides};
-
-/// Prints a shape as Python does.
-pub struct Tuple<'a>(pub &'a [usize]);
-
-impl fmt::Display for Tuple<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let extents: Vec<String> = self.0.iter().map(usize::to_string).collect();
-        write!(f, "({}{})", extents.join(", "), if extents.len() == 1 { "," } else { "" })
-    }
-}
+use crate::arrays::{Array, Tuple, count, packed_strides};
 
 /// A batch axis, with its stride in each of A, B, C, the bias and D.
 #[derive(Clone, Copy)]

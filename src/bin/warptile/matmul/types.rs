@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use warptile::ElementType::{self, CF32, CF64, F32, F64, I16, I32};
 
-use super::array::{Array, Stored};
+use crate::arrays::{Array, Stored};
 
 /// The types of A and B when the user names none. Floats are promoted as NumPy promotes them.
 pub fn common(a: &Array, b: &Array) -> Result<[ElementType; 2]> {
@@ -40,7 +40,7 @@ fn as_factor(array: &Array) -> Result<ElementType> {
         return Ok(ty);
     }
     check_survives(array)?;
-    eprintln!("note: {name} is {stored}, so the product is computed in f64");
+    note!("{name} is {stored}, so the product is computed in f64");
     Ok(F64)
 }
 

@@ -40,11 +40,8 @@ pub fn line(
         Ok(timing) => timing,
         Err(why) => return writeln!(out, " {why}"),
     };
-    if let Some(seconds) = timing.time.map(|time| time.as_secs_f64()) {
-        let unit = if case.formats[0].ty.is_float() { "TFLOP/s" } else { "TOP/s" };
-        let rate = case.operations() / seconds / 1e12;
-        let digits = if rate < 1.0 { 4 } else { 2 };
-        write!(out, " {:>10.4} ms {rate:>8.digits$} {unit}", seconds * 1e3)?;
+    if let Some(time) = timing.time {
+        write!(out, " {:>10.4} ms {:>15}", time.as_secs_f64() * 1e3, case.rate(time))?;
     }
     if let Some(ratio) = ratio {
         write!(out, "  {ratio:.3}x cuBLAS")?;

@@ -21,7 +21,7 @@ pub fn run(out: &mut impl Write, args: &Args, device: &Device) -> Result<()> {
         (!args.tags.is_empty()).then_some("--tags"),
     ];
     for flag in args.sweep.idle_in_copies().chain(others.into_iter().flatten()) {
-        eprintln!("note: {flag} has no effect on a copy");
+        note!("{flag} has no effect on a copy");
     }
     let (transposes, bench) = (args.sweep.transposes(device)?, Bench::new(device, args.method()));
     writeln!(out, "{}\n", device.info())?;

@@ -67,12 +67,12 @@ impl Kernels {
     /// Leaves out the problems that no kernel is chosen for. With `all`, that is the default name.
     pub fn assign(&self, problems: Vec<Problem>, device: &Device, all: bool) -> Result<Vec<Job>> {
         if self.min_cc.or(self.max_cc).is_some() && device.info().backend != BackendKind::Cuda {
-            eprintln!("note: --min_cc and --max_cc have no effect: the device is not CUDA's");
+            note!("--min_cc and --max_cc have no effect: the device is not CUDA's");
         }
         let default = [if all || self.filters() { "all" } else { "auto" }.to_string()];
         let patterns = if self.kernels.is_empty() { &default } else { &self.kernels[..] };
         if self.filters() && patterns.iter().any(|pattern| pattern == "auto") {
-            eprintln!("note: the filters have no effect on --kernels=auto");
+            note!("the filters have no effect on --kernels=auto");
         }
         let Some(first) = problems.first().map(|problem| problem.case) else { return Ok(vec![]) };
 

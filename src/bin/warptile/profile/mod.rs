@@ -1,5 +1,6 @@
 //! `warptile profile`: checks and times products, beside cuBLAS where there is one.
 
+mod append;
 pub mod console;
 mod copy;
 mod disposition;
@@ -19,7 +20,7 @@ mod traits;
 use std::{
     collections::HashSet,
     io::{self, Write},
-    path::{self, Path, PathBuf},
+    path::PathBuf,
 };
 
 use anyhow::{Result, ensure};
@@ -29,7 +30,12 @@ use warptile::{
     BackendKind, Device,
 };
 
-use crate::{DeviceFlags, output_file::OutputFile, values};
+use crate::{
+    DeviceFlags,
+    output_file::{OutputFile, is_same_file},
+    terminal::Stdout,
+    values,
+};
 use disposition::Disposition;
 use inert::Inert;
 use kernels::{Job, Kernels};
@@ -106,12 +112,29 @@ enum Mode {
     Trace,
 }
 
+/// `-h` has the flags of most runs, and leaves the rest to `--help`.
+pub fn with_brief_help(command: clap::Command) -> clap::Command {
+    const USUAL: &str = "mode operation output plot from m n k batch_count shapes types a b c alpha \
+        beta epilogue precision kernels providers";
+    let is_usual = |arg: &clap::Arg| USUAL.split(' ').any(|id| arg.get_id() == id);
+    let command =
+        command.mut_args(|arg| if is_usual(&arg) { arg } else { arg.hide_short_help(true) });
+    command
+        .after_help("--help adds the filters, the method, and the rest of CUTLASS's flags.")
+        .after_long_help("")
+}
+
 pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
-    args.notes().for_each(|note| eprintln!("note: {note}"));
+    args.notes().for_each(|note| note!("{note}"));
     let mut out = io::stdout();
     if !args.from.is_empty() {
-        let plot = args.plot_file()?;
-        return conclude(&mut out, &scores::read(&args.from)?, plot);
+        flags.note_idle(|_| true, "--from runs nothing");
+        let (plot, scores) = (args.plot_file()?, scores::read(&args.from)?);
+        let mut out = args.console([plot.as_ref(), None]);
+        return conclude(&mut out, &scores, plot, true);
+    }
+    for file in args.output.iter().chain(&args.plot) {
+        flags.check_output(file)?;
     }
     let device = flags.open()?;
     if args.device_info {
@@ -149,9 +172,15 @@ fn measure(args: &Args, device: &Device, jobs: &[Job]) -> Result<()> {
         });
         plot::check_size(shapes.collect::<HashSet<_>>().len())?;
     }
-    let mut table = Table::new(&args.tags, args.output.as_deref(), args.append)?;
-    let mut out: Box<dyn Write> =
-        if args.verbose { Box::new(io::stdout()) } else { Box::new(io::sink()) };
+    let file = args.output.as_deref().map(OutputFile::check).transpose()?;
+    let mut out = args.console([plot.as_ref(), file.as_ref()]);
+    let mut table = Table::new(&args.tags, file, args.append)?;
+    let overflows = jobs.iter().find_map(|(x, _)| x.case.may_overflow(method.distribution));
+    if let Some(ty) = overflows.filter(|_| method.checks) {
+        note!(
+            "values could overflow {ty}, and a result that does is not verified: see --dist and --alpha"
+        );
+    }
     let bench = open_bench(&mut out, args, device)?;
 
     let bar = console::progress(jobs.len())?;
@@ -175,7 +204,7 @@ fn measure(args: &Args, device: &Device, jobs: &[Job]) -> Result<()> {
     if !args.verbose && args.output.is_none() {
         io::stdout().write_all(table.text().as_bytes())?;
     }
-    let concluded = conclude(&mut out, &scores::parse(&table.text(), "")?, plot);
+    let concluded = conclude(&mut out, &scores::parse(&table.text(), "")?, plot, false);
     judge(&dispositions).and(concluded)
 }
 
@@ -193,15 +222,21 @@ fn open_bench(out: &mut impl Write, args: &Args, device: &Device) -> Result<Benc
         }
     }
     if cfg!(debug_assertions) {
-        eprintln!("note: this is a debug build: use --release to time the CPU");
+        note!("this is a debug build: use --release to time the CPU");
     }
     Ok(bench)
 }
 
-fn conclude(out: &mut impl Write, scores: &[Score], plot: Option<OutputFile>) -> Result<()> {
+/// The summary of a lone shape is worth printing only if it was `saved` earlier.
+fn conclude(
+    out: &mut impl Write,
+    scores: &[Score],
+    plot: Option<OutputFile>,
+    saved: bool,
+) -> Result<()> {
     // Neither is lost to the other's failure.
     let drawn = plot.map_or(Ok(()), |file| file.write(&[plot::draw(scores)?.as_bytes()]));
-    summary::print(out, scores)?;
+    summary::print(out, scores, saved)?;
     drawn
 }
 
@@ -214,11 +249,6 @@ fn judge(dispositions: &[Disposition]) -> Result<()> {
     Ok(())
 }
 
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let resolve = |path: &Path| path.canonicalize().or_else(|_| path::absolute(path)).ok();
-    resolve(a) == resolve(b)
-}
-
 impl Args {
     fn method(&self) -> Method {
         let method = self.method.method();
@@ -227,6 +257,14 @@ impl Args {
         } else {
             method
         }
+    }
+
+    /// Where the results go for reading: nowhere, if one of `files` is standard output.
+    fn console(&self, files: [Option<&OutputFile>; 2]) -> Box<dyn Write> {
+        let mut files = files.into_iter().flatten().peekable();
+        let has_files = files.peek().is_some();
+        let is_wanted = self.verbose && !files.any(OutputFile::is_stdout);
+        if is_wanted { Box::new(Stdout { has_files }) } else { Box::new(io::sink()) }
     }
 
     fn plot_file(&self) -> Result<Option<OutputFile>> {
@@ -247,6 +285,10 @@ impl Args {
             ),
             (lists && self.output.is_some(), "--output has no effect: this mode runs nothing"),
             (lists && self.plot.is_some(), "--plot has no effect: this mode runs nothing"),
+            (
+                !self.verbose && (lists || self.operation == Operation::Copy),
+                "--verbose has no effect: there is no CSV to print instead",
+            ),
             (self.append && self.output.is_none(), "--append has no effect without --output"),
         ];
         let idle = idle.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into());

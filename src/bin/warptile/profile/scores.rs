@@ -9,6 +9,7 @@ use warptile::ElementType;
 
 use super::{
     sheet::{self, Row, Sheet, unguarded},
+    table::HEADER,
     values::{extent, scalar},
 };
 
@@ -51,8 +52,12 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Score>> {
 /// A shape that was measured twice in one series keeps its later score.
 pub fn parse(text: &str, run: &str) -> Result<Vec<Score>> {
     let sheet = Sheet::parse(text, &COLUMNS)?;
-    let tags = sheet.header.column("class").or(sheet.header.column("Problem")).unwrap_or(0);
-    let rows = sheet.rows().map(|row| row.read(|row| timed(row, run, tags)));
+    // Tags lead, but a spreadsheet may have moved our own columns among them.
+    let leading = ["class", "Problem"].into_iter().filter_map(|x| sheet.header.column(x)).max();
+    let is_ours = |name: &str| HEADER.split(',').any(|ours| ours.eq_ignore_ascii_case(name));
+    let tags: Vec<_> =
+        (0..leading.unwrap_or(0)).filter(|&at| !is_ours(&sheet.header.cells[at])).collect();
+    let rows = sheet.rows().map(|row| row.read(|row| timed(row, run, &tags)));
     let rows: Vec<Timed> = rows.collect::<Result<_>>()?;
     // Times compare only within a problem, whose last row is the peer's.
     let same_problem = |x: &Timed, y: &Timed| {
@@ -62,7 +67,7 @@ pub fn parse(text: &str, run: &str) -> Result<Vec<Score>> {
     Ok(repeats.into_iter().filter_map(|(_, problems)| problems.last().map(|x| best(x))).collect())
 }
 
-fn timed(row: Row<'_>, run: &str, tags: usize) -> Result<Timed> {
+fn timed(row: Row<'_>, run: &str, tags: &[usize]) -> Result<Timed> {
     let [m, n, k] = ["m", "n", "k"].map(|name| row.needed(name, extent));
     let (batch, m, n, k) = (row.optional("batch_count", extent)?.unwrap_or(1), m?, n?, k?);
     let [(a, a_order), (b, b_order), (c, c_order)] = ["A", "B", "C"].map(|name| {
@@ -74,7 +79,7 @@ fn timed(row: Row<'_>, run: &str, tags: usize) -> Result<Timed> {
     let shape = format!("{batches}{m}×{n}×{k} {a_order}{b_order}{}", c_order.replace('t', ""));
 
     let mut words = vec![run.to_owned()];
-    words.extend(row.line.cells.iter().take(tags).map(unguarded));
+    words.extend(tags.iter().filter_map(|&at| row.line.cells.get(at)).map(unguarded));
     words.push(if a == b { a.into() } else { format!("{a} by {b}") });
     words.extend((c != a).then(|| format!("into {c}")));
     words.extend(

@@ -34,7 +34,7 @@ fn parse(text: &str) -> Result<Vec<Shape>> {
     let mut shapes = vec![];
     for row in sheet.rows() {
         if is_total(row) {
-            eprintln!("note: line {} is a total, and not a shape", row.line.number);
+            note!("line {} is a total, and not a shape", row.line.number);
         } else {
             shapes.push(row.read(shape)?);
         }

@@ -32,12 +32,15 @@ pub struct Sweep {
     #[arg(long, alias = "problem-size::k", value_name = "RANGES", value_delimiter = ',')]
     k: Vec<Range>,
     /// Products in a batch [default: 1]
-    #[arg(long = "batch_count", alias = "batch-count", value_name = "RANGES")]
+    #[arg(long = "batch_count", value_name = "RANGES")]
     #[arg(value_delimiter = ',')]
     batch_count: Vec<Range>,
     /// Take sizes and layouts from a CSV file with columns m,n,k and optionally class,batch,a,b
     #[arg(long, value_name = "FILE", conflicts_with_all = ["m", "n", "k", "batch_count"])]
     pub(super) shapes: Option<PathBuf>,
+    /// The factors' types, where --A and --B name none
+    #[arg(long = "type", value_name = "LIST", value_delimiter = ',')]
+    types: Vec<ElementType>,
     /// A's type and layout, as f16, f16:row or *:column [default: f32:row,f16:row]
     #[arg(long = "A", value_name = "LIST", value_delimiter = ',', default_value = "*")]
     #[arg(hide_default_value = true)]
@@ -62,11 +65,11 @@ pub struct Sweep {
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "linear")]
     epilogue: Vec<Epilogue>,
     /// Slices that warptile cuts K into [default: as selection likes]
-    #[arg(long = "split_k_slices", aliases = ["split-k-slices", "split-k"], value_name = "RANGES")]
+    #[arg(long = "split_k_slices", alias = "split-k", value_name = "RANGES")]
     #[arg(value_delimiter = ',')]
     split_k_slices: Vec<Range>,
     /// How those slices are added up [default: parallel]
-    #[arg(long = "split_k_mode", alias = "split-k-mode", value_name = "LIST")]
+    #[arg(long = "split_k_mode", value_name = "LIST")]
     #[arg(value_delimiter = ',', ignore_case = true, requires = "split_k_slices")]
     split_k_mode: Vec<SplitMode>,
     /// The arithmetic that both providers may use [default: full]
@@ -86,7 +89,10 @@ pub struct Problem {
 impl Sweep {
     pub fn problems(&self, device: &Device) -> Result<Vec<Problem>> {
         if [&self.a, &self.b, &self.c].into_iter().flatten().any(|tensor| tensor.has_strides) {
-            eprintln!("note: strides in --A, --B and --C have no effect: operands are packed");
+            note!("strides in --A, --B and --C have no effect: operands are packed");
+        }
+        if !self.types.is_empty() && self.a.iter().all(|a| a.ty.is_some()) {
+            note!("--type has no effect: --A names the types");
         }
         let shapes = match &self.shapes {
             Some(path) => shapes::read(path)?,
@@ -136,7 +142,8 @@ impl Sweep {
     pub fn transposes(&self, device: &Device) -> Result<Vec<Transpose>> {
         let usual = Transpose::usual(device);
         let sized = !self.m.is_empty() || !self.n.is_empty();
-        let typed = self.a.iter().chain(&self.c).any(|tensor| tensor.ty.is_some());
+        let typed = !self.types.is_empty()
+            || self.a.iter().chain(&self.c).any(|tensor| tensor.ty.is_some());
         if !sized && !typed {
             return Ok(usual);
         }
@@ -145,11 +152,19 @@ impl Sweep {
             ranges => list(ranges),
         });
         let (m, n) = (m?, n?);
-        let transpose = |[i, j, a, c]: [usize; 4]| {
-            let from = self.a[a].ty.unwrap_or(ElementType::F32);
-            Transpose { extents: [m[i], n[j]], types: [from, self.c[c].ty.unwrap_or(from)] }
+        let from: Vec<_> =
+            self.a.iter().flat_map(|a| self.types(a.ty, &[ElementType::F32])).collect();
+        let transpose = |[i, j, a, c]: [usize; 4]| Transpose {
+            extents: [m[i], n[j]],
+            types: [from[a], self.c[c].ty.unwrap_or(from[a])],
         };
-        Ok(combinations([m.len(), n.len(), self.a.len(), self.c.len()])?.map(transpose).collect())
+        Ok(combinations([m.len(), n.len(), from.len(), self.c.len()])?.map(transpose).collect())
+    }
+
+    /// The type that is `named`, or else those of `--type`, or else the `usual` ones.
+    fn types(&self, named: Option<ElementType>, usual: &[ElementType]) -> Vec<ElementType> {
+        let listed = if self.types.is_empty() { usual } else { &self.types };
+        named.map_or(listed.into(), |ty| vec![ty])
     }
 
     /// The flags that were given, and say nothing about a copy.
@@ -205,8 +220,9 @@ impl Sweep {
         let lens = [self.a.len(), self.b.len(), self.c.len(), precisions.len()];
         for [a, b, c, precision] in combinations(lens)? {
             let (a, b, c) = (self.a[a], self.b[b], self.c[c]);
-            let named = a.ty.or(b.ty);
-            for ty in named.map_or(vec![ElementType::F32, ElementType::F16], |ty| vec![ty]) {
+            let named = a.ty.or(b.ty.filter(|_| self.types.is_empty()));
+            let is_default = named.is_none() && self.types.is_empty();
+            for ty in self.types(named, &[ElementType::F32, ElementType::F16]) {
                 let formats = [(a, ty, false), (b, ty, true), (c, ty.default_output(), false)].map(
                     |(tensor, ty, column_major)| Format {
                         ty: tensor.ty.unwrap_or(ty),
@@ -221,7 +237,7 @@ impl Sweep {
                         invalid = invalid.or(Some(anyhow!("--accum: {ty} is summed in {sum}")));
                     }
                     // A default type that the chosen family lacks is not worth a row.
-                    Ok(kernels) if kernels.is_empty() && named.is_none() => unsupported.push(case),
+                    Ok(kernels) if kernels.is_empty() && is_default => unsupported.push(case),
                     Ok(_) => kinds.push(case),
                 }
             }

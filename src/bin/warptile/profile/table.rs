@@ -1,6 +1,6 @@
 //! The results as CSV, in the columns of CUTLASS's profiler.
 
-use std::{path::Path, str::FromStr, time::Instant};
+use std::{str::FromStr, time::Instant};
 
 use anyhow::{Context, Error, Result, ensure};
 use warptile::{
@@ -8,14 +8,10 @@ use warptile::{
     ErrorKind, Precision, SplitK,
 };
 
-use super::{
-    Disposition, Problem,
-    sheet::{self, guarded},
-    traits::Traits,
-};
+use super::{Disposition, Problem, append::append, sheet::guarded, traits::Traits};
 use crate::{output_file::OutputFile, split::SplitMode};
 
-const HEADER: &str = "class,Problem,Provider,Operation,Disposition,Status,Gemm_kind,m,n,k,A,B,C,\
+pub const HEADER: &str = "class,Problem,Provider,Operation,Disposition,Status,Gemm_kind,m,n,k,A,B,C,\
     alpha,beta,split_k_slices,batch_count,op_class,accum,cta_m,cta_n,cta_k,stages,warps_m,warps_n,\
     warps_k,inst_m,inst_n,inst_k,min_cc,max_cc,Bytes,Flops,Runtime,GB/s,GFLOPs,\
     epilogue,split_k_mode,split_k_used";
@@ -34,8 +30,9 @@ pub struct Table {
     tags: Vec<String>,
     header: String,
     rows: String,
-    /// With the header and the rows that this run's follow.
-    file: Option<(OutputFile, String)>,
+    file: Option<OutputFile>,
+    /// If the file is added to, how much of `rows` it has.
+    appended: Option<usize>,
     /// When the file is next worth saving. A pipe can take it only once.
     due: Option<Instant>,
 }
@@ -52,37 +49,21 @@ impl FromStr for Tag {
 
 impl Table {
     /// Leaves the file as it is, but fails now if it could not be written or appended to later.
-    pub fn new(tags: &[Tag], path: Option<&Path>, append: bool) -> Result<Self> {
+    pub fn new(tags: &[Tag], file: Option<OutputFile>, appends: bool) -> Result<Self> {
         let columns: Vec<&str> = tags.iter().map(|x| &*x.column).chain(HEADER.split(',')).collect();
         for (at, Tag { column, .. }) in tags.iter().enumerate() {
             let taken = columns[at + 1..].iter().any(|other| other.eq_ignore_ascii_case(column));
             ensure!(!taken, "--tags: there is already a column called {column}");
         }
         let header = line(&columns)?;
-        let open = |path: &Path| {
-            let file = OutputFile::check(path)?;
-            let old =
-                if append && path.is_file() { sheet::read_text(path)? } else { String::new() };
-            let old = if old.trim().is_empty() {
-                header.clone()
-            } else {
-                old.trim_end().to_owned() + "\n"
-            };
-            ensure!(
-                old.starts_with(&header),
-                "cannot append to {}, which has other columns: give the --tags that it was \
-                 written with, or another file",
-                path.display()
-            );
-            Ok((file, old))
-        };
-        let file = path.map(open).transpose()?;
-        let due = path.is_some_and(|path| path.is_file() || !path.exists()).then(Instant::now);
+        let path = file.as_ref().and_then(OutputFile::path);
+        let appended = path.filter(|_| appends).map(|path| append(path, &header, "").map(|()| 0));
+        let (appended, due) = (appended.transpose()?, path.map(|_| Instant::now()));
         let tags = tags.iter().map(|tag| tag.text.clone()).collect();
-        Ok(Self { tags, header, rows: String::new(), file, due })
+        Ok(Self { tags, header, rows: String::new(), file, appended, due })
     }
 
-    /// The file is replaced as rows come, so that a run that is cut short keeps them.
+    /// The file is saved as rows come, so that a run that is cut short keeps them.
     pub fn add(&mut self, number: usize, problem: &Problem, report: &Report) -> Result<()> {
         let own = report.warptile.iter().map(|measurement| ("warptile", measurement));
         for (provider, found) in own.chain(report.cublas.iter().map(|found| ("cublas", found))) {
@@ -91,15 +72,19 @@ impl Table {
         let start = Instant::now();
         if self.due.is_some_and(|due| due <= start) {
             self.save()?;
-
             self.due = Some(start + start.elapsed() * SAVING_RATIO);
         }
         Ok(())
     }
 
-    pub fn save(&self) -> Result<()> {
-        let Some((file, old)) = &self.file else { return Ok(()) };
-        file.write(&[old.as_bytes(), self.rows.as_bytes()])
+    pub fn save(&mut self) -> Result<()> {
+        let Some(file) = &self.file else { return Ok(()) };
+        let (Some(path), Some(appended)) = (file.path(), &mut self.appended) else {
+            return file.write(&[self.header.as_bytes(), self.rows.as_bytes()]);
+        };
+        append(path, &self.header, &self.rows[*appended..])?;
+        *appended = self.rows.len();
+        Ok(())
     }
 
     /// The header and this run's rows.

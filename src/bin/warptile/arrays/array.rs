@@ -130,6 +130,12 @@ impl Array {
         self.elements().take(count).map(|element| self.stored.integer(element))
     }
 
+    /// The real part of the element that is stored at `index`.
+    pub fn value(&self, index: usize) -> f64 {
+        let bytes = self.stored.bytes();
+        self.stored.value(&self.bytes[index * bytes..][..bytes], 0)
+    }
+
     /// The greatest magnitude of a finite value, or of its real part.
     pub fn largest(&self) -> f64 {
         let values = self.elements().map(|element| self.stored.value(element, 0).abs());
@@ -157,9 +163,19 @@ impl Array {
                 false => "became infinite",
             };
             let len = len * parts;
-            eprintln!("note: {spoiled} of {name}'s {len} values do not fit {ty}, and {fate}");
+            note!("{spoiled} of {name}'s {len} values do not fit {ty}, and {fate}");
         }
         tensor.with_context(|| format!("cannot put {name} on the device"))
+    }
+}
+
+/// Prints a shape as Python does.
+pub struct Tuple<'a>(pub &'a [usize]);
+
+impl fmt::Display for Tuple<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let extents: Vec<String> = self.0.iter().map(usize::to_string).collect();
+        write!(f, "({}{})", extents.join(", "), if extents.len() == 1 { "," } else { "" })
     }
 }
 

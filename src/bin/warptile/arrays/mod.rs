@@ -1,7 +1,10 @@
 //! Arrays from `.npy` and safetensors files. Only the bytes of the array asked for are read.
 
+mod array;
+mod kind;
 mod model;
 mod npy;
+mod scale;
 
 use std::{
     fs::File,
@@ -10,65 +13,79 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use warptile::ElementType;
 
-use super::{
-    array::{Array, Stored, count},
-    shapes::Tuple,
+use self::model::Model;
+pub use self::{
+    array::{Array, Stored, Tuple, count, packed_strides, spoils},
+    kind::Kind,
+    model::Entry,
 };
 
-const NPY: &[u8] = b"\x93NUMPY";
-const ZIP: &[u8] = b"PK\x03\x04";
+/// How to read an operand.
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    /// What messages call it.
+    pub name: &'static str,
+    /// The types that the user has named, for bytes whose file names none.
+    pub types: &'a [ElementType],
+    /// Whether to apply a scale that is stored beside it.
+    pub dequantize: bool,
+    /// Whether the caller can apply a scale that is one number, so that the array stays narrow.
+    pub has_alpha: bool,
+}
 
-/// How files start that are often taken for arrays, and what to say of each.
-const MISTAKES: [(&[u8], &str); 2] = [
-    (ZIP, "it is a zip archive, as .npz and .pt are: save the array as .npy, or unzip it"),
-    (
-        b"version https://git-lfs",
-        "it is only a Git LFS pointer: fetch the file with `git lfs pull`",
-    ),
-];
-
-/// Reads `operand`, which is a path, perhaps with a colon and a tensor's name after it.
-pub fn array(name: &'static str, operand: &Path) -> Result<Array> {
+/// Reads `operand`, which is a path, perhaps with a colon and a tensor's name after it. It is yet to
+/// be multiplied by the number.
+pub fn read(operand: &Path, how: Reading<'_>) -> Result<(Array, Option<f64>)> {
     let (path, tensor) = split(operand);
-    let read = || {
-        let mut file = BufReader::new(File::open(path)?);
-        let start = file.fill_buf()?;
-        ensure!(!start.is_empty(), "the file is empty");
-        if let Some((_, advice)) = MISTAKES.iter().find(|(magic, _)| start.starts_with(magic)) {
-            bail!(*advice);
+    let read = || match (open(path)?, tensor) {
+        ((Kind::Npy, file), None) => Ok((npy::array(how, file)?, None)),
+        ((Kind::Npy, _), Some(tensor)) => {
+            bail!("a .npy file holds one array: leave out `:{tensor}`")
         }
-        match (start.starts_with(NPY), is_model(start), tensor) {
-            (true, _, None) => npy::array(name, file),
-            (true, _, Some(tensor)) => bail!("a .npy file holds one array: leave out `:{tensor}`"),
-            (false, true, _) => model::tensor(name, file, tensor),
-            _ => bail!("it is neither a .npy nor a safetensors file"),
+        ((kind, file), _) => {
+            let mut model = Model::new(path, kind, file)?;
+            let tensor = model.find(tensor)?;
+            let array = model.read(how.name, &tensor)?;
+            scale::apply(array, &mut model, &tensor, how)
         }
     };
-    read().with_context(|| format!("cannot read {name} from {}", path.display()))
+    read().with_context(|| format!("cannot read {} from {}", how.name, path.display()))
 }
 
-/// Whether `path` is a file of a kind that holds many arrays, whatever its name.
-pub fn holds_many(path: &Path) -> bool {
-    let mut start = vec![];
-    // Reading a pipe would wait, or take what is not ours.
-    path.is_file()
-        && File::open(path).and_then(|file| file.take(9).read_to_end(&mut start)).is_ok()
-        && !start.starts_with(NPY)
-        && (start.starts_with(ZIP) || is_model(&start))
+/// What a file holds. Only its headers are read.
+pub fn list(path: &Path) -> Result<Vec<Entry>> {
+    let list = || match open(path)? {
+        (Kind::Npy, file) => Ok(vec![npy::entry(file)?]),
+        (kind, file) => Model::new(path, kind, file)?.entries(),
+    };
+    list().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// A safetensors file starts with a length of eight bytes, and JSON.
-fn is_model(start: &[u8]) -> bool {
-    start.get(8) == Some(&b'{')
+/// A file of a kind that can be read.
+fn open(path: &Path) -> Result<(Kind, BufReader<File>)> {
+    let mut file = BufReader::with_capacity(kind::START_BYTES, File::open(path)?);
+    let start = file.fill_buf()?;
+    ensure!(!start.is_empty(), "the file is empty");
+    ensure!(
+        !start.starts_with(b"version https://git-lfs"),
+        "it is only a Git LFS pointer: fetch the file with `git lfs pull`"
+    );
+    match Kind::of(start) {
+        Some(Kind::Foreign(what, advice)) => bail!("it is {what}: {advice}"),
+        Some(kind) => Ok((kind, file)),
+        None => bail!("it is neither a .npy nor a safetensors file, nor an index of those"),
+    }
 }
 
 /// Paths and tensor names may both hold colons, so the file system decides where one ends.
 fn split(operand: &Path) -> (&Path, Option<&str>) {
     let Some(text) = operand.to_str().filter(|_| !operand.exists()) else { return (operand, None) };
     let splits = text.match_indices(':').map(|(at, _)| (Path::new(&text[..at]), &text[at + 1..]));
-    let is_it =
-        |path: &Path| path.is_file() || path.extension().is_some_and(|x| x == "safetensors");
+    let is_it = |path: &Path| {
+        path.is_file() || path.extension().is_some_and(|x| x == "safetensors" || x == "json")
+    };
     splits
         .map(|(path, name)| (path, Some(name)))
         .find(|(path, _)| is_it(path))
@@ -125,8 +142,8 @@ mod tests {
         fn a_damaged_header_is_refused_or_describes_bytes_that_are_there(bytes in file()) {
             let file = tempfile::NamedTempFile::new()?;
             std::fs::write(&file, bytes)?;
-            match array("A", file.path()) {
-                Ok(Array { stored, shape, bytes, .. }) => {
+            match read(file.path(), Reading { name: "A", types: &[], dequantize: true, has_alpha: false }) {
+                Ok((Array { stored, shape, bytes, .. }, _)) => {
                     prop_assert_eq!(bytes.len(), count(&shape) * stored.bytes());
                 }
                 Err(why) => prop_assert!(!format!("{why:#}").contains(char::is_control), "{why:#}"),
