@@ -1,5 +1,6 @@
 //! A page that multiplies, checks and times on the visitor's GPU. `scripts/web serve` builds and
-//! serves it. With `?verify` in its address it runs the quick conformance suite as well.
+//! serves it. With `?verify` in its address it runs the quick conformance suite as well, and with
+//! `?verify=2/8` the second of its eighths.
 
 #[cfg(target_family = "wasm")]
 mod page;
