@@ -244,7 +244,7 @@ impl<'a> Gemm<'a> {
         self.problem_in(Edition::Current, d)
     }
 
-    fn problem_in(&self, edition: Edition, d: View<'a, Dynamic>) -> Result<Problem> {
+    pub(crate) fn problem_in(&self, edition: Edition, d: View<'a, Dynamic>) -> Result<Problem> {
         let operand = |slot| {
             let view = self.view(slot, d).ok_or_else(|| error!(Internal, "{slot} is missing"))?;
             view.operand(slot, d)

@@ -78,7 +78,7 @@ impl Backend for Absent {
     }
 
     fn compile(&self, spec: &Spec) -> Result<Program> {
-        (self.sink)(spec, &spec.source(&self.caps)?).map(Handle::new)
+        (self.sink)(spec, &spec.source(&self.caps)?).map(|()| Handle::new(spec.clone()))
     }
 
     fn bind(&self, _dispatches: Vec<Dispatch>) -> Result<Commands> {

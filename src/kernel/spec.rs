@@ -90,7 +90,7 @@ pub(crate) struct TensorSpec {
     pub writable: bool,
 }
 
-/// It prints as the tensor's name in a kernel.
+/// It prints as the tensor's name in a kernel and in its signature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Role {
     A,
@@ -115,8 +115,12 @@ pub(crate) enum Access {
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::A => f.write_str("a"),
+            Self::B => f.write_str("b"),
+            Self::D => f.write_str("d"),
             Self::Input(index) => write!(f, "input{index}"),
-            _ => f.write_str(&format!("{self:?}").to_lowercase()),
+            Self::Partial => f.write_str("partial"),
+            Self::Turns => f.write_str("turns"),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What NVRTC can check with no GPU.
 
 mod compiles;
+mod released;
 mod resources;
 mod standalone;
 
