@@ -1,6 +1,6 @@
 //! From a problem to its compiled kernels, which the device remembers.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{Class, Device};
 use crate::{
@@ -199,12 +199,17 @@ impl Device {
 
     /// Threads compile different kernels side by side, and wait for each other on the same one.
     pub(crate) fn program(&self, spec: &Spec) -> Result<Program> {
-        // Unloading a kernel waits for the device, so the evicted one outlives the lock.
-        let (cell, _evicted) = {
-            let mut programs = lock(&self.0.programs);
-            let cell = programs.get(spec).cloned().unwrap_or_default();
-            (cell.clone(), programs.push(spec.clone(), cell))
+        let mut programs = lock(&self.0.programs);
+        let (cell, evicted) = match programs.get(spec) {
+            Some(cell) => (cell.clone(), None),
+            None => {
+                let cell = Arc::<OnceLock<_>>::default();
+                (cell.clone(), programs.push(spec.clone(), cell))
+            }
         };
+        // Unloading a kernel waits for the device, so the lock goes first.
+        drop(programs);
+        drop(evicted);
         let program = cell.get_or_init(|| self.backend().compile(spec)).clone();
         if program.as_ref().is_err_and(|why| !is_refusal(why) || self.has_folder()) {
             // The cause may pass, as lack of memory does.

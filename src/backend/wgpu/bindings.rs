@@ -50,7 +50,9 @@ impl Bound {
 
         let arguments = (tensors.iter().zip(layouts))
             .map(|(tensor, layout)| Argument { address: 0, layout: tensor.used.then_some(layout) });
-        let uniform = context.uniform(&params.encode(Language::Wgsl, arguments))?;
+        let bytes = params.encode(Language::Wgsl, arguments);
+        let uniform =
+            context.buffer(bytes.len(), BufferUsages::UNIFORM | BufferUsages::COPY_DST)?;
         let mut entries =
             vec![wgpu::BindGroupEntry { binding: 0, resource: uniform.as_entire_binding() }];
         entries.extend(bound(spec).map(|(index, _)| wgpu::BindGroupEntry {
@@ -62,12 +64,14 @@ impl Bound {
             }),
         }));
         let group = context.guard("binding tensors", || {
+            context.queue.write_buffer(&uniform, 0, &bytes);
             context.device.create_bind_group(&wgpu::BindGroupDescriptor {
                 label: None,
                 layout: &compiled.layout,
                 entries: &entries,
             })
         })?;
+        context.count_write()?;
 
         let block_area = match spec {
             Spec::Pass(_) => 0,

@@ -108,15 +108,13 @@ impl Context {
         self.guard("allocating a buffer", || self.device.create_buffer(&descriptor))
     }
 
-    /// A uniform buffer that holds `bytes` from the next submission on. wgpu keeps it and a copy
-    /// until then, so if none comes for long, this makes one.
-    pub fn uniform(&self, bytes: &[u8]) -> Result<wgpu::Buffer> {
-        let buffer = self.buffer(bytes.len(), BufferUsages::UNIFORM | BufferUsages::COPY_DST)?;
-        self.guard("writing parameters", || self.queue.write_buffer(&buffer, 0, bytes))?;
+    /// Follows a `write_buffer`. wgpu keeps the buffer and a copy until the next submission, so if
+    /// none comes for long, this makes one.
+    pub fn count_write(&self) -> Result<()> {
         if self.queued_writes.fetch_add(1, Ordering::Relaxed) >= STRIDE {
             self.submit("writing parameters", |_| ())?;
         }
-        Ok(buffer)
+        Ok(())
     }
 
     /// Submits what `record` puts in an encoder.

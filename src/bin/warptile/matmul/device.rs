@@ -1,12 +1,9 @@
 //! Where to multiply. NumPy saves `f64` by default, and many GPUs have none.
 
 use anyhow::{Result, bail};
-use warptile::{
-    BackendKind, Device,
-    ElementType::{self, CF64, F64},
-    ErrorKind, Gemm, Tensor,
-};
+use warptile::{BackendKind, Device, ElementType, ErrorKind, Gemm, Tensor};
 
+use super::types::is_double;
 use crate::{DeviceFlags, product_flags::ProductFlags};
 
 /// Those of a product's operands on the device.
@@ -26,8 +23,7 @@ pub fn check_factors(factors: [ElementType; 2], flags: &ProductFlags) -> Result<
 }
 
 /// The device that the flags ask for, or if they ask for none, the best that has these types.
-pub fn open(flags: &DeviceFlags, types: Types, product: &ProductFlags) -> Result<Device> {
-    check_factors(types.factors, product)?;
+pub fn open(flags: &DeviceFlags, types: Types) -> Result<Device> {
     or_the_cpu(flags.open()?, flags.backend().is_some() || flags.index.is_some(), types)
 }
 
@@ -36,9 +32,8 @@ fn or_the_cpu(device: Device, named: bool, types: Types) -> Result<Device> {
         why.kind() == ErrorKind::NotSupported && device.info().backend != BackendKind::Cpu
     };
     let Some(why) = types.plan(&device).err().filter(lacks) else { return Ok(device) };
-    let is_double = |ty: &ElementType| matches!(ty, F64 | CF64);
-    let after_the_sum = !types.factors.iter().any(is_double)
-        && types.terms.iter().flatten().chain([&types.output]).any(is_double);
+    let after_the_sum = !types.factors.into_iter().any(is_double)
+        && types.terms.into_iter().flatten().chain([types.output]).any(is_double);
     let advice = match after_the_sum {
         true => "--out-type f32 narrows C, the bias and D",
         false => "--type converts the factors",
@@ -68,7 +63,7 @@ impl Types {
 
 #[cfg(test)]
 mod tests {
-    use warptile::ElementType::{F32, I8, I32};
+    use warptile::ElementType::{CF64, F32, F64, I8, I32};
 
     use super::*;
 

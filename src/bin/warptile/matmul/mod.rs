@@ -73,13 +73,14 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
     let output = Output::check(&args.output)?;
     ensure!(args.types.len() <= 2, "--type takes one type, or one for A and one for B");
     let named = args.types.first().zip(args.types.last()).map(|(&a, &b)| [a, b]);
-    named.map_or(Ok(()), |types| device::check_factors(types, &args.product))?;
+    let checked = |types| device::check_factors(types, &args.product).map(|()| types);
+    let named = named.map(checked).transpose()?;
 
     let ([a, b], scale) = args.read_factors(named)?;
     let scales = [args.alpha * scale, args.beta.unwrap_or(1.0.into())];
     let terms = args.read_terms()?;
     let batches = Batches::new(&a, &b, &terms)?;
-    let factor_types = named.map_or_else(|| types::common(&a, &b), Ok)?;
+    let factor_types = named.map_or_else(|| types::common(&a, &b).and_then(checked), Ok)?;
     let is_complex = factor_types[0].is_complex() || adds_imaginary_parts(scales, &terms);
     let usual = match types::output(factor_types[0], is_complex) {
         ElementType::I32 if scale != 1.0 => ElementType::F32,
@@ -105,7 +106,7 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
     let term_types =
         terms.each_ref().map(|x| x.as_ref().map(|x| types::of_term(x, factor_types[0], out_type)));
     let types = device::Types { factors: factor_types, terms: term_types, output: out_type };
-    let device = device::open(&flags.for_kernel(args.product.kernel), types, &args.product)?;
+    let device = device::open(&flags.for_kernel(args.product.kernel), types)?;
     let factors = [a.upload(&device, factor_types[0])?, b.upload(&device, factor_types[1])?];
     let upload =
         |term: Option<Array>, ty| term.zip(ty).map(|(x, ty)| x.upload(&device, ty)).transpose();

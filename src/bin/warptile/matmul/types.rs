@@ -29,7 +29,7 @@ pub fn output(factor: ElementType, complex: bool) -> ElementType {
     }
 }
 
-fn is_double(ty: ElementType) -> bool {
+pub fn is_double(ty: ElementType) -> bool {
     matches!(ty, F64 | CF64)
 }
 
