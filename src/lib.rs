@@ -16,73 +16,62 @@
 //! # Ok::<(), warptile::Error>(())
 //! ```
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
-// The pure layers describe every backend, whichever are built, and some code is for the command line.
-#![cfg_attr(
-    not(all(feature = "wgpu", feature = "cuda", feature = "cli")),
-    allow(dead_code, unused_imports)
-)]
 
 #[cfg(target_endian = "big")]
 compile_error!("warptile shares its bytes with GPUs, which are little-endian");
 #[cfg(all(feature = "cuda-unpinned", target_family = "wasm"))]
 compile_error!(r#"the web has no CUDA: use `default-features = false, features = ["wgpu"]`"#);
 
+// The layers, lowest first. Each imports only from those before it, and a test holds them to that.
+mod base;
+
+mod codegen;
+
+mod schedule;
+
+mod ops;
+
 mod backend;
-mod block;
-mod caps;
-mod copy;
-mod device;
-mod epilogue;
-mod error;
-mod expr;
-mod expression;
-mod gemm;
-mod host;
-pub mod interop;
-mod kernel;
-mod launch;
-mod layout;
-mod measure;
-mod numeric;
-mod operand;
-mod parallel;
-mod picture;
-mod plan;
-mod problem;
-mod reference;
-mod tensor;
+
+mod runtime;
+
+mod api;
+
+mod tools;
+
 #[cfg(test)]
 mod testing;
-mod tile;
-mod tune;
-pub mod verify;
-mod view;
 
+pub use api::{
+    device::{Device, DeviceOptions},
+    expr::{Expr, acc, load, previous},
+    gemm::Gemm,
+    interop,
+    launch::Launch,
+    plan::{KernelSource, Plan},
+    storage::Dynamic,
+    tensor::Tensor,
+    view::{View, ViewMut},
+};
 pub use backend::{BackendKind, DeviceInfo};
-pub use device::{Device, DeviceOptions};
-pub use error::{Error, ErrorKind, Result};
-pub use expr::Activation;
-pub use expression::{Expr, acc, load, previous};
-pub use gemm::Gemm;
+pub use base::{
+    error::{Error, ErrorKind, Result},
+    layout::{Layout, Shape},
+    numeric::{B1, E4M3, E5M2, Element, ElementType, I4, Rounding, Scalar, U4, pack, unpack},
+};
+pub use codegen::formula::Activation;
 pub use half::{bf16, f16};
-pub use kernel::{Family, Kernel, SplitK};
-pub use launch::Launch;
-pub use layout::{Layout, Shape};
 pub use num_complex::Complex;
-pub use numeric::{B1, E4M3, E5M2, Element, ElementType, I4, Rounding, Scalar, U4, pack, unpack};
-pub use plan::{KernelSource, Plan};
-pub use problem::Precision;
-pub use tensor::{Dynamic, Tensor};
-pub use view::{View, ViewMut};
+pub use ops::gemm::{Family, Kernel, Precision, SplitK};
+pub use tools::verify;
 
 /// For the command line and the benchmarks. It is no part of the API, and may change in any release.
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod __cli {
     pub use crate::{
-        measure::*,
-        parallel::{cores, in_parallel},
-        picture::*,
+        base::parallel::{cores, in_parallel},
+        tools::{measure::*, picture::*},
     };
 }
 

@@ -2,7 +2,7 @@
 
 use std::{env, fmt::Display, io::Write};
 
-use super::verify::Suite;
+use crate::verify::Suite;
 
 /// The tool, if it was `found`. If not, `what` is named as not run, or the test fails because the
 /// list in `WARPTILE_REQUIRE` has the tool's `name`.

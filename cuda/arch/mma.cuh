@@ -1,6 +1,6 @@
 // The tensor-core instructions. Each adds A·B to the accumulator registers `c`, in place.
 #pragma once
-#include "element.cuh"
+#include "common/element.cuh"
 
 namespace arch {
 

@@ -1,6 +1,6 @@
 // A thread's place in its grid, and what its block shares.
 #pragma once
-#include "types.cuh"
+#include "common/types.cuh"
 
 #define DEVICE __device__ __forceinline__
 #define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads, 1) void warptile

@@ -5,9 +5,12 @@ use super::{
     Stopwatch,
 };
 use crate::{
-    caps::{Api, Caps, WgslCaps},
-    error::{Result, error},
-    kernel::{Source, Spec},
+    base::{
+        caps::{Api, Caps, WgslCaps},
+        error::{Result, error},
+    },
+    codegen::source::Source,
+    ops::Spec,
 };
 
 /// What becomes of each kernel that a plan needs.
@@ -29,6 +32,7 @@ impl Absent {
     }
 
     /// Lets a program go through its launches, for the sake of their kernels. Reading still fails.
+    #[cfg(feature = "cuda-unpinned")]
     pub fn ignoring_launches(self) -> Self {
         Self { ignores_launches: true, ..self }
     }

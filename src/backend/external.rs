@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::cuda::store::digest;
-use crate::error::{Result, ensure, error};
+use crate::base::error::{Result, ensure, error};
 
 #[derive(Clone)]
 pub(super) struct Tool {

@@ -4,8 +4,6 @@
 
 mod absent;
 mod cpu;
-#[cfg(feature = "cuda")]
-pub(crate) mod cublas;
 #[cfg(feature = "cuda-unpinned")]
 pub(crate) mod cuda;
 #[cfg(all(test, unix, feature = "cuda"))]
@@ -31,11 +29,15 @@ pub use options::{BackendKind, DeviceInfo};
 pub(crate) use absent::Absent;
 
 use crate::{
-    caps::Caps,
-    error::{Error, Result, error},
-    kernel::{Params, Spec},
-    layout::Layout,
-    numeric::ElementType,
+    base::{
+        caps::Caps,
+        error::{Error, Result, error},
+        layout::Layout,
+        numeric::ElementType,
+    },
+    codegen::interface::Role,
+    ops::Spec,
+    schedule::Params,
 };
 
 /// A backend's own object, shared. Only the backend that made it looks inside.
@@ -62,6 +64,7 @@ impl Handle {
 /// A tensor in memory. The layout lies within the buffer.
 #[derive(Clone)]
 pub(crate) struct Binding {
+    pub role: Role,
     pub buffer: Buffer,
     pub ty: ElementType,
     pub layout: Layout,
@@ -74,8 +77,17 @@ pub(crate) struct Binding {
 pub(crate) struct Dispatch {
     pub program: Program,
     pub grid: [u32; 3],
+    /// In the order of the kernel's interface.
     pub tensors: Vec<Binding>,
     pub params: Params,
+}
+
+impl Dispatch {
+    /// The kernel must have a tensor of this role.
+    pub fn tensor(&self, role: Role) -> &Binding {
+        let tensor = self.tensors.iter().find(|tensor| tensor.role == role);
+        tensor.unwrap_or_else(|| panic!("the dispatch has no tensor {role}"))
+    }
 }
 
 /// Runs some work once more, and says how long the device took.

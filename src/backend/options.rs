@@ -3,8 +3,8 @@
 use std::{fmt, path::PathBuf, str::FromStr};
 
 use crate::{
-    error::{Error, Result, error},
-    kernel::Family,
+    base::error::{Error, Result, error},
+    ops::gemm::Family,
 };
 
 /// A way to reach a device. It prints and parses as `cuda`, `wgpu` or `cpu`.
@@ -91,6 +91,7 @@ impl fmt::Display for DeviceInfo {
 pub(crate) struct Options {
     pub index: Option<usize>,
     /// Whether a software adapter will do.
+    #[cfg_attr(not(feature = "wgpu"), expect(dead_code, reason = "only wgpu has such"))]
     pub allow_software: bool,
     /// wgpu: keep its bounds checks in our shaders.
     pub runtime_checks: bool,

@@ -3,17 +3,25 @@
 
 use super::{Backend, Binding, Commands, Dispatch, Program};
 use crate::{
-    caps::{Api, Caps},
-    error::{ErrorKind, Result, ensure, error},
-    kernel::{Family, Multiply, Params, Schedule, Slices, Spec, Step, candidates},
-    layout::Layout,
-    numeric::{
-        ElementType::{self, F16, F32},
-        Rounding,
+    base::{
+        caps::{Api, Caps},
+        error::{ErrorKind, Result, ensure, error},
+        layout::Layout,
+        numeric::{
+            ElementType::{self, F16, F32},
+            Rounding,
+        },
+        operand::{Operand, Slot},
     },
-    operand::{Operand, Slot},
-    problem::{Factors, Precision},
-    tile::Major,
+    codegen::{
+        interface::{Role, Word},
+        tile::Major,
+    },
+    ops::{
+        Schedule, Spec,
+        gemm::{Factors, Family, Multiply, Precision, candidates},
+    },
+    schedule::{Params, Step, Words},
 };
 
 /// A timed product has this K, and so many blocks for each processor: a few milliseconds at most.
@@ -114,10 +122,14 @@ impl<'a> Product<'a> {
         let [m, n, k] = [product.block[0], product.block[1], 2 * product.block[2]];
         let [m, n, k] = [m, n, k].map(|size| size as usize);
         let value = |seed: usize, index: usize| ((index * index + seed * index) % 11) as f64 - 5.0;
-        let tensor = |ty, shape: [usize; 2], seed| {
-            filled(backend, ty, Layout::row_major(shape), |index| value(seed, index))
+        let tensor = |role, ty, shape: [usize; 2], seed| {
+            filled(backend, role, ty, Layout::row_major(shape), |index| value(seed, index))
         };
-        let tensors = [tensor(ty, [m, k], 1)?, tensor(ty, [n, k], 2)?, tensor(F32, [m, n], 3)?];
+        let tensors = [
+            tensor(Role::A, ty, [m, k], 1)?,
+            tensor(Role::B, ty, [n, k], 2)?,
+            tensor(Role::D, F32, [m, n], 3)?,
+        ];
         let sums = run(backend, product.dispatch(tensors)).await?;
         for index in 0..m * n {
             let right: f64 =
@@ -129,12 +141,13 @@ impl<'a> Product<'a> {
     }
 
     /// A block for each matrix of D.
-    fn dispatch(&self, tensors: [Binding; 3]) -> Dispatch {
-        let ([batches, m, n], k) = (tensors[2].layout.extents, tensors[0].layout.extents[2]);
+    fn dispatch(&self, [a, b, d]: [Binding; 3]) -> Dispatch {
+        let ([batches, m, n], [_, _, k]) = (d.layout.extents, a.layout.extents);
         let [batches, m, n, k] = [batches, m, n, k].map(|size| size as u32);
-        let slices = Slices { count: 1, depth: k };
-        let params = Params { sizes: [m, n, k], batches, slices, scalars: vec![] };
-        let (program, tensors) = (self.program.clone(), tensors.into());
+        let sizes = [(Word::M, m), (Word::N, n), (Word::K, k), (Word::Batches, batches)];
+        let values = sizes.into_iter().chain([(Word::Slices, 1), (Word::SliceDepth, k)]);
+        let params = Params { words: Words::new(Word::OF_MATRICES, values), scalars: vec![] };
+        let (program, tensors) = (self.program.clone(), vec![a, b, d]);
         Dispatch { program, grid: [1, batches, 1], tensors, params }
     }
 
@@ -156,10 +169,11 @@ impl<'a> Product<'a> {
         let batches = TIMED_WAVES * self.backend.caps().processors;
         let [batches, m, n, k] =
             [batches, self.block[0], self.block[1], TIMED_DEPTH].map(|size| size as usize);
-        let factor =
-            |rows| zeros(self.backend, self.ty, Layout::strided([batches, rows, k], [0, k, 1]));
-        let d = zeros(self.backend, F32, Layout::row_major([batches, m, n]))?;
-        self.backend.bind(vec![self.dispatch([factor(m)?, factor(n)?, d])])
+        let factor = |role, rows| {
+            zeros(self.backend, role, self.ty, Layout::strided([batches, rows, k], [0, k, 1]))
+        };
+        let d = zeros(self.backend, Role::D, F32, Layout::row_major([batches, m, n]))?;
+        self.backend.bind(vec![self.dispatch([factor(Role::A, m)?, factor(Role::B, n)?, d])])
     }
 }
 
@@ -174,13 +188,12 @@ async fn convert_known(backend: &dyn Backend, [from, to]: [ElementType; 2]) -> R
     let layout = Layout::row_major([values.len()]);
     let [a, d] = [(Slot::A, from), (Slot::D, to)].map(|(slot, ty)| Operand { slot, ty, layout });
     let copy = Schedule::copy(Some(a), d, Rounding::NearestEven, backend.caps())?;
-    let Step { grid, sizes, slices, .. } = copy.steps[0];
+    let Step { grid, words, .. } = copy.steps[0].clone();
     let tensors = vec![
-        filled(backend, from, layout, |at| values[at])?,
-        filled(backend, to, layout, |_| 1.0)?,
+        filled(backend, Role::A, from, layout, |at| values[at])?,
+        filled(backend, Role::D, to, layout, |_| 1.0)?,
     ];
-    let (program, params) =
-        (backend.compile(&copy.specs[0])?, Params { sizes, batches: 1, slices, scalars: vec![] });
+    let (program, params) = (backend.compile(&copy.specs[0])?, Params { words, scalars: vec![] });
     let bytes = run(backend, Dispatch { program, grid, tensors, params }).await?;
     for (at, &value) in values.iter().enumerate() {
         let [got, right] = [to.load(&bytes, at), to.round(value)];
@@ -190,24 +203,25 @@ async fn convert_known(backend: &dyn Backend, [from, to]: [ElementType; 2]) -> R
     Ok(())
 }
 
-fn zeros(backend: &dyn Backend, ty: ElementType, layout: Layout) -> Result<Binding> {
-    Ok(Binding { buffer: backend.allocate(ty.bytes(layout.span()))?, ty, layout, used: true })
+fn zeros(backend: &dyn Backend, role: Role, ty: ElementType, layout: Layout) -> Result<Binding> {
+    Ok(Binding { role, buffer: backend.allocate(ty.bytes(layout.span()))?, ty, layout, used: true })
 }
 
 fn filled(
     backend: &dyn Backend,
+    role: Role,
     ty: ElementType,
     layout: Layout,
     value: impl Fn(usize) -> f64,
 ) -> Result<Binding> {
-    let (tensor, mut bytes) = (zeros(backend, ty, layout)?, vec![0; ty.bytes(layout.len())]);
+    let (tensor, mut bytes) = (zeros(backend, role, ty, layout)?, vec![0; ty.bytes(layout.len())]);
     (0..layout.len()).for_each(|index| ty.store(&mut bytes, index, value(index)));
     backend.write(&tensor.buffer, &bytes).map(|()| tensor)
 }
 
-/// What a dispatch leaves in its last tensor.
+/// What a dispatch leaves in D.
 async fn run(backend: &dyn Backend, dispatch: Dispatch) -> Result<Vec<u8>> {
-    let Binding { buffer, ty, layout, .. } = dispatch.tensors[dispatch.tensors.len() - 1].clone();
+    let Binding { buffer, ty, layout, .. } = dispatch.tensor(Role::D).clone();
     let (commands, mut bytes) = (backend.bind(vec![dispatch])?, vec![0; ty.bytes(layout.len())]);
     backend.submit(&commands)?;
     backend.read_async(&buffer, 0, &mut bytes).await.map(|()| bytes)

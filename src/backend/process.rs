@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::error::{Result, ensure};
+use crate::base::error::{Result, ensure};
 
 /// How many forks lie between the first process and this one. Asking for the process's number would
 /// cost every launch a system call.

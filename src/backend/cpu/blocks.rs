@@ -5,11 +5,20 @@ use bytemuck::Zeroable;
 use super::{check_room, exclusive, shared};
 use crate::{
     backend::{Binding, Dispatch},
-    error::{Result, try_room, try_vec},
-    expr::Leaf,
-    kernel::{Interface, Multiply, Pass, PassKind, Spec},
-    layout::Layout,
-    numeric::ElementType::{B1, BF16, F16, F32, F64},
+    base::{
+        error::{Result, try_room, try_vec},
+        layout::Layout,
+        numeric::ElementType::{B1, BF16, F16, F32, F64},
+    },
+    codegen::{
+        formula::Leaf,
+        interface::{Interface, Role, Word},
+    },
+    ops::{
+        Spec,
+        gemm::Multiply,
+        pass::{Pass, PassKind},
+    },
 };
 
 /// A pass works on this many rows and columns at a time.
@@ -26,13 +35,13 @@ pub(super) fn run(spec: &Spec, dispatch: &Dispatch, block: [usize; 3]) -> Result
 }
 
 fn multiply(spec: &Multiply, dispatch: &Dispatch, [tile, batch, slice]: [usize; 3]) -> Result<()> {
-    let (a, b) = (&dispatch.tensors[0], &dispatch.tensors[1]);
+    let (a, b) = (dispatch.tensor(Role::A), dispatch.tensor(Role::B));
     let [block_m, block_n, block_k] = spec.kernel.block.map(|extent| extent as usize);
-    let [m, n, k] = dispatch.params.sizes.map(|extent| extent as usize);
+    let [m, n, k] = dispatch.params.words.get([Word::M, Word::N, Word::K]);
     let tiles_n = n.div_ceil(block_n);
     let (row, column) = (tile / tiles_n * block_m, tile % tiles_n * block_n);
     let (rows, columns) = (block_m.min(m - row), block_n.min(n - column));
-    let depth = dispatch.params.slices.depth as usize;
+    let depth = dispatch.params.words[Word::SliceDepth] as usize;
     let range = slice * depth..k.min((slice + 1) * depth);
 
     let panels = range.clone().step_by(block_k).map(|k| {
@@ -62,10 +71,10 @@ fn multiply(spec: &Multiply, dispatch: &Dispatch, [tile, batch, slice]: [usize; 
 }
 
 fn pass(spec: &Pass, dispatch: &Dispatch, [block, batch, _]: [usize; 3]) -> Result<()> {
-    let (source, ty) = (&dispatch.tensors[0], spec.interface.sum.real());
+    let (source, ty) = (dispatch.tensor(Role::A), spec.interface.sum.real());
     let layout =
         if matches!(spec.kind, PassKind::Transpose(_)) { source.layout.t() } else { source.layout };
-    let [m, n, k] = dispatch.params.sizes.map(|extent| extent as usize);
+    let [m, n, k] = dispatch.params.words.get([Word::M, Word::N, Word::K]);
     let [tiles_m, tiles_n] = [m.div_ceil(PASS_TILE[0]), n.div_ceil(PASS_TILE[1])];
     for tile in (block..tiles_m * tiles_n).step_by(dispatch.grid[0] as usize) {
         let (row, column) = (tile / tiles_n * PASS_TILE[0], tile % tiles_n * PASS_TILE[1]);
@@ -73,7 +82,7 @@ fn pass(spec: &Pass, dispatch: &Dispatch, [block, batch, _]: [usize; 3]) -> Resu
             [1, PASS_TILE[0].min(m - row), PASS_TILE[1].min(n - column)];
         let mut sums = try_vec::<[f64; 2]>(rows * columns)?;
         let (present, parts) = (columns.min(k.saturating_sub(column)), spec.interface.sum.parts());
-        let slices = if present > 0 { dispatch.params.slices.count as usize } else { 0 };
+        let slices = if present > 0 { dispatch.params.words[Word::Slices] as usize } else { 0 };
         for (slice, part) in (0..slices).flat_map(|slice| (0..parts).map(move |part| (slice, part)))
         {
             let window = layout.window([batch, slice * m + row, column], extents);
@@ -105,7 +114,7 @@ fn finish(
         let window = tensor.layout.window(origin, extents);
         window.with_offset(window.offset + part)
     };
-    let (formula, tensors) = (&interface.formula, &tensors[interface.output_index()..]);
+    let (formula, tensors) = (&interface.formula, &tensors[interface.position(Role::D)..]);
     let (d, inputs) = (&tensors[0], &tensors[1..]);
     let mut loaded = vec![[None, None]; inputs.len()];
     for leaf in formula.leaves() {

@@ -17,11 +17,14 @@ use super::{
     Stopwatch,
 };
 use crate::{
-    block::lock,
-    caps::Caps,
-    error::{Result, ensure, error, try_room, try_vec},
-    kernel::Spec,
-    parallel::cores,
+    base::{
+        caps::Caps,
+        error::{Result, ensure, error, try_room, try_vec},
+        parallel::cores,
+        sync::lock,
+    },
+    codegen::interface::Word,
+    ops::Spec,
 };
 
 /// Below this many multiply-adds, starting threads costs more than it saves.
@@ -90,7 +93,7 @@ impl Cpu {
                 [block % tiles, block / tiles % batch, block / tiles / batch],
             )?;
         };
-        let [m, n, k] = dispatch.params.sizes.map(f64::from);
+        let [m, n, k] = dispatch.params.words.get([Word::M, Word::N, Word::K]).map(|x| x as f64);
         let depth = if matches!(spec, Spec::Multiply(_)) { k } else { PASS_WORK };
         let work = batch as f64 * m * n * depth;
         let threads = if work < PARALLEL_WORK { 1 } else { self.caps.processors as usize };

@@ -7,7 +7,7 @@ use super::{
     store::{self, digest},
     target::Target,
 };
-use crate::{error::Result, kernel::Source};
+use crate::{base::error::Result, codegen::source::Source};
 
 pub(super) struct Cache {
     folder: Option<PathBuf>,
@@ -64,7 +64,7 @@ mod tests {
     use std::{fs, path::Path, thread};
 
     use super::{super::tests::source, *};
-    use crate::error::error;
+    use crate::base::error::error;
 
     /// Whether it had to compile.
     fn misses_with(folder: &Path, text: &str, build: &str, target: Target) -> bool {

@@ -13,8 +13,8 @@ use super::{
     status::check,
 };
 use crate::{
-    backend::process::Process,
-    error::{Result, ensure},
+    backend::{BackendKind, DeviceInfo, process::Process},
+    base::error::{Result, ensure, error},
 };
 
 /// The process that first started the driver. No child of it can use CUDA.
@@ -44,6 +44,7 @@ pub(crate) struct Card {
     pub processors: u32,
     /// The most shared memory that a block can opt in to.
     pub shared_bytes: u32,
+    pub(super) cache_bytes: u32,
     pub(super) memory_pools: bool,
     pub(super) functions: Functions,
 }
@@ -79,6 +80,28 @@ impl Card {
         Ok(cards.swap_remove(index))
     }
 
+    /// The card that `device` is, whichever backend reaches that.
+    pub fn of(device: &DeviceInfo) -> Result<Self> {
+        let name = &device.name;
+        match device.backend {
+            BackendKind::Cuda => return Self::get(device.index),
+            BackendKind::Wgpu if !device.software => {}
+            _ => return Err(error!(Unavailable, "{name} is not an NVIDIA card")),
+        }
+        let (by_address, others): (Vec<_>, Vec<_>) = (Self::all()?.into_iter())
+            .partition(|card| card.pci_address.is_some() && card.pci_address == device.pci_address);
+        // A virtual machine may show the two drivers different addresses. OpenGL lengthens the name.
+        let by_name = others.into_iter().filter(|card| name.split('/').next() == Some(&card.name));
+        let mut cards = if by_address.is_empty() { by_name.collect() } else { by_address };
+        let count = cards.len();
+        ensure!(
+            count < 2,
+            Unavailable,
+            "{count} cards may be {name}: set CUDA_VISIBLE_DEVICES to one"
+        );
+        cards.pop().ok_or_else(|| error!(Unavailable, "{name} is not one of CUDA's devices"))
+    }
+
     fn describe(ordinal: c_int, driver: Version) -> Result<Self> {
         let mut device = 0;
         // SAFETY: the pointer is to a local.
@@ -108,6 +131,7 @@ impl Card {
             // Cards before Volta have nothing to opt in to.
             shared_bytes: number(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
                 .max(number(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
+            cache_bytes: number(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
             memory_pools: number(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
             functions: Functions::load()?,
         })

@@ -10,7 +10,7 @@ use super::{
     nvrtc::Nvrtc,
     target::{self, Compiler, Target},
 };
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 const OVERRIDE: &str = "WARPTILE_NVRTC";
 

@@ -11,9 +11,9 @@ use cudarc::driver::sys::{self, CUcontext, CUresult, CUstream, CUstreamCaptureSt
 
 use super::card::STARTER;
 pub(crate) use super::{card::Card, graph::Graph, memory::Memory, status::check};
-use crate::{
-    block::lock,
+use crate::base::{
     error::{Result, ensure, error},
+    sync::lock,
 };
 
 /// Unlike a blocking stream, it does not wait for other libraries' work on the default stream.

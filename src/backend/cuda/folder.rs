@@ -17,8 +17,9 @@ use std::{
 
 use super::{store, target::Target};
 use crate::{
-    error::{Error, Result, ensure, error},
-    kernel::{Needs, Spec},
+    base::error::{Error, Result, ensure, error},
+    codegen::source::Needs,
+    ops::Spec,
 };
 
 const MANIFEST: &str = "manifest.txt";

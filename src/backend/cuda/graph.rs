@@ -5,7 +5,7 @@ use std::{ptr::null_mut, time::Duration};
 use cudarc::driver::sys::{self, CUevent, CUgraphExec, CUstream};
 
 use super::driver::{Context, NON_BLOCKING, check};
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// Work that is recorded once and timed many times, without the host's cost of launching it.
 pub(crate) struct Graph<'a> {

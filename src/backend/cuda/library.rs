@@ -11,10 +11,10 @@ use std::{
 use cudarc::driver::sys::{CUevent, CUfunction, CUresult, CUstream};
 use libloading::Library;
 
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// The first of these names that the system's loader knows.
-pub(in crate::backend) fn open(names: &[&str]) -> Option<Library> {
+pub(crate) fn open(names: &[&str]) -> Option<Library> {
     // SAFETY: this runs the library's initialisers, which we must trust.
     names.iter().find_map(|&name| unsafe { Library::new(name) }.ok())
 }

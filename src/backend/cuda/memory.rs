@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cudarc::driver::sys::{self, CUpointer_attribute::*, CUresult, CUstream};
 
 use super::driver::Context;
-use crate::error::{Result, ensure};
+use crate::base::error::{Result, ensure};
 
 /// Device memory. It may be dropped while work on the context's stream still uses it.
 pub(crate) struct Memory {

@@ -6,7 +6,7 @@ mod discover;
 pub(crate) mod driver;
 mod folder;
 mod graph;
-pub(super) mod library;
+pub(crate) mod library;
 mod memory;
 mod module;
 mod needs;
@@ -22,7 +22,7 @@ pub(crate) mod toolchain;
 
 use std::{ffi::c_void, sync::Arc};
 
-pub(crate) use self::precompiled::{Stock, general};
+pub(crate) use self::precompiled::{Precompiled, general};
 use self::{
     card::Version,
     driver::{Card, Context, Graph, Memory},
@@ -34,9 +34,8 @@ use super::{
     Stopwatch, probe,
 };
 use crate::{
-    caps::Caps,
-    error::Result,
-    kernel::{Family, Spec},
+    base::{caps::Caps, error::Result},
+    ops::{Spec, gemm::Family},
 };
 
 pub(crate) struct Cuda {
@@ -49,7 +48,7 @@ pub(crate) struct Cuda {
 /// Where code comes from.
 enum Kernels {
     Compiled(Toolchain),
-    Precompiled(Stock),
+    Precompiled(Precompiled),
 }
 
 /// A card that no installed NVRTC suits is listed too, with the reason.
@@ -101,9 +100,9 @@ impl Cuda {
         open: impl FnOnce(Card) -> Result<Arc<Context>>,
     ) -> Result<Self> {
         let (info, caps, kernels) = if let Some(folder) = &options.precompiled {
-            let stock = Stock::open(folder, &card)?;
-            let info = info(&card, &format!("precompiled for sm_{}", stock.arch()));
-            (info, stock.caps.clone(), Kernels::Precompiled(stock))
+            let folder = Precompiled::open(folder, &card)?;
+            let info = info(&card, &format!("precompiled for sm_{}", folder.arch()));
+            (info, folder.caps.clone(), Kernels::Precompiled(folder))
         } else {
             let toolchain = Toolchain::for_card(&card)?;
             // A later card that is given Hopper's PTX lacks Hopper's own instructions.
@@ -117,7 +116,7 @@ impl Cuda {
 
     /// After a small known product, which a precompiled folder need not have.
     fn proven(mut self) -> Result<Self> {
-        if self.stock().is_none() {
+        if self.precompiled().is_none() {
             // Only Turing has cards without tensor cores, such as the GTX 16 series.
             let doubted = (self.context.card.arch == 75).then_some(Family::Sm75);
             self.caps = pollster::block_on(probe::proven(&self, doubted))?;
@@ -126,8 +125,8 @@ impl Cuda {
     }
 
     /// The only kernels that it has, if it has no compiler.
-    pub fn stock(&self) -> Option<&Stock> {
-        if let Kernels::Precompiled(stock) = &self.kernels { Some(stock) } else { None }
+    pub fn precompiled(&self) -> Option<&Precompiled> {
+        if let Kernels::Precompiled(folder) = &self.kernels { Some(folder) } else { None }
     }
 
     pub fn stream(&self) -> *mut c_void {
@@ -183,7 +182,7 @@ impl Backend for Cuda {
                 let code = toolchain.code(&source)?;
                 Module::load(context, spec.name(), source.needs, code, overlaps)
             }
-            Kernels::Precompiled(stock) => stock.load(context, spec, overlaps),
+            Kernels::Precompiled(folder) => folder.load(context, spec, overlaps),
         };
         module.map(Handle::new)
     }
@@ -209,4 +208,9 @@ impl Backend for Cuda {
         })?;
         Ok(Box::new(move || graph.time()))
     }
+}
+
+/// The size of the device's L2 cache, if it is a card that NVIDIA's driver knows.
+pub(crate) fn cache_bytes(device: &DeviceInfo) -> Option<usize> {
+    Card::of(device).ok().map(|card| card.cache_bytes as usize)
 }

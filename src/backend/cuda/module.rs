@@ -15,9 +15,12 @@ use super::{
 };
 use crate::{
     backend::Dispatch,
-    error::{Result, ensure},
-    expr::Language,
-    kernel::{Argument, HopperLaunch, Needs, Source},
+    base::error::{Result, ensure},
+    codegen::{
+        language::Language,
+        source::{HopperLaunch, Needs, Source},
+    },
+    schedule::Argument,
 };
 
 /// A kernel must ask for more shared memory than this.

@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use crate::kernel::{BoxShape, HopperLaunch, Needs};
+use crate::codegen::source::{BoxShape, HopperLaunch, Needs};
 
 impl Needs {
     /// The reverse of printing.

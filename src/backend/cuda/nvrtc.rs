@@ -15,8 +15,8 @@ use super::{
     target::{Compiler, Target},
 };
 use crate::{
-    error::{Error, ErrorKind, Result, ensure, error},
-    kernel::Source,
+    base::error::{Error, ErrorKind, Result, ensure, error},
+    codegen::source::Source,
 };
 
 type Program = *mut c_void;

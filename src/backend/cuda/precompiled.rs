@@ -15,11 +15,17 @@ use super::{
 };
 use crate::{
     backend::absent::Absent,
-    block::lock,
-    caps::Caps,
-    error::{Error, ErrorKind, Result},
-    kernel::{Access, Family, PassKind, Role, Source, Spec},
-    tile::Major,
+    base::{
+        caps::Caps,
+        error::{Error, ErrorKind, Result},
+        sync::lock,
+    },
+    codegen::{
+        interface::{Access, Role},
+        source::Source,
+        tile::Major,
+    },
+    ops::{Spec, gemm::Family, pass::PassKind},
 };
 
 /// A stand-in for a card of capability `arch`, which writes its plans' kernels into `root`.
@@ -62,7 +68,7 @@ pub(crate) fn general(spec: &Spec) -> Option<Spec> {
 }
 
 /// The kernels of a folder that one card can run.
-pub(crate) struct Stock {
+pub(crate) struct Precompiled {
     folder: Folder,
     /// A typical card's, as when precompiling, so that selection asks for the same kernels.
     pub(super) caps: Caps,
@@ -72,7 +78,7 @@ pub(crate) struct Stock {
     fitting: Mutex<HashMap<Spec, bool>>,
 }
 
-impl Stock {
+impl Precompiled {
     pub(super) fn open(root: &Path, card: &Card) -> Result<Self> {
         let folder = Folder::open(root, card.arch)?;
         // Machine code runs on the later cards of its own generation.
@@ -121,11 +127,11 @@ impl Stock {
         overlaps: bool,
     ) -> Result<Module> {
         let substitute = general(spec).filter(|general| !self.has(spec) && self.has(general));
-        let stocked = substitute.as_ref().unwrap_or(spec);
+        let present = substitute.as_ref().unwrap_or(spec);
         let mut failure = None;
-        for target in self.forms(stocked) {
-            let (needs, code) = self.folder.read(stocked, target)?;
-            match Module::load(context, stocked.name(), needs, code, overlaps) {
+        for target in self.forms(present) {
+            let (needs, code) = self.folder.read(present, target)?;
+            match Module::load(context, present.name(), needs, code, overlaps) {
                 // A driver that refuses the machine code may still take the PTX.
                 Err(why) if matches!(why.kind(), ErrorKind::NotSupported | ErrorKind::Internal) => {
                     log::info!("not using the {target} code in {}: {why}", self.folder);
@@ -143,7 +149,7 @@ impl Stock {
 }
 
 fn describe(spec: &Spec) -> String {
-    let [from, to] = [spec.interface().tensors[0], spec.interface().output()].map(|x| x.ty);
+    let [from, to] = [Role::A, Role::D].map(|role| spec.interface().tensor(role).ty);
     match spec {
         Spec::Pass(pass) if !matches!(pass.kind, PassKind::Reduce(_)) => {
             if !pass.interface.scalars.is_empty() {

@@ -4,7 +4,7 @@ use std::{ffi::CStr, ptr};
 
 use cudarc::driver::sys::{self, CUresult};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 
 /// `action` completes "CUDA could not". The driver must be loaded, as it is once it gave a status.
 pub(crate) fn check(status: CUresult, action: impl std::fmt::Display) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::card::Version;
-use crate::error::{Result, ensure, error};
+use crate::base::error::{Result, ensure, error};
 
 /// What one installed NVRTC can do.
 #[derive(Clone, Debug, PartialEq)]

@@ -4,7 +4,7 @@ use super::{
     driver::{Context, Memory},
     library::TensorMap,
 };
-use crate::{backend::Binding, error::Result, kernel::BoxShape};
+use crate::{backend::Binding, base::error::Result, codegen::source::BoxShape};
 
 // The values of `cuda.h`'s `CUtensorMap` enums that we use.
 const UINT8: u32 = 0;

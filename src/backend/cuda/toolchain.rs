@@ -10,9 +10,11 @@ use super::{
     target::Target,
 };
 use crate::{
-    caps::{Api, Caps},
-    error::Result,
-    kernel::Source,
+    base::{
+        caps::{Api, Caps},
+        error::Result,
+    },
+    codegen::source::Source,
 };
 
 /// An installed NVRTC, set to one target.
@@ -46,6 +48,7 @@ impl Toolchain {
     }
 
     /// For a kernel that is no plan's. It may include the files under `cuda/`, and is not cached.
+    #[cfg(all(feature = "cli", feature = "cuda"))]
     pub fn code_of(&self, name: &str, text: &str) -> Result<Vec<u8>> {
         let output = self.nvrtc.run(
             name,

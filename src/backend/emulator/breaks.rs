@@ -5,7 +5,7 @@ use super::{builder::Edit, tests::reports};
 use crate::{
     Family::{self, *},
     testing,
-    verify::Suite,
+    tools::verify::Suite,
 };
 
 #[track_caller]

@@ -9,8 +9,8 @@ use std::{
 
 use crate::{
     backend::external::{Tool, digest_of, finish, kept},
-    error::Result,
-    kernel::Source,
+    base::error::Result,
+    codegen::source::Source,
     testing,
 };
 
@@ -52,10 +52,11 @@ impl Builder {
 
     pub fn cuda(&self, source: &Source, edit: Edit) -> Result<PathBuf> {
         kept(&[self.version.as_bytes(), edit(&source.standalone()).as_bytes()], |work| {
-            fs::create_dir(work.join("hopper")).unwrap();
             // `arch/` has stand-ins.
             for (name, text) in Source::CUDA_FILES.iter().filter(|x| !x.0.starts_with("arch/")) {
-                fs::write(work.join(name), edit(text)).unwrap();
+                let path = work.join(name);
+                fs::create_dir_all(path.parent().unwrap()).unwrap();
+                fs::write(path, edit(text)).unwrap();
             }
             let text = edit(&source.text) + "\n#include \"entry.h\"\n";
             fs::write(work.join("kernel.cpp"), text).unwrap();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::open;
 use crate::{
     BackendKind, Device, Family, Gemm, Layout, Plan, Result, SplitK, Tensor,
-    backend::cuda::general, device::Compiled, f16, testing,
+    backend::cuda::general, f16, runtime::Compiled, testing,
 };
 
 const SHAPE: [usize; 2] = [40, 40];
@@ -13,7 +13,8 @@ const SHAPE: [usize; 2] = [40, 40];
 /// `plan` with each kernel in its general form.
 fn generalised(Plan { device, compiled, asked }: Plan) -> Result<Plan> {
     let Compiled { problem, choice, schedule, .. } = &*compiled;
-    let programs = schedule.specs.iter().map(|spec| device.program(&general(spec).unwrap()));
+    let programs =
+        schedule.specs.iter().map(|spec| device.runtime.program(&general(spec).unwrap()));
     let (problem, choice, schedule) = (problem.clone(), choice.clone(), schedule.clone());
     let compiled =
         Compiled { problem, choice, schedule, programs: programs.collect::<Result<_>>()? };

@@ -10,7 +10,7 @@ use std::{
 use super::builder::{Builder, CHECKED, EMULATOR};
 use crate::{
     backend::external::{Tool, digest_of, finish, kept, kept_text},
-    error::{Result, error},
+    base::error::{Result, error},
 };
 
 const LANGUAGE: &[&str] = &[

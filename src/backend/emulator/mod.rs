@@ -27,11 +27,17 @@ use super::{
     platforms::Parsed,
 };
 use crate::{
-    caps::Caps,
-    device::Device,
-    error::{Result, ensure, error},
-    expr::Language,
-    kernel::{Argument, Family, Needs, Source, Spec},
+    api::device::Device,
+    base::{
+        caps::Caps,
+        error::{Result, ensure, error},
+    },
+    codegen::{
+        language::Language,
+        source::{Needs, Source},
+    },
+    ops::{Spec, gemm::Family},
+    schedule::Argument,
 };
 
 /// Where `tests/emulator/runtime/runtime.h` says that a dispatch's n-th buffer is.
@@ -74,7 +80,7 @@ pub(crate) fn open(card: &str, family: Family, edit: Edit) -> Result<Device> {
         caps.processors = 2;
     }
     let emulator = Emulator { info, caps, edit, turn: Mutex::new(()) };
-    Ok(Device::new(Box::new(emulator), Some(family), vec![]))
+    Ok(Device::new(Box::new(emulator), Some(family)))
 }
 
 impl Backend for Emulator {

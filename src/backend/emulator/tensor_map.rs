@@ -2,7 +2,7 @@
 
 use crate::{
     backend::{Binding, cuda::tensor_map::Geometry},
-    kernel::BoxShape,
+    codegen::source::BoxShape,
 };
 
 /// The `TensorMap` of `tests/emulator/emulator.h`, for a tensor whose buffer is at `address`.

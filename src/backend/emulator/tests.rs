@@ -10,10 +10,10 @@ use super::{
 use crate::{
     BackendKind,
     Family::{self, *},
-    Gemm, Result, SplitK, Tensor, f16,
-    kernel::{Needs, Source},
-    testing,
-    verify::{Report, Suite},
+    Gemm, Result, SplitK, Tensor,
+    codegen::source::{Needs, Source},
+    f16, testing,
+    tools::verify::{Report, Suite},
 };
 
 fn has_compiler(what: &str) -> bool {

@@ -6,7 +6,7 @@ use super::{Shader, assert_all_pass, assert_refused, product, shaders};
 use crate::{
     ElementType::F32,
     backend::external::{Tool, finish, kept_text},
-    error::{Result, ensure},
+    base::error::{Result, ensure},
     testing::need,
 };
 

@@ -10,8 +10,10 @@ use crate::{
     ElementType::F32,
     Gemm, Tensor,
     backend::external::{Tool, finish, kept_text},
-    caps::ShaderCompiler::{self, Dxc, Fxc},
-    error::Result,
+    base::{
+        caps::ShaderCompiler::{self, Dxc, Fxc},
+        error::Result,
+    },
     testing::need,
 };
 

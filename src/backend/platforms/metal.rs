@@ -4,7 +4,7 @@ use super::{assert_all_pass, assert_refused, cards, product, shaders};
 use crate::{
     ElementType::{F32, I8, U8},
     backend::emulator::metal::Clang,
-    caps::ShaderCompiler,
+    base::caps::ShaderCompiler,
     testing::need,
 };
 

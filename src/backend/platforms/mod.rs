@@ -22,13 +22,16 @@ use super::{
 };
 use crate::{
     ElementType, Gemm, Tensor,
-    caps::{Caps, ShaderCompiler},
-    device::Device,
-    error::Result,
-    kernel::{Source, Spec},
-    parallel::parallel_map,
+    api::device::Device,
+    base::{
+        caps::{Caps, ShaderCompiler},
+        error::Result,
+        parallel::parallel_map,
+    },
+    codegen::source::Source,
+    ops::Spec,
     testing,
-    verify::Suite,
+    tools::verify::Suite,
 };
 
 #[derive(Clone)]
@@ -64,7 +67,7 @@ fn compiled_for(card: &'static str, caps: Caps, work: impl FnOnce(&Device)) -> V
         Ok(())
     };
     let backend = Absent::new(card.into(), "none".into(), caps, Box::new(sink));
-    work(&Device::new(Box::new(backend), None, vec![]));
+    work(&Device::new(Box::new(backend), None));
     shaders.lock().unwrap().clone()
 }
 

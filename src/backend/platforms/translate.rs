@@ -7,9 +7,11 @@ use naga::{
 };
 
 use crate::{
-    caps::Caps,
-    error::{Result, ensure, error},
-    kernel::{Needs, Source},
+    base::{
+        caps::Caps,
+        error::{Result, ensure, error},
+    },
+    codegen::source::{Needs, Source},
 };
 
 /// A validated shader, with only what its entry point uses.

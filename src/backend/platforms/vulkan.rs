@@ -10,11 +10,10 @@ use crate::{
     ElementType::F32,
     Gemm, Tensor,
     backend::external::{Tool, finish, kept_text},
-    caps::ShaderCompiler,
-    error::Result,
+    base::{caps::ShaderCompiler, error::Result},
     f16,
     testing::{self, need},
-    verify::Suite,
+    tools::verify::Suite,
 };
 
 /// Set in the process whose driver writes out each shader that it is given.

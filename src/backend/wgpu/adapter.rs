@@ -4,9 +4,11 @@ use wgpu::{Adapter, AdapterInfo, CooperativeScalarType, DeviceType, Features, Li
 
 use crate::{
     backend::{BackendKind, DeviceInfo, Options},
-    caps::{Caps, CooperativeMatrix, GpuClass, ShaderCompiler, WgslCaps},
-    error::{Result, ensure},
-    numeric::ElementType,
+    base::{
+        caps::{Caps, CooperativeMatrix, GpuClass, ShaderCompiler, WgslCaps},
+        error::{Result, ensure},
+        numeric::ElementType,
+    },
 };
 
 const NVIDIA: u32 = 0x10de;

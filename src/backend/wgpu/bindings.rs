@@ -11,10 +11,13 @@ use super::{
 };
 use crate::{
     backend::{Binding, Dispatch},
-    error::{Result, ensure},
-    expr::Language,
-    kernel::{Argument, Spec},
-    layout::Layout,
+    base::{
+        error::{Result, ensure},
+        layout::Layout,
+    },
+    codegen::{interface::Role, language::Language},
+    ops::Spec,
+    schedule::Argument,
 };
 
 /// A dispatch with parameters of its own, which never change.
@@ -44,7 +47,7 @@ impl Bound {
         let (mut windows, layouts): (Vec<_>, Vec<_>) =
             tensors.iter().map(|tensor| Window::around(backend, tensor)).collect::<Result<_>>()?;
         let copies = separate(backend, spec, &mut windows)?;
-        let written = &windows[spec.interface().output_index()].buffer;
+        let written = &windows[spec.interface().position(Role::D)].buffer;
         let sharers = bound(spec).filter(|(i, x)| !x.writable && windows[*i].buffer == *written);
         let compiled = pipelines.with_writable(backend, sharers.map(|(i, _)| i).collect())?;
 
@@ -73,13 +76,7 @@ impl Bound {
         })?;
         context.count_write()?;
 
-        let block_area = match spec {
-            Spec::Pass(_) => 0,
-            Spec::Multiply(spec) => spec.kernel.work_per_k(),
-        };
-        let blocks = grid.map(u64::from).iter().product();
-        let depth = params.sizes[2].min(params.slices.depth);
-        let work = caps.work(spec.interface().sum, blocks, block_area, depth.into());
+        let work = spec.work(grid.map(u64::from).iter().product(), &params.words, caps);
         Ok(Self { pipeline: compiled.pipeline, group, grid: *grid, work, copies })
     }
 }
@@ -116,7 +113,7 @@ fn separate(
     spec: &Spec,
     windows: &mut [Window],
 ) -> Result<Vec<(Window, wgpu::Buffer)>> {
-    let output = spec.interface().output_index();
+    let output = spec.interface().position(Role::D);
     let (written, mut taken) =
         (windows[output].buffer.clone(), vec![windows[output].bytes.clone()]);
     let mut copies = vec![];

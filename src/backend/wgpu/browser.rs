@@ -9,7 +9,7 @@ use futures_util::{
 };
 
 use super::{context::Context, transfer::PART_BYTES};
-use crate::{block::lock, error::Result};
+use crate::base::{error::Result, sync::lock};
 
 type Verdict = Shared<BoxFuture<'static, Result<()>>>;
 

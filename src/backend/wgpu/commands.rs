@@ -5,7 +5,10 @@ use std::time::{Duration, Instant};
 use wgpu::BufferUsages;
 
 use super::{Wgpu, bindings::Bound, context::Context};
-use crate::{backend::Dispatch, caps::Caps, error::Result};
+use crate::{
+    backend::Dispatch,
+    base::{caps::Caps, error::Result},
+};
 
 /// The dispatches of one launch.
 pub(super) struct Recorded(Vec<Bound>);

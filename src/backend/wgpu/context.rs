@@ -13,8 +13,10 @@ use wgpu::{BufferUsages, ErrorFilter, SubmissionIndex};
 
 use crate::{
     backend::process::Process,
-    block::{IN_BROWSER, lock},
-    error::{Error, ErrorKind, Result, ensure, error},
+    base::{
+        error::{Error, ErrorKind, Result, ensure, error},
+        sync::{IN_BROWSER, lock},
+    },
 };
 
 /// The host waits rather than get more than twice this many submissions ahead. Each holds memory

@@ -27,10 +27,12 @@ use self::{
 };
 use super::{Backend, Buffer, Commands, DeviceInfo, Dispatch, Options, Program, Stopwatch, probe};
 use crate::{
-    block::{IN_BROWSER, caught, lock},
-    caps::{Caps, ShaderCompiler},
-    error::{Error, Result, ensure, error},
-    kernel::{Family, Spec},
+    base::{
+        caps::{Caps, ShaderCompiler},
+        error::{Error, Result, ensure, error},
+        sync::{IN_BROWSER, caught, lock},
+    },
+    ops::{Spec, gemm::Family},
 };
 
 pub(crate) struct Wgpu {

@@ -6,9 +6,15 @@ use wgpu::BufferBindingType;
 
 use super::Wgpu;
 use crate::{
-    block::{IN_BROWSER, lock},
-    error::{Error, Result},
-    kernel::{Access, Source, Spec, TensorSpec},
+    base::{
+        error::{Error, Result},
+        sync::{IN_BROWSER, lock},
+    },
+    codegen::{
+        interface::{Access, TensorSpec},
+        source::Source,
+    },
+    ops::Spec,
 };
 
 /// A buffer that a dispatch writes must be bound as writable throughout it. So a kernel has a
@@ -40,10 +46,7 @@ impl Pipelines {
         let mut known = lock(&self.by_sharers);
         if !known.contains_key(&sharers) {
             let mut spec = self.spec.clone();
-            let interface = match &mut spec {
-                Spec::Multiply(spec) => &mut spec.interface,
-                Spec::Pass(spec) => &mut spec.interface,
-            };
+            let interface = spec.interface_mut();
             sharers.iter().for_each(|&index| interface.tensors[index].writable = true);
             known.insert(sharers.clone(), Pipeline::new(backend, &spec)?);
         }

@@ -13,19 +13,20 @@ use wgpu::{
 use super::{Wgpu, commands::within_budget, context::STRIDE};
 use crate::{
     Device, ElementType, ErrorKind, Family, Gemm, Tensor,
+    api::interop::wgpu as interop,
     backend::{Dispatch, Options, probe},
-    caps::{Api, WgslCaps},
+    base::caps::{Api, WgslCaps},
+    codegen::interface::{Role, Word},
     f16,
-    interop::wgpu as interop,
     testing::{need, part},
-    verify::{Suite, altered::altered},
+    tools::verify::{Suite, altered::altered},
 };
 
 fn open(tool: &str, what: &str) -> Option<Wgpu> {
     let options = Options { allow_software: true, ..Options::default() };
     let backend = pollster::block_on(Wgpu::open(&options)).and_then(|backend| {
         let has_matrices = backend.caps.wgsl().is_some_and(|wgsl| !wgsl.cooperative.is_empty());
-        crate::error::ensure!(has_matrices || tool != "coop", NotSupported, "no matrices");
+        crate::base::error::ensure!(has_matrices || tool != "coop", NotSupported, "no matrices");
         Ok(backend)
     });
     need(tool, what, backend)
@@ -37,7 +38,7 @@ fn wgsl(backend: &mut Wgpu) -> &mut WgslCaps {
 }
 
 fn assert_conforms(backend: Wgpu, suite: Suite) {
-    let device = Device::new(Box::new(backend), Some(Family::WgslCoop), vec![]);
+    let device = Device::new(Box::new(backend), Some(Family::WgslCoop));
     let report = suite.run(&device, |_, _| ()).unwrap();
     assert!(report.passed() && report.cases(Family::WgslCoop) > 0, "{report}");
 }
@@ -52,7 +53,7 @@ fn submissions_keep_to_their_budget() {
 fn a_long_product_is_right_in_many_submissions() {
     let Some(mut backend) = open("lavapipe", "a product in many submissions") else { return };
     backend.caps.submission_work = 1 << 21;
-    let device = Device::new(Box::new(backend), Some(Family::WgslSimt), vec![]);
+    let device = Device::new(Box::new(backend), Some(Family::WgslSimt));
     let ones = Tensor::from_slice(&device, [200, 200], &[1f32; 40_000]).unwrap();
     let mut d = Tensor::<f32>::zeros(&device, [200, 200]).unwrap();
     let gemm = Gemm::new(&ones, &ones).bias(&ones);
@@ -69,7 +70,7 @@ fn a_long_product_is_right_in_many_submissions() {
 #[test]
 fn the_host_does_not_run_far_ahead() {
     let Some(backend) = open("lavapipe", "holding the host back") else { return };
-    let device = Device::new(Box::new(backend), Some(Family::WgslSimt), vec![]);
+    let device = Device::new(Box::new(backend), Some(Family::WgslSimt));
     let [x, mut d] = [(); 2].map(|()| Tensor::<f32>::zeros(&device, [128, 128]).unwrap());
     let gemm = Gemm::new(&x, x.t());
     let launch = gemm.plan(&d).unwrap().bind(&gemm, &mut d).unwrap();
@@ -90,7 +91,7 @@ fn a_lost_device_is_an_error() {
     assert_eq!(panic.map_err(|why| why.kind()), Err::<(), _>(ErrorKind::Internal));
 
     let raw = backend.context.device.clone();
-    let device = Device::new(Box::new(backend), None, vec![]);
+    let device = Device::new(Box::new(backend), None);
     let x = Tensor::<f32>::zeros(&device, [4, 4]).unwrap();
     raw.destroy();
     assert_eq!(device.wait().unwrap_err().kind(), ErrorKind::DeviceLost);
@@ -100,7 +101,7 @@ fn a_lost_device_is_an_error() {
 #[test]
 fn inputs_are_copied_where_bindings_may_not_overlap() {
     let Some(backend) = open("lavapipe", "a browser's rule for bindings") else { return };
-    let device = Device::new(Box::new(Wgpu { binds_overlaps: false, ..backend }), None, vec![]);
+    let device = Device::new(Box::new(Wgpu { binds_overlaps: false, ..backend }), None);
     let (gpu, _) = interop::device(&device).unwrap();
     let multiply = |usage, starts: [usize; 3]| {
         let contents = bytemuck::cast_slice(&[1f32; 4096]);
@@ -136,7 +137,7 @@ fn matrices_that_give_wrong_answers_are_dropped() {
     *sizes = [sizes[0] / 2; 2];
     let backend = pollster::block_on(backend.proven()).unwrap();
 
-    let device = Device::new(Box::new(backend), None, vec![]);
+    let device = Device::new(Box::new(backend), None);
     let x = Tensor::zeros_of(&device, ElementType::F16, [64, 64]).unwrap();
     assert_eq!(Gemm::new(&x, &x).plan(&x).unwrap().kernel().family(), Family::WgslSimt);
 }
@@ -146,7 +147,7 @@ fn halves_are_rounded_alike_by_integers_and_by_the_device() {
     for wanted in [false, true] {
         let Some(mut backend) = open("lavapipe", "both ways to round to f16") else { return };
         wgsl(&mut backend).packs_halves &= wanted;
-        let device = Device::new(Box::new(backend), None, vec![]);
+        let device = Device::new(Box::new(backend), None);
         // The tie above each f16 from 0 to the greatest, with its neighbours.
         let ties = (0..0x7c00).map(|bits| f16::from_bits(bits).to_f32());
         let ties =
@@ -165,7 +166,7 @@ fn halves_are_widened_alike_by_integers_and_by_the_device() {
     for wanted in [false, true] {
         let Some(mut backend) = open("lavapipe", "both ways to widen f16") else { return };
         wgsl(&mut backend).unpacks_halves &= wanted;
-        let device = Device::new(Box::new(backend), None, vec![]);
+        let device = Device::new(Box::new(backend), None);
         let all: Vec<_> = (0..=u16::MAX).map(f16::from_bits).collect();
         let halves = Tensor::from_slice(&device, [all.len()], &all).unwrap();
         let wide = halves.view().to_tensor::<f32>().unwrap().to_vec().unwrap();
@@ -179,7 +180,7 @@ fn probed(what: &str, fault: fn(&mut Dispatch)) -> Option<crate::Result<WgslCaps
     let mut backend = open("lavapipe", what)?;
     let own = wgsl(&mut backend);
     (own.packs_halves, own.unpacks_halves, own.cooperative) = (true, true, vec![]);
-    let (caps, device) = (backend.caps.clone(), Device::new(Box::new(backend), None, vec![]));
+    let (caps, device) = (backend.caps.clone(), Device::new(Box::new(backend), None));
     let edit = move |dispatches: &mut Vec<Dispatch>| {
         fault(&mut dispatches[0]);
         Ok(())
@@ -193,7 +194,7 @@ fn probed(what: &str, fault: fn(&mut Dispatch)) -> Option<crate::Result<WgslCaps
 fn a_device_s_own_conversions_are_not_used_if_they_are_wrong() {
     let skip_a_run = |dispatch: &mut Dispatch| {
         if dispatch.tensors.len() == 2 {
-            dispatch.params.sizes[1] -= 4;
+            dispatch.params.words[Word::N] -= 4;
         }
     };
     let Some(caps) = probed("the tests of converting f16", skip_a_run) else { return };
@@ -202,7 +203,7 @@ fn a_device_s_own_conversions_are_not_used_if_they_are_wrong() {
 
 #[test]
 fn a_device_that_cannot_multiply_is_refused() {
-    let skip_a_tile = |dispatch: &mut Dispatch| dispatch.params.sizes[2] /= 2;
+    let skip_a_tile = |dispatch: &mut Dispatch| dispatch.params.words[Word::K] /= 2;
     let Some(outcome) = probed("the known product", skip_a_tile) else { return };
     let why = outcome.unwrap_err();
     assert_eq!(why.kind(), ErrorKind::Unavailable);
@@ -215,11 +216,13 @@ fn matrices_are_not_chosen_if_they_lose_a_race() {
     let Some(mut backend) = open("coop", "timing cooperative matrices") else { return };
     backend.caps.processors = if backend.info.software { 4 } else { 128 };
     wgsl(&mut backend).cooperative.retain(|matrix| matrix.ty == ElementType::F16);
-    let (caps, device) = (backend.caps.clone(), Device::new(Box::new(backend), None, vec![]));
+    let (caps, device) = (backend.caps.clone(), Device::new(Box::new(backend), None));
     for (idle, imitates) in [(ElementType::F32, true), (ElementType::F16, false)] {
         let edit = move |dispatches: &mut Vec<Dispatch>| {
-            if dispatches[0].params.batches > 1 && dispatches[0].tensors[0].ty == idle {
-                (dispatches[0].grid, dispatches[0].params.sizes[2]) = ([1; 3], 0);
+            if dispatches[0].params.words[Word::Batches] > 1
+                && dispatches[0].tensor(Role::A).ty == idle
+            {
+                (dispatches[0].grid, dispatches[0].params.words[Word::K]) = ([1; 3], 0);
             }
             Ok(())
         };

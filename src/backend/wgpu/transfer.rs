@@ -5,10 +5,10 @@ use std::{collections::VecDeque, sync::mpsc};
 use wgpu::{BufferUsages, SubmissionIndex};
 
 use super::context::Context;
-use crate::{
-    block::{IN_BROWSER, lock},
+use crate::base::{
     error::Result,
     parallel::{cores, in_parallel},
+    sync::{IN_BROWSER, lock},
 };
 
 /// Small, as the first part's filling and the last one's emptying overlap with nothing.

@@ -12,8 +12,10 @@ use std::{
 
 use crate::{
     backend::{Handle, process::Process},
-    block::lock,
-    error::{Result, error},
+    base::{
+        error::{Result, error},
+        sync::lock,
+    },
 };
 
 #[derive(Clone)]

@@ -1,6 +1,6 @@
 // Stands in for cuda/arch/mma.cuh.
 #pragma once
-#include "element.cuh"
+#include "common/element.cuh"
 
 namespace arch {
 

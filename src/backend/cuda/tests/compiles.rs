@@ -6,20 +6,29 @@ use std::{
 };
 
 use super::{
-    super::{nvrtc::Nvrtc, target::Target, toolchain::Toolchain},
     resources::{Resources, T4, V100},
     source,
 };
 use crate::{
     Activation, ElementType, Family, Kernel, Layout, Precision, SplitK,
-    backend::external::{digest_of, kept_text},
-    caps::Caps,
-    epilogue::Terms,
-    error::error,
-    kernel::{self, Needs, Schedule, Source, Spec},
-    operand::{Operand, Slot},
-    parallel::parallel_map,
-    problem::{Factors, Problem},
+    backend::{
+        cuda::{nvrtc::Nvrtc, target::Target, toolchain::Toolchain},
+        external::{digest_of, kept_text},
+    },
+    base::{
+        caps::Caps,
+        error::error,
+        operand::{Operand, Slot},
+        parallel::parallel_map,
+    },
+    codegen::{
+        epilogue::Terms,
+        source::{Needs, Source},
+    },
+    ops::{
+        Schedule, Spec,
+        gemm::{self, Factors, Problem},
+    },
     testing,
 };
 
@@ -38,7 +47,7 @@ fn nvrtc(arch: u32, what: &str) -> Option<Nvrtc> {
 fn shipped(caps: &Caps) -> impl Iterator<Item = (Kernel, Factors)> {
     let pairs = Family::ALL.into_iter().flat_map(|family| Factors::all().map(move |f| (family, f)));
     pairs.flat_map(|(family, factors)| {
-        let kernels = kernel::candidates(family, factors, caps).unwrap_or_default();
+        let kernels = gemm::candidates(family, factors, caps).unwrap_or_default();
         kernels.into_iter().map(move |kernel| (kernel, factors))
     })
 }
@@ -74,7 +83,7 @@ fn specs(
         ..Terms::default()
     };
     let problem = Problem::new([a, b, operand(Slot::D, output, true)], terms, factors.precision);
-    Schedule::new(&problem.unwrap(), kernel, split, caps).unwrap().specs
+    Schedule::product(&problem.unwrap(), kernel, split, caps).unwrap().specs
 }
 
 /// Every kernel in every layout and alignment, or else a sample of each family and kind of A.

@@ -8,7 +8,7 @@ mod standalone;
 use super::{target::Target, toolchain::Toolchain};
 use crate::{
     ErrorKind,
-    kernel::{Needs, Source},
+    codegen::source::{Needs, Source},
     testing,
 };
 

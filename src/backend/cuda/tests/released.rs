@@ -7,12 +7,13 @@ use crate::{
     Activation, Complex, Device, Dynamic, ElementType, Gemm, Layout, Plan, Precision, Result,
     Rounding, SplitK, Tensor, View, acc,
     backend::{Absent, Dispatch, cuda::store::digest},
-    caps::Caps,
-    epilogue::Edition,
-    expr::Language,
-    kernel::{Argument, Spec},
-    load, previous,
-    verify::altered::altered,
+    base::caps::Caps,
+    codegen::{epilogue::Edition, language::Language},
+    load,
+    ops::Spec,
+    previous,
+    schedule::Argument,
+    tools::verify::altered::altered,
 };
 
 /// A line for each request, as [`launches`] takes it, and an indented one for each of its launches.
@@ -75,7 +76,7 @@ fn launches(request: &str) -> Result<Vec<String>> {
         noted.lock().unwrap().extend(dispatches.iter().map(describe));
         Ok(())
     };
-    let device = Device::new(Box::new(card.ignoring_launches()), None, vec![]);
+    let device = Device::new(Box::new(card.ignoring_launches()), None);
     let device = altered(&device, caps, Box::new(note));
 
     let operand = |index: usize, shape| -> Result<_> {
@@ -101,7 +102,9 @@ fn launches(request: &str) -> Result<Vec<String>> {
             };
             let gemm = Gemm::new(a.0.view_as(a.1)?, b.0.view_as(b.1)?).kernel(kernel.parse()?);
             let gemm = with_epilogue(epilogue, gemm.precision(precision).split_k(split), x);
-            let compiled = device.compile((gemm.problem_in(Edition::First, d.0)?, gemm.wishes))?;
+            let compiled = device
+                .runtime
+                .compile((gemm.problem_in(Edition::First, d.0)?, gemm.constraints))?;
             Plan { device: device.clone(), compiled, asked: None }.bind_unchecked(&gemm, d.0)?;
         }
     }

@@ -1,6 +1,6 @@
 //! What a compiled kernel takes of a multiprocessor.
 
-use crate::kernel::Needs;
+use crate::codegen::source::Needs;
 
 /// From the assembler's log.
 #[derive(Clone, Copy, Debug, PartialEq)]

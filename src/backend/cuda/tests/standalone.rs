@@ -1,10 +1,11 @@
 //! What `Plan::source` prints needs no other file.
 
-use super::{
-    super::{target::Target, toolchain::Toolchain},
-    source,
+use super::source;
+use crate::{
+    Device, Gemm, KernelSource, Result, SplitK, Tensor, acc,
+    backend::cuda::{target::Target, toolchain::Toolchain},
+    f16, load, testing,
 };
-use crate::{Device, Gemm, KernelSource, Result, SplitK, Tensor, acc, f16, load, testing};
 
 #[test]
 fn a_printed_plan_compiles() -> Result<()> {

@@ -1,0 +1,49 @@
+// Hopper's kernel: one warpgroup produces stages, and two consume them.
+//
+// The consumers are one team that shares each tile, or two that take alternate tiles. Then one
+// multiplies while the other stores, which hides the whole epilogue.
+#pragma once
+#include "gemm/hopper/consumer.cuh"
+#include "gemm/hopper/store.cuh"
+#include "gemm/hopper/producer.cuh"
+
+// `warp` counts the consumers' warps.
+DEVICE void consume(const Params &params, const Maps &maps, u32 warp) {
+    const u32 team = warp / TEAM_WARPS, first = warp % TEAM_WARPS * 32;
+    Outbox<Output, BUFFERS> outbox = {params, maps.d, warp, first};
+    if (BOXED_OUTPUT && arch::thread_index() == 128) arch::prefetch(maps.d);
+    const auto pass_turn = [&] {
+        if (TEAMS > 1 && arch::lane() == 0) turn_of(1 - team).arrive();
+    };
+    Queue queue(params);
+    arch::follow_last_kernel();
+
+    Work work;
+    Cursor cursor;
+    for (u32 count = 0; queue.take(work); count++) {
+        if (count % TEAMS != team) {
+            cursor.skip(work.k_tiles);
+            continue;
+        }
+        outbox.prepare(work);
+        Warpgroup group = {first / 128 * 128, cursor};
+        if constexpr (TEAMS > 1) turn_of(team).wait((count + 1) / 2 % 2 ^ 1);
+        if constexpr (PROMOTES) group.multiply_promoting(work.k_tiles, pass_turn);
+        else group.multiply(work.k_tiles, pass_turn);
+        outbox.store(work, group.sums);
+    }
+}
+
+KERNEL(THREADS)(const GRID_CONSTANT Params params, const GRID_CONSTANT Maps maps) {
+    // A processor's registers give each thread 168, and large tiles need the producer's too.
+    constexpr bool LENDS_REGISTERS = ACCUMULATORS * (PROMOTES ? 2 : 1) > 64;
+    init_barriers();
+    const u32 warp = arch::warp_index();
+    if (warp < 4) {
+        if constexpr (LENDS_REGISTERS) arch::shrink_registers<40>();
+        if (warp == 0 && arch::is_leader()) produce(params, maps);
+    } else {
+        if constexpr (LENDS_REGISTERS) arch::grow_registers<232>();
+        consume(params, maps, warp - 4);
+    }
+}

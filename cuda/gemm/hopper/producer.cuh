@@ -1,0 +1,58 @@
+// One thread keeps the ring full. It runs ahead into the next tile while the last is stored.
+#pragma once
+#include "gemm/hopper/pipeline.cuh"
+
+// The SHARERS blocks that need the same tile of X each load a share of its lines, for all `ranks`.
+template <typename X, u32 SHARERS>
+DEVICE void load_tile(const arch::TensorMap &map, Cursor to, u32 batch, u32 mn, u32 k, u32 share,
+                      u32 ranks) {
+#pragma unroll
+    for (u32 panel = 0; panel < X::PANELS; panel++) {
+        const u32 along = panel * X::PANEL, across = share * (X::LINES / SHARERS);
+        const u32 address =
+            to.address() + X::BASE + panel * X::PANEL_BYTES + across * X::LINE_BYTES;
+        const arch::Corner corner = {(X::K_MAJOR ? k : mn) + along, (X::K_MAJOR ? mn : k) + across,
+                                     batch};
+        if constexpr (SHARERS == 1) arch::load_box(address, map, corner, to.filled());
+        else arch::multicast_box(address, map, corner, to.filled(), u16(ranks));
+    }
+}
+
+// Filling lines with zeros is slower than loading them, so a box of rows is cut to the tensor's
+// height. What then stays in the stage only feeds outputs that are never stored.
+template <typename X> DEVICE u32 tile_bytes(u32 rows) {
+    return X::PANELS * X::LINE_BYTES * (X::SHRINKS ? min(rows, X::LINES) : X::LINES);
+}
+
+DEVICE void produce(const Params &params, const Maps &maps) {
+    constexpr u32 FIRST_COLUMN = (1 << CLUSTER_M) - 1,
+                  FIRST_ROW = ((1 << CLUSTER) - 1) / FIRST_COLUMN;
+    const u32 row = FIRST_ROW << rank_m(), column = FIRST_COLUMN << (rank_n() * CLUSTER_M);
+    if (params.k > 0) {
+        arch::prefetch(maps.a);
+        arch::prefetch(maps.b);
+    }
+    const u32 bytes = tile_bytes<A>(params.m) + tile_bytes<B>(params.n);
+    Queue queue(params);
+    Work work;
+    bool more = queue.take(work);
+    arch::follow_last_kernel();
+
+    Cursor cursor;
+    for (; more; more = queue.take(work)) {
+        // The map of a factor that is broadcast has one matrix.
+        const u32 a_batch = params.a.batch_stride == 0 ? 0 : work.batch;
+        const u32 b_batch = params.b.batch_stride == 0 ? 0 : work.batch;
+#pragma unroll 1
+        for (u32 tile = 0, k = work.k; tile < work.k_tiles;
+             tile++, k += BLOCK_K, cursor.advance()) {
+            cursor.emptied().wait(cursor.parity ^ 1);
+            cursor.filled().arrive_expecting(bytes);
+            load_tile<A, CLUSTER_N>(maps.a, cursor, a_batch, work.m, k, rank_n(), row);
+            load_tile<B, CLUSTER_M>(maps.b, cursor, b_batch, work.n, k, rank_m(), column);
+        }
+    }
+    // The other blocks' consumers arrive at this block's barriers, so it must outlast them.
+    for (u32 stage = 0; CLUSTER > 1 && stage < STAGES; stage++, cursor.advance())
+        cursor.emptied().wait(cursor.parity ^ 1);
+}

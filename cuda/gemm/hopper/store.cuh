@@ -1,0 +1,173 @@
+// The way from a warp's sums into D, in chunks of 16 rows by CHUNK columns. Each warp has its own
+// buffers and inboxes, so no warp waits for another.
+#pragma once
+#include "gemm/hopper/pipeline.cuh"
+
+// A template, so that only the path which is taken must suit the types.
+template <typename Output, u32 BUFFERS> struct Outbox {
+    // A lane's sums are pairs of adjacent columns.
+    static constexpr u32 PAIRS = CHUNK / 4, CHUNKS = ACCUMULATORS / 2 / PAIRS;
+    using Pair = Vector<Sum, 2>;
+    using Stored = Vector<Unit<Output>, 2>;
+
+    const Params &params;
+    const arch::TensorMap &map;
+    // The warp's number among the consumers, and its first thread within its team.
+    u32 warp, first;
+    u32 buffer = 0;
+
+    DEVICE arch::Corner nth_chunk(const Work &work, u32 index) const {
+        return {work.n + sum_column(first, 2 * PAIRS * index),
+                work.m + sum_row(first, 2 * PAIRS * index), work.batch};
+    }
+
+    DEVICE u8 *inbox(u32 index) const {
+        return arch::shared_memory() + INBOX_BASE + (2 * warp + index % 2) * INBOX_BYTES;
+    }
+
+    DEVICE void stream(const Work &work, u32 index) const {
+        if constexpr (INBOX_BYTES == 0) return;
+        arch::sync_warp();
+        if (index < CHUNKS) stream_inputs(params, nth_chunk(work, index), inbox(index));
+        arch::commit_copies();
+    }
+
+    // By the time that the sums are complete, two chunks' inputs are here, and the rest in L2.
+    DEVICE void prepare(const Work &work) const {
+        stream(work, 0);
+        stream(work, 1);
+#pragma unroll 1
+        for (u32 index = arch::lane() / 16; INPUTS > 0 && index < CHUNKS; index += 2) {
+            const arch::Corner chunk = nth_chunk(work, index);
+            const u32 row = chunk.across + arch::lane() % 16;
+            prefetch_inputs(params,
+                            span_within<1>(params.m, params.n, row, chunk.along, work.batch));
+        }
+    }
+
+    // A chunk that lies INSIDE D needs no tests.
+    template <bool INSIDE> DEVICE Place place_of(arch::Corner chunk, u32 index, u32 pair) const {
+        const u32 row = sum_row(arch::lane(), 2 * pair), own = sum_column(arch::lane(), 0),
+                  ahead = sum_column(0, 2 * pair);
+        const Span span =
+            span_within<2>(params.m, params.n, chunk.across + row, chunk.along + own + ahead);
+        return {{chunk.batch, span.row, u64(chunk.along + own) + ahead, INSIDE ? 2 : span.count},
+                row,
+                own + ahead,
+                inbox(index)};
+    }
+
+    // For a slice's sums, whose pairs fill memory's sectors as they are, and for rare outputs.
+    DEVICE void store_directly(arch::Corner chunk, u32 slice, const Pair *sums) const {
+#pragma unroll
+        for (u32 pair = 0; pair < PAIRS; pair++) {
+            Span span = place_of<false>(chunk, 0, pair);
+            span.row += slice * params.m;
+            if (span.count > 0) finish_sums(params, span, sums[pair]);
+        }
+    }
+
+    // All of the epilogue's loads come before any store, so they are in flight together.
+    template <bool INSIDE>
+    DEVICE void evaluate(arch::Corner chunk, u32 index, const Pair *sums,
+                         Vector<Result, 2> *results) const {
+#pragma unroll
+        for (u32 pair = 0; pair < PAIRS; pair++)
+            results[pair] =
+                epilogue<2>(params, place_of<INSIDE>(chunk, index, pair), {{sums[pair]}}).parts[0];
+    }
+
+    static DEVICE void deposit(u8 *to, const Vector<Result, 2> *results) {
+        const u32 lane = arch::lane();
+        if constexpr (Output::BITS == 16) {
+#pragma unroll
+            for (u32 pair = 0; pair < PAIRS; pair += 4) {
+                u32 words[4];
+#pragma unroll
+                for (u32 i = 0; i < 4; i++) words[i] = pack<Output>(results[pair + i]).at[0];
+                // A swizzle is linear over bits, so the lane's part is worked out only once.
+                const u32 offset =
+                    buffer_offset(lane % 16, lane / 16 * 8) ^ buffer_offset(0, 4 * pair);
+                arch::stmatrix(to + offset, words);
+            }
+        } else {
+#pragma unroll
+            for (u32 i = 0; i < 2 * PAIRS; i += 2) {
+                Stored pair;
+#pragma unroll
+                for (u32 j = 0; j < 2; j++)
+                    pair.at[j] = Unit<Output>(Output::encode(results[i / 2].at[j]));
+                *reinterpret_cast<Stored *>(
+                    to + buffer_offset(sum_row(lane, i), sum_column(lane, i))) = pair;
+            }
+        }
+    }
+
+    // Where the copy engine cannot reach D, lanes take adjacent elements so that stores coalesce.
+    template <bool INSIDE> DEVICE void drain(arch::Corner chunk, const u8 *from) const {
+        constexpr u32 LANES = CHUNK < 32 ? CHUNK : 32;
+        const u32 own_row = arch::lane() / LANES, own_column = arch::lane() % LANES;
+        const Span corner = {chunk.batch, chunk.across + own_row, chunk.along + own_column, 1};
+        Unit<Output> values[CHUNK / 2];
+#pragma unroll
+        for (u32 i = 0; i < CHUNK / 2; i++) {
+            const u32 offset =
+                buffer_offset(own_row, own_column) ^ buffer_offset(32 * i / CHUNK, 32 * i % CHUNK);
+            values[i] = *reinterpret_cast<const Unit<Output> *>(from + offset);
+        }
+#pragma unroll
+        for (u32 i = 0; i < CHUNK / 2; i++) {
+            const u32 row = 32 * i / CHUNK, column = 32 * i % CHUNK;
+            if (INSIDE || (corner.row + row < params.m && corner.column + column < params.n))
+                store_bits<Output>(params.d, params.d.index(corner, column, row), values[i]);
+        }
+    }
+
+    DEVICE void store_buffered(arch::Corner chunk, u32 index, const Pair *sums) {
+        Vector<Result, 2> results[PAIRS];
+        const bool inside = chunk.across + 16 <= params.m && chunk.along + CHUNK <= params.n;
+        if (INPUTS == 0 || inside) evaluate<true>(chunk, index, sums, results);
+        else evaluate<false>(chunk, index, sums, results);
+
+        u8 *own = arch::shared_memory() + OUTBOX_BASE + (warp * BUFFERS + buffer) * BUFFER_BYTES;
+        buffer = buffer + 1 == BUFFERS ? 0 : buffer + 1;
+        if constexpr (BOXED_OUTPUT) arch::wait_for_stores<BUFFERS - 1>();
+        arch::sync_warp();
+        deposit(own, results);
+        if constexpr (BOXED_OUTPUT) arch::publish_to_engine();
+        arch::sync_warp();
+        if constexpr (!BOXED_OUTPUT) inside ? drain<true>(chunk, own) : drain<false>(chunk, own);
+        else if (arch::is_leader()) arch::store_box(map, chunk, arch::shared_address(own));
+    }
+
+    // A long epilogue's loop stays rolled, so that it fits the instruction cache.
+    DEVICE void store(const Work &work, const Sum *sums) {
+#pragma unroll UNROLLED_CHUNKS
+        for (u32 index = 0; index < CHUNKS; stream(work, index + 2), index++) {
+            if constexpr (INBOX_BYTES > 0) {
+                arch::wait_for_copies<1>();
+                arch::sync_warp();
+            }
+            const arch::Corner chunk = nth_chunk(work, index);
+            if (chunk.across >= params.m || chunk.along >= params.n) continue;
+            Pair own[PAIRS];
+#pragma unroll
+            for (u32 known = 0; known < CHUNKS; known++) {
+                // Registers can only be indexed by constants. Pinned, only one chunk's are moved.
+                if (known != index) continue;
+#pragma unroll
+                for (u32 i = 0; i < 2 * PAIRS; i++) {
+                    own[i / 2].at[i % 2] = sums[2 * PAIRS * known + i];
+                    arch::pin(own[i / 2].at[i % 2]);
+                }
+            }
+            if constexpr (BUFFERS == 0) store_directly(chunk, work.slice, own);
+            else store_buffered(chunk, index, own);
+        }
+    }
+
+    // The buffers must outlast the stores from them.
+    DEVICE ~Outbox() {
+        if constexpr (BOXED_OUTPUT) arch::wait_for_stores<0>();
+    }
+};

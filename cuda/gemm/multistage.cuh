@@ -1,0 +1,70 @@
+// Ampere's main loop. `cp.async` keeps STAGES - 1 tiles on their way to a ring of shared stages,
+// with no registers in between: one barrier a tile.
+#pragma once
+#include "arch/copy.cuh"
+#include "load/dense.cuh"
+
+template <typename X> struct AsyncCopier {
+    VectorLoader<X> loader;
+
+    DEVICE AsyncCopier(const Tensor &tensor, u32 origin, u32 extent, const Tile &tile)
+        : loader(tensor, origin, extent, tile) {
+#pragma unroll
+        for (u32 i = 0; i < X::COPIES; i++)
+            arch::copy_async(destination(0, i), loader.edge_address(i), loader.inside_edge(i));
+    }
+
+    static DEVICE u8 *destination(u32 stage, u32 i) {
+        return arch::shared_memory() + stage + X::BASE + X::copy_offset(arch::thread_index(), i);
+    }
+
+    // Starts one of `parts` shares of the next tile's copies.
+    DEVICE void copy(u32 stage, bool wanted, u32 part = 0, u32 parts = 1) {
+#pragma unroll
+        for (u32 i = 0; i < X::COPIES; i++) {
+            if (i * parts / X::COPIES == part)
+                arch::copy_async(destination(stage, i), loader.address(i),
+                                 wanted && loader.inside(i));
+        }
+        if (part == parts - 1) loader.advance();
+    }
+};
+
+template <typename Warp> DEVICE void main_loop(const Params &params, const Tile &tile, Warp &warp) {
+    AsyncCopier<A> a(params.a, tile.m, params.m, tile);
+    AsyncCopier<B> b(params.b, tile.n, params.n, tile);
+    arch::commit_copies();
+#pragma unroll
+    for (u32 ahead = 1; ahead < STAGES - 1; ahead++) {
+        a.copy(ahead * STAGE_SIZE, ahead < tile.k_tiles);
+        b.copy(ahead * STAGE_SIZE, ahead < tile.k_tiles);
+        arch::commit_copies();
+    }
+    arch::wait_for_copies<STAGES - 2>();
+    arch::barrier();
+
+    constexpr u32 LAST_STAGE = (STAGES - 1) * STAGE_SIZE;
+    u32 stage = 0, free_stage = LAST_STAGE;
+    typename Warp::Fragments fragments[2];
+    fragments[0].read(stage, 0);
+#pragma unroll 1
+    for (u32 left = tile.k_tiles; left > 0; left--) {
+#pragma unroll
+        for (u32 step = 0; step < K_STEPS; step++) {
+            if (step == K_STEPS - 1) {
+                arch::commit_copies();
+                arch::wait_for_copies<STAGES - 2>();
+                arch::barrier();
+                free_stage = stage;
+                stage = stage == LAST_STAGE ? 0 : stage + STAGE_SIZE;
+            }
+            fragments[(step + 1) % 2].read(stage, (step + 1) % K_STEPS);
+            // Spread over the steps, the copies issue in the shadow of the multiplies.
+            a.copy(free_stage, left >= STAGES, step, K_STEPS - 1);
+            b.copy(free_stage, left >= STAGES, step, K_STEPS - 1);
+            warp.multiply(fragments[step % 2]);
+        }
+    }
+    // Zeros may still be landing where the epilogue's slab goes.
+    arch::wait_for_copies<0>();
+}

@@ -1,0 +1,54 @@
+// The main loop of cards without asynchronous copies. While one shared stage is multiplied, the
+// next tile waits in registers, and then goes to the other stage: one barrier a tile.
+#pragma once
+#include "load/dense.cuh"
+
+template <typename Warp, typename X> struct Prefetcher {
+    Loader<X> loader;
+    typename Loader<X>::Copy copies[X::COPIES];
+
+    DEVICE Prefetcher(const Tensor &tensor, u32 origin, u32 extent, const Tile &tile)
+        : loader(tensor, origin, extent, tile) {
+#pragma unroll
+        for (u32 i = 0; i < X::COPIES; i++) copies[i] = loader.fetch_edge(i);
+    }
+
+    // Stashes the waiting tile, and fetches the next if there is `more`. Issued before the barrier,
+    // the loads cannot be moved down to their use, and have a whole tile's time to arrive.
+    DEVICE void shift(u32 stage, bool more) {
+#pragma unroll
+        for (u32 i = 0; i < X::COPIES; i++) Warp::template stash<X>(stage, i, copies[i]);
+#pragma unroll
+        for (u32 i = 0; i < X::COPIES; i++) loader.fetch(i, more, copies[i]);
+        loader.advance();
+    }
+};
+
+template <typename Warp> DEVICE void main_loop(const Params &params, const Tile &tile, Warp &warp) {
+    Prefetcher<Warp, A> a(params.a, tile.m, params.m, tile);
+    Prefetcher<Warp, B> b(params.b, tile.n, params.n, tile);
+    u32 stage = 0;
+    a.shift(stage, tile.k_tiles > 1);
+    b.shift(stage, tile.k_tiles > 1);
+    arch::barrier();
+
+    // Given enough steps, each operand is stashed on its own one, well before the barrier.
+    constexpr u32 LEAD = K_STEPS >= 4 ? 1 : 0;
+    // Fragments are double-buffered too: each step reads the next one's.
+    typename Warp::Fragments fragments[2];
+    fragments[0].read(stage, 0);
+#pragma unroll Warp::UNROLLED_TILES
+    for (u32 left = tile.k_tiles; left > 0; left--) {
+#pragma unroll
+        for (u32 step = 0; step < K_STEPS; step++) {
+            if (step == K_STEPS - 1 - 2 * LEAD) a.shift(STAGE_SIZE - stage, left > 2);
+            if (step == K_STEPS - 1 - LEAD) b.shift(STAGE_SIZE - stage, left > 2);
+            if (step == K_STEPS - 1) {
+                stage = STAGE_SIZE - stage;
+                arch::barrier();
+            }
+            fragments[(step + 1) % 2].read(stage, (step + 1) % K_STEPS);
+            warp.multiply(fragments[step % 2]);
+        }
+    }
+}

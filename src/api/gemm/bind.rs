@@ -1,0 +1,130 @@
+//! Attaching a product's tensors and scalars to its plan.
+
+use std::borrow::Borrow;
+
+use super::Gemm;
+use crate::{
+    api::{
+        launch::{Arguments, Launch},
+        plan::Plan,
+        storage::Dynamic,
+        tensor::Tensor,
+        view::{View, ViewMut},
+    },
+    base::{
+        error::{Result, ensure},
+        operand::Slot,
+    },
+};
+
+impl Plan {
+    /// Attaches tensors and scalars. They may differ from the planned ones, but types, extents,
+    /// strides, offsets modulo 16 bytes and the epilogue's terms may not.
+    pub fn bind<'g, 'd, T>(
+        &self,
+        gemm: impl Borrow<Gemm<'g>>,
+        d: impl Into<ViewMut<'d, T>>,
+    ) -> Result<Launch> {
+        let (gemm, d) = (gemm.borrow(), d.into().0.erased());
+        self.check(gemm, d)?;
+        self.bind_unchecked(gemm, d)
+    }
+
+    /// [`bind`](Self::bind), with the caller's memory as workspace. What it holds does not matter.
+    /// `None`, or fewer than [`workspace_bytes`](Self::workspace_bytes), is an error of the kind
+    /// [`WorkspaceMissing`](crate::ErrorKind::WorkspaceMissing) if the plan needs any.
+    pub fn bind_with_workspace<'g, 'd, T>(
+        &self,
+        gemm: impl Borrow<Gemm<'g>>,
+        d: impl Into<ViewMut<'d, T>>,
+        workspace: Option<&mut Tensor<u8>>,
+    ) -> Result<Launch> {
+        let (gemm, d) = (gemm.borrow(), d.into().0.erased());
+        self.check(gemm, d)?;
+        let workspace = workspace.as_deref().map(|tensor| tensor.view().erased());
+        let storage = workspace.map(|view| view.storage);
+        let (needed, given) = (self.workspace_bytes(), storage.map_or(0, |storage| storage.len));
+        ensure!(
+            given >= needed,
+            WorkspaceMissing,
+            "the plan needs a workspace of {needed} bytes, but was given {given}"
+        );
+        let same_device = storage.is_none_or(|storage| storage.device.is(&self.device));
+        ensure!(same_device, InvalidProblem, "the workspace is on another Device");
+        let excess = workspace.map_or(0, |view| view.rebased().1.offset);
+        ensure!(
+            excess == 0,
+            MisalignedOperand,
+            "the workspace starts {excess} bytes past a 16-byte boundary, and must start at one"
+        );
+        self.launch(gemm, d, workspace)
+    }
+
+    /// Fails unless `gemm` and `d` make the planned problem.
+    fn check(&self, gemm: &Gemm<'_>, d: View<'_, Dynamic>) -> Result<()> {
+        ensure!(
+            d.storage.device.is(&self.device),
+            InvalidProblem,
+            "the plan is for another Device"
+        );
+        let given = gemm.problem(d)?;
+        let planned = self.asked.as_deref().unwrap_or(&self.compiled.problem);
+        let splits = [self.compiled.choice.split, self.split_k()];
+        let same_form = (given.precision, given.conjugates)
+            == (planned.precision, planned.conjugates)
+            && gemm.constraints.kernel.is_none_or(|kernel| kernel == self.kernel())
+            && gemm.constraints.split.is_none_or(|split| splits.contains(&split))
+            && given.operands().map(|x| x.slot).eq(planned.operands().map(|x| x.slot));
+        let other_form =
+            "the plan is for another epilogue, precision, kernel or split: make a new one";
+        ensure!(same_form, InvalidProblem, "{other_form}");
+        for (given, planned) in given.operands().zip(planned.operands()) {
+            // A problem holds B transposed.
+            let [given, planned] =
+                [given, planned].map(|x| if x.slot == Slot::B { x.t() } else { x });
+            let (slot, ty, [new, old]) = (given.slot, given.ty, [given.layout, planned.layout]);
+            ensure!(
+                (ty, new.extents, new.strides) == (planned.ty, old.extents, old.strides),
+                InvalidProblem,
+                "{slot} is {} {ty} with strides {:?}, but the plan is for {} {} with strides {:?}",
+                new.shape(),
+                new.strides,
+                old.shape(),
+                planned.ty,
+                old.strides
+            );
+            ensure!(
+                new.interleave == old.interleave,
+                InvalidLayout,
+                "{slot} is not interleaved as the plan expects: make a new one"
+            );
+            ensure!(
+                new.offset == old.offset,
+                MisalignedOperand,
+                "{slot} starts {} elements past a 16-byte boundary, but the plan is for {}: \
+                 make a new one",
+                new.offset,
+                old.offset
+            );
+        }
+        ensure!(given.epilogue == planned.epilogue, InvalidProblem, "{other_form}");
+        Ok(())
+    }
+
+    /// `gemm` and `d` must make the planned problem.
+    pub(crate) fn bind_unchecked(&self, gemm: &Gemm<'_>, d: View<'_, Dynamic>) -> Result<Launch> {
+        self.launch(gemm, d, None)
+    }
+
+    fn launch(
+        &self,
+        gemm: &Gemm<'_>,
+        d: View<'_, Dynamic>,
+        workspace: Option<View<'_, Dynamic>>,
+    ) -> Result<Launch> {
+        let scales = gemm.scales();
+        let schedule = self.compiled.schedule_for(&scales);
+        let arguments = Arguments { view: |slot| gemm.view(slot, d), scales, workspace };
+        Launch::new(&self.device, &schedule, &self.compiled.programs, arguments)
+    }
+}

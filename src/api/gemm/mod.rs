@@ -1,0 +1,294 @@
+//! The description of a product.
+
+mod bind;
+
+use std::sync::Arc;
+
+use num_complex::Complex;
+
+use super::{
+    device::Device,
+    expr::Expr,
+    plan::Plan,
+    storage::Dynamic,
+    view::{View, ViewMut},
+};
+use crate::{
+    base::{
+        error::{ErrorKind, Result, ensure, error},
+        numeric::{Rounding, Scalar},
+        operand::Slot,
+    },
+    codegen::{
+        epilogue::{Edition, Scales, Terms},
+        formula::Activation,
+    },
+    ops::gemm::{self, Constraints, Factors, Family, Kernel, Precision, Problem, SplitK},
+    runtime::{Request, tune},
+};
+
+/// `D = activation(alpha·A·B + beta·C + bias)`, or any other [epilogue](Self::epilogue) of A·B.
+///
+/// A is M × K, B is K × N and D is M × N, each in any layout. A and B may be one matrix or a batch
+/// as long as D's. C and the bias broadcast against D, and they and D may each have any type.
+///
+/// ```
+/// use warptile::{Activation, Device, Gemm, Tensor};
+///
+/// let device = Device::open()?;
+/// let x = Tensor::from_slice(&device, [1, 2], &[1f32, 2.])?;
+/// let w = Tensor::from_slice(&device, [2, 2], &[3f32, 4., -5., -6.])?;
+/// let bias = Tensor::from_slice(&device, [2], &[0.5f32, 0.5])?;
+/// let mut y = Tensor::<f32>::zeros(&device, [1, 2])?;
+///
+/// Gemm::new(&x, w.t()).bias(&bias).activation(Activation::Relu).run(&mut y)?;
+/// assert_eq!(y.to_vec()?, [11.5, 0.]);
+/// # Ok::<(), warptile::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a Gemm does nothing until it is run"]
+pub struct Gemm<'a> {
+    a: View<'a, Dynamic>,
+    b: View<'a, Dynamic>,
+    c: Option<View<'a, Dynamic>>,
+    bias: Option<View<'a, Dynamic>>,
+    alpha: Option<Complex<f64>>,
+    beta: Option<Complex<f64>>,
+    activation: Option<Activation>,
+    expression: Option<Expr<'a>>,
+    conjugates: [bool; 2],
+    rounding: Rounding,
+    precision: Precision,
+    pub(crate) constraints: Constraints,
+}
+
+impl<'a> Gemm<'a> {
+    /// The product `a·b`. Their types must match, though signed and unsigned integers of one width
+    /// may be mixed, and so may the 8-bit floats.
+    pub fn new<A, B>(a: impl Into<View<'a, A>>, b: impl Into<View<'a, B>>) -> Self {
+        Self {
+            a: a.into().erased(),
+            b: b.into().erased(),
+            c: None,
+            bias: None,
+            alpha: None,
+            beta: None,
+            activation: None,
+            expression: None,
+            conjugates: [false; 2],
+            rounding: Rounding::default(),
+            precision: Precision::Full,
+            constraints: Constraints::default(),
+        }
+    }
+
+    /// Scales the product. The default is 1; with 0, A and B are not read. This and beta may be
+    /// complex if the factors or D are.
+    pub fn alpha(self, alpha: impl Into<Scalar>) -> Self {
+        Self { alpha: Some(alpha.into().0), ..self }
+    }
+
+    /// Adds `beta·C`, where C is D's old value unless [`c`](Self::c) gives another. With 0, C is
+    /// not read.
+    pub fn beta(self, beta: impl Into<Scalar>) -> Self {
+        Self { beta: Some(beta.into().0), ..self }
+    }
+
+    /// Adds `beta·c`. Here beta defaults to 1.
+    pub fn c<T>(self, c: impl Into<View<'a, T>>) -> Self {
+        Self { c: Some(c.into().erased()), ..self }
+    }
+
+    /// Adds `bias`. A vector is added to every row, and its transpose to every column.
+    pub fn bias<T>(self, bias: impl Into<View<'a, T>>) -> Self {
+        Self { bias: Some(bias.into().erased()), ..self }
+    }
+
+    /// Applies `activation` to the sum of those terms.
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { activation: Some(activation), ..self }
+    }
+
+    /// Stores `expression`, in which [`acc`](crate::acc) is the result of all the above, and of
+    /// any earlier expression.
+    pub fn epilogue(self, expression: Expr<'a>) -> Self {
+        let expression = self.expression.iter().fold(expression, |then, first| then.after(first));
+        Self { expression: Some(expression), ..self }
+    }
+
+    /// Takes the complex conjugate of A. With a transposed view, that is BLAS's `C` operation.
+    pub fn conjugate_a(mut self) -> Self {
+        self.conjugates[0] = true;
+        self
+    }
+
+    /// Takes the complex conjugate of B.
+    pub fn conjugate_b(mut self) -> Self {
+        self.conjugates[1] = true;
+        self
+    }
+
+    /// How the result is rounded to D's type.
+    pub fn rounding(self, rounding: Rounding) -> Self {
+        Self { rounding, ..self }
+    }
+
+    /// Allows faster, less exact arithmetic.
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
+    /// Uses this kernel, or fails, instead of selecting one. K is then split only on request.
+    pub fn kernel(mut self, kernel: Kernel) -> Self {
+        self.constraints.kernel = Some(kernel);
+        self
+    }
+
+    /// Splits K in this way, instead of as selection would.
+    pub fn split_k(mut self, split: SplitK) -> Self {
+        self.constraints.split = Some(split);
+        self
+    }
+
+    /// CUTLASS's `can_implement`: whether `kernel` can compute this product from A and B as they
+    /// lie. It compiles nothing. The error's [kind](crate::ErrorKind) says why not:
+    ///
+    /// - `InvalidProblem`: the operands make no product.
+    /// - `NotSupported`: the kernel cannot be built for this device, or does not take these types.
+    /// - `InvalidLayout`: a factor is not contiguous along an axis that the kernel can read.
+    /// - `MisalignedOperand`: it is, but not in whole, aligned vectors.
+    ///
+    /// Unlike in CUTLASS, the last two do not stop the product: it copies that factor first.
+    pub fn can_implement<'d, T>(&self, kernel: Kernel, d: impl Into<View<'d, T>>) -> Result<()> {
+        let d = d.into().erased();
+        let (problem, device) = (self.problem(d)?, &d.storage.device);
+        let choice = device
+            .runtime
+            .select(&problem, Constraints { kernel: Some(kernel), ..self.constraints })?;
+        let caps = device.backend().caps();
+        if caps.compiles() {
+            // The real output and epilogue may need more than selection's trial did.
+            for spec in choice.schedule(&problem, caps)?.specs {
+                spec.source(caps).map_err(|why| why.context(format!("cannot use {kernel}")))?;
+            }
+        }
+        gemm::check_in_place(&problem, kernel, caps)
+    }
+
+    /// The shipped kernels of every family that can multiply these types on this device.
+    pub fn candidates(&self) -> Result<Vec<Kernel>> {
+        let factors = Factors::new(self.a.storage.ty, self.b.storage.ty, self.precision)?;
+        let of =
+            |family| self.a.storage.device.runtime.candidates(family, factors).unwrap_or_default();
+        Ok(Family::ALL.into_iter().flat_map(of).collect())
+    }
+
+    /// Enqueues the product into `d` and returns. The first product of its kind compiles a kernel.
+    /// If there is no room for the best kernel's workspace, a slower one runs.
+    pub fn run<'d, T>(&self, d: impl Into<ViewMut<'d, T>>) -> Result<()> {
+        let d = d.into().0.erased();
+        let launch = self.plan(d)?.bind_unchecked(self, d).or_else(|why| {
+            if why.kind() != ErrorKind::OutOfMemory {
+                return Err(why);
+            }
+            log::warn!("{why}: using a slower kernel");
+            let frugal = Self {
+                constraints: Constraints { frugal: true, ..self.constraints },
+                ..self.clone()
+            };
+            frugal.plan(d)?.bind_unchecked(self, d)
+        });
+        launch?.run()
+    }
+
+    /// Selects and compiles a kernel for an output like `d`. It runs nothing, unless the device was
+    /// opened to [tune](crate::DeviceOptions::tune_on_first_use).
+    pub fn plan<'d, T>(&self, d: impl Into<View<'d, T>>) -> Result<Plan> {
+        self.plan_after(d.into().erased(), |device, request| {
+            if device.runtime.winners.on_first_use && !device.runtime.has_compiled(request) {
+                tune::if_new(&device.runtime, request, self.scales());
+            }
+            Ok(())
+        })
+    }
+
+    /// [`plan`](Self::plan), after checking and timing a dozen kernels and splits of K. The device
+    /// keeps the winner for all products of this class, and adds it to its
+    /// [file](crate::DeviceOptions::tuning_file) if it has one.
+    ///
+    /// Each call tunes afresh, which takes about a second beside compiling. It works on scratch
+    /// operands laid out like these, and neither reads nor writes any tensor of the caller's. A
+    /// forced [split](Self::split_k) stays, and a named [kernel](Self::kernel) leaves nothing to tune.
+    pub fn tune<'d, T>(&self, d: impl Into<View<'d, T>>) -> Result<Plan> {
+        self.plan_after(d.into().erased(), |device, x| {
+            tune::afresh(&device.runtime, x, self.scales())
+        })
+    }
+
+    fn plan_after(
+        &self,
+        d: View<'a, Dynamic>,
+        tune: impl FnOnce(&Device, &Request) -> Result<()>,
+    ) -> Result<Plan> {
+        let (device, mut request) =
+            (d.storage.device.clone(), (self.problem(d)?, self.constraints));
+        let older =
+            device.runtime.older_request(&request, || self.problem_in(Edition::First, d))?;
+        let asked = older.map(|older| Arc::new(std::mem::replace(&mut request, older).0));
+        tune(&device, &request)?;
+        Ok(Plan { compiled: device.runtime.compile(request)?, device, asked })
+    }
+
+    /// The operand in `slot`, if there is one.
+    pub(crate) fn view(&self, slot: Slot, d: View<'a, Dynamic>) -> Option<View<'a, Dynamic>> {
+        match slot {
+            Slot::A => Some(self.a),
+            Slot::B => Some(self.b),
+            Slot::C => self.c,
+            Slot::Bias => self.bias,
+            Slot::D => Some(d),
+            Slot::Loaded(index) => self.expression.as_ref()?.tensors().nth(index),
+            Slot::Workspace(_) | Slot::Turns => None,
+        }
+    }
+
+    pub(crate) fn scales(&self) -> Scales {
+        let [alpha, beta] = [self.alpha, self.beta].map(|scale| scale.unwrap_or(1.0.into()));
+        Scales { alpha, beta, literals: self.expression.iter().flat_map(Expr::literals).collect() }
+    }
+
+    pub(crate) fn problem(&self, d: View<'a, Dynamic>) -> Result<Problem> {
+        self.problem_in(Edition::Current, d)
+    }
+
+    pub(crate) fn problem_in(&self, edition: Edition, d: View<'a, Dynamic>) -> Result<Problem> {
+        let operand = |slot| {
+            let view = self.view(slot, d).ok_or_else(|| error!(Internal, "{slot} is missing"))?;
+            view.operand(slot, d)
+        };
+        let is_complex = self.a.storage.ty.is_complex();
+        ensure!(
+            is_complex
+                || d.storage.ty.is_complex()
+                || self.alpha.iter().chain(&self.beta).all(|x| x.im == 0.0),
+            InvalidProblem,
+            "alpha or beta has an imaginary part, but the factors and D are real"
+        );
+        let c = self.c.map(|_| Slot::C).or(self.beta.map(|_| Slot::D));
+        let terms = Terms {
+            scaled: self.alpha.is_some(),
+            c: c.map(operand).transpose()?,
+            bias: self.bias.map(|_| operand(Slot::Bias)).transpose()?,
+            activation: self.activation,
+            expression: self
+                .expression
+                .as_ref()
+                .map_or(Ok(vec![]), |x| x.terms(edition, operand))?,
+            rounding: self.rounding,
+            edition,
+        };
+        let operands = [operand(Slot::A)?, operand(Slot::B)?, operand(Slot::D)?];
+        let conjugates = self.conjugates.map(|wanted| wanted && is_complex);
+        Ok(Problem { conjugates, ..Problem::new(operands, terms, self.precision)? })
+    }
+}

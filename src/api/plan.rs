@@ -1,0 +1,111 @@
+//! A product with its kernels compiled.
+
+use std::{fmt, sync::Arc};
+
+use super::device::Device;
+use crate::{
+    base::error::{Result, ensure},
+    ops::{
+        Spec,
+        gemm::{Kernel, Problem, SplitK},
+    },
+    runtime::Compiled,
+};
+
+/// A selected and compiled kernel for products of one form. It prints what it chose, and why.
+///
+/// ```
+/// use warptile::{Device, Gemm, Tensor};
+///
+/// let device = Device::open()?;
+/// let x = Tensor::from_slice(&device, [1, 1], &[3f32])?;
+/// let mut y = Tensor::<f32>::zeros(&device, [1, 1])?;
+///
+/// let accumulate = Gemm::new(&x, &x).beta(1.0);
+/// let launch = accumulate.plan(&y)?.bind(&accumulate, &mut y)?;
+/// launch.run()?;
+/// launch.run()?;
+/// assert_eq!(y.to_vec()?, [18.]);
+/// # Ok::<(), warptile::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Plan {
+    pub(crate) device: Device,
+    pub(crate) compiled: Arc<Compiled>,
+    /// The problem as it was asked for, if it was compiled in an older edition.
+    pub(crate) asked: Option<Arc<Problem>>,
+}
+
+/// One of the kernels of a [`Plan`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KernelSource {
+    /// What the log calls it.
+    pub name: String,
+    /// WGSL, or CUDA C++ with no `#include` left.
+    pub text: String,
+}
+
+impl Plan {
+    /// The kernel that multiplies.
+    pub fn kernel(&self) -> Kernel {
+        self.compiled.choice.kernel
+    }
+
+    /// The M, N and K of that kernel's multiply instruction.
+    pub fn instruction(&self) -> [u32; 3] {
+        self.compiled.choice.instruction
+    }
+
+    /// How K is split. Slices are equal numbers of whole tiles, but for the last, so there may be
+    /// fewer than were asked for. No split is `Parallel(1)`.
+    pub fn split_k(&self) -> SplitK {
+        match (self.compiled.choice.split, self.compiled.schedule.slices) {
+            (_, 0 | 1) => SplitK::NONE,
+            (SplitK::Parallel(_), slices) => SplitK::Parallel(slices),
+            (SplitK::Serial(_), slices) => SplitK::Serial(slices),
+        }
+    }
+
+    /// Each kernel that a launch runs.
+    pub fn source(&self) -> Result<Vec<KernelSource>> {
+        let caps = self.device.backend().caps();
+        ensure!(
+            caps.compiles(),
+            NotSupported,
+            "the CPU has no kernel source: plan on a GPU or a stand-in"
+        );
+        let whole = |spec: &Spec| {
+            Ok(KernelSource { name: spec.name(), text: spec.source(caps)?.standalone() })
+        };
+        self.compiled.schedule.specs.iter().map(whole).collect()
+    }
+
+    /// The device memory that a launch needs beside its operands. The device keeps and shares it,
+    /// unless the caller [supplies](Self::bind_with_workspace) it.
+    pub fn workspace_bytes(&self) -> usize {
+        self.compiled.schedule.workspaces.iter().sum()
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.kernel(), self.compiled.choice.reason)?;
+        match self.split_k() {
+            split if split.slices() == 1 => {}
+            SplitK::Parallel(slices) => write!(f, "; K in {slices} parallel slices")?,
+            SplitK::Serial(slices) => write!(f, "; K in {slices} serial slices")?,
+        }
+        match (self.compiled.schedule.steps.len(), self.workspace_bytes()) {
+            (0 | 1, 0) => Ok(()),
+            (1, bytes) => write!(f, "; {bytes} bytes of workspace"),
+            (steps, bytes) => write!(f, "; {steps} dispatches, {bytes} bytes of workspace"),
+        }
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Plan({self})")
+    }
+}

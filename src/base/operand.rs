@@ -1,0 +1,90 @@
+//! A tensor as planning sees it: a type and a layout, with no memory behind it yet.
+
+use std::fmt;
+
+use super::{
+    error::{Result, ensure},
+    layout::{COLUMN, Layout},
+    numeric::ElementType,
+};
+
+/// Which of a launch's buffers an operand lies in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Slot {
+    A,
+    B,
+    C,
+    Bias,
+    D,
+    /// The n-th tensor that an epilogue expression loads.
+    Loaded(usize),
+    /// The n-th scratch buffer of the launch.
+    Workspace(usize),
+    /// The counters of serial split-K, which are zero between dispatches.
+    Turns,
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bias => f.write_str("the bias"),
+            Self::Loaded(index) => write!(f, "the epilogue's tensor {}", index + 1),
+            _ => fmt::Debug::fmt(self, f),
+        }
+    }
+}
+
+/// The layout's offset counts from a 16-byte boundary in the slot's buffer. Binding says which
+/// boundary, so one plan serves all views that are aligned alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Operand {
+    pub slot: Slot,
+    pub ty: ElementType,
+    pub layout: Layout,
+}
+
+impl Operand {
+    pub fn t(self) -> Self {
+        Self { layout: self.layout.t(), ..self }
+    }
+
+    pub fn window(self, origin: [usize; 3], extents: [usize; 3]) -> Self {
+        Self { layout: self.layout.window(origin, extents), ..self }
+    }
+
+    pub fn broadcast(self, extents: [usize; 3]) -> Result<Self> {
+        Ok(Self { layout: self.layout.broadcast(self.slot, extents)?, ..self })
+    }
+
+    /// Fails if it cannot be written to. An error calls it `name`.
+    pub fn check_output(&self, name: &str) -> Result<()> {
+        ensure!(
+            !self.layout.overlaps_itself(),
+            InvalidLayout,
+            "{name} is {} with strides {:?}, so its elements overlap: each needs its own place",
+            self.layout.shape(),
+            self.layout.strides
+        );
+        Ok(())
+    }
+
+    /// The real parts, as kernels take a tensor. Each imaginary part lies one place further on.
+    pub fn real_parts(self) -> Self {
+        Self { ty: self.ty.real(), layout: self.layout.subdivided(self.ty.parts()), ..self }
+    }
+
+    /// Each complex column as two real ones. Its rows must be [contiguous](Self::has_plain_rows).
+    pub fn as_real(self) -> Self {
+        let mut real = self.real_parts();
+        if self.ty.is_complex() {
+            real.layout.extents[COLUMN] *= 2;
+            real.layout.strides[COLUMN] = 1;
+        }
+        real
+    }
+
+    pub fn has_plain_rows(&self) -> bool {
+        let Layout { extents, strides, interleave, .. } = self.layout;
+        interleave.is_none() && (extents[COLUMN] <= 1 || strides[COLUMN] == 1)
+    }
+}

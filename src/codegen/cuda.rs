@@ -1,0 +1,96 @@
+//! CUDA C++: the header, between the files of `cuda/` that it builds on and those that call it.
+
+use super::{
+    header::Header,
+    interface::{Interface, Role},
+};
+use crate::base::numeric::ElementType;
+
+macro_rules! files {
+    ($($name:literal,)*) => { &[$(($name, include_str!(concat!("../../cuda/", $name)))),*] };
+}
+
+pub(crate) const FILES: &[(&str, &str)] = files![
+    "arch/cluster.cuh",
+    "arch/copy.cuh",
+    "arch/mma.cuh",
+    "arch/scalar.cuh",
+    "arch/thread.cuh",
+    "arch/tma.cuh",
+    "arch/turn.cuh",
+    "arch/wgmma.cuh",
+    "common/element.cuh",
+    "common/math.cuh",
+    "common/prelude.cuh",
+    "common/rounding.cuh",
+    "common/tensor.cuh",
+    "common/types.cuh",
+    "gemm/hopper/consumer.cuh",
+    "gemm/hopper/inputs.cuh",
+    "gemm/hopper/kernel.cuh",
+    "gemm/hopper/pipeline.cuh",
+    "gemm/hopper/producer.cuh",
+    "gemm/hopper/store.cuh",
+    "gemm/multistage.cuh",
+    "gemm/skinny.cuh",
+    "gemm/tiled.cuh",
+    "gemm/tiny.cuh",
+    "gemm/two_stage.cuh",
+    "load/dense.cuh",
+    "load/streaming.cuh",
+    "mma/simt.cuh",
+    "mma/tensor_core.cuh",
+    "pass/copy.cuh",
+    "pass/reduce.cuh",
+    "pass/transpose.cuh",
+    "store/finish.cuh",
+    "store/serial_split.cuh",
+    "store/unordered_split.cuh",
+];
+
+pub(crate) fn element(ty: ElementType) -> String {
+    ty.name().to_uppercase()
+}
+
+/// Ends the header with the epilogue, and follows it with `files`.
+pub(crate) fn assemble(header: Header, interface: &Interface, files: &[&str]) -> String {
+    assemble_with(header, interface, files, |_| None)
+}
+
+/// [`assemble`], where `load` may give its own way to load the n-th input.
+pub(crate) fn assemble_with(
+    mut header: Header,
+    interface: &Interface,
+    files: &[&str],
+    load: impl Fn(usize) -> Option<String>,
+) -> String {
+    header.alias("Output", element(interface.tensor(Role::D).ty));
+    header.epilogue(interface, |index, part| {
+        let ty = element(interface.tensor(Role::Input(index)).ty);
+        load(index)
+            .unwrap_or_else(|| format!("load_run<{ty}, N>(params.input{index}, span, {part})"))
+    });
+    let files = ["store/finish.cuh"].iter().chain(files);
+    let includes: String = files.map(|file| format!("#include \"{file}\"\n")).collect();
+    format!("#include \"common/prelude.cuh\"\n\n{}\n{includes}", header.text)
+}
+
+/// `text` with each file that it includes written out where it is first needed.
+pub(crate) fn standalone(text: &str) -> String {
+    fn expand<'a>(text: &'a str, seen: &mut Vec<&'a str>, whole: &mut String) {
+        for line in text.lines().filter(|&line| line != "#pragma once") {
+            let name = line.strip_prefix("#include \"").and_then(|rest| rest.strip_suffix('"'));
+            match FILES.iter().find(|file| Some(file.0) == name) {
+                Some((name, _)) if seen.contains(name) => {}
+                Some((name, text)) => {
+                    seen.push(name);
+                    expand(text, seen, whole);
+                }
+                None => whole.extend([line, "\n"]),
+            }
+        }
+    }
+    let mut whole = String::new();
+    expand(text, &mut vec![], &mut whole);
+    whole
+}

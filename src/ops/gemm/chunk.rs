@@ -1,0 +1,105 @@
+//! Where a product must be cut to fit a device. Extents are `[batch, m, n, k]`.
+
+use super::{Kernel, Problem, Split, order::TileOrder, problem::MAX_EXTENT, staging::Staging};
+use crate::{
+    base::{caps::Caps, error::Result, numeric::ElementType},
+    schedule::chunk::{PASS_ELEMENTS, fits_binding, halve, overflowing_axis, padded},
+};
+
+const K: usize = 3;
+
+/// What a kernel needs for a piece, beside its operands.
+pub(super) struct Demands {
+    pub kernel: Kernel,
+    /// The extents of its tile.
+    pub unit: [usize; 4],
+    pub stagings: [Option<Staging>; 2],
+    pub split: Split,
+    pub slices: usize,
+}
+
+/// Pieces of at most `extents` that fit the device's bindings, grid and watchdog.
+pub(super) fn pieces(
+    problem: &Problem,
+    extents: [usize; 4],
+    demands: &Demands,
+    caps: &Caps,
+) -> Result<[usize; 4]> {
+    let too_long = |extents| axis_to_cut(problem, extents, demands, caps);
+    halve(problem.extents(), extents, demands.unit, too_long)
+}
+
+fn axis_to_cut(
+    problem: &Problem,
+    extents: [usize; 4],
+    &Demands { kernel, unit, stagings, split, slices }: &Demands,
+    caps: &Caps,
+) -> Option<usize> {
+    let tiles: [usize; 4] = std::array::from_fn(|axis| extents[axis].div_ceil(unit[axis]));
+    let longest = |axes: &[usize]| {
+        axes.iter().copied().filter(|&axis| extents[axis] > 1).max_by_key(|&axis| extents[axis])
+    };
+    let fits_workspace = |ty: ElementType, axes: [usize; 3], batch: usize, copies: usize| {
+        let layout = padded(ty, [batch, extents[axes[1]], extents[axes[2]]]);
+        let transposed = if axes[2] == K { padded(ty, layout.t().extents).span() } else { 0 };
+        let span = layout.span().max(transposed).checked_next_multiple_of(ty.per_vector() as usize);
+        let span = span.unwrap_or(usize::MAX).saturating_mul(copies);
+        fits_binding(ty, span, caps)
+            && ty.bytes(span) <= caps.workspace_bytes
+            && span <= PASS_ELEMENTS
+    };
+
+    for (index, operand) in problem.operands().enumerate() {
+        let axes = Problem::axes(index);
+        if let Some(axis) = overflowing_axis(operand, axes.map(|axis| extents[axis]), caps) {
+            return Some(axes[axis]);
+        }
+        let staging = stagings.get(index).copied().flatten();
+        // A factor that the whole batch shares is copied once.
+        let (batch, own) =
+            if operand.layout.strides[0] == 0 { (1, &axes[1..]) } else { (extents[0], &axes[..]) };
+        if staging.is_some_and(|staging| !fits_workspace(staging.ty, axes, batch, staging.rows)) {
+            return longest(own);
+        }
+    }
+    let slices = slices.min(tiles[K]).max(1);
+    let copies = if split == Split::Parallel { slices } else { 1 };
+    let keeps_sums = slices > 1 || extents[K] < problem.extents()[K];
+    if keeps_sums && !fits_workspace(problem.factors().accumulator(), [0, 1, 2], extents[0], copies)
+    {
+        return longest(&[0, 1, 2]).or(Some(K));
+    }
+    // The batch has its own axis of the grid in every pass, and in all products but the packed ones.
+    let is_packed = kernel.family.recipe().order(problem.factors().real()) == TileOrder::Packed;
+    let has_passes = slices > 1 || stagings != [None; 2];
+    if extents[0] > caps.grid[1] as usize && (has_passes || !is_packed) {
+        return Some(0);
+    }
+    if extents[2] > MAX_EXTENT / problem.a.ty.parts() {
+        return Some(2);
+    }
+    let per_block = u64::from(kernel.tiles_per_block());
+    let count = |axes: &[usize]| axes.iter().fold(1u64, |all, &x| all.saturating_mul(x as u64));
+    if count(&tiles[1..K]).div_ceil(per_block) > caps.grid[0].into() {
+        return Some(if tiles[1] >= tiles[2] { 1 } else { 2 });
+    }
+    if is_packed && count(&tiles[..K]).div_ceil(per_block) > caps.grid[0].into() {
+        return Some(0);
+    }
+    // Persistent and packed orders count their tiles in 32 bits.
+    let all = count(&tiles[..K]).saturating_mul(slices as u64);
+    if all > i32::MAX as u64 {
+        return longest(&[0, 1, 2]);
+    }
+    let blocks = all.div_ceil(per_block);
+    let depth = extents[K].div_ceil(slices) * problem.a.ty.parts();
+    let sum = problem.factors().accumulator();
+    if caps.work(sum, blocks, kernel.work_per_k(), depth as u64) <= caps.submission_work {
+        return None;
+    }
+    // Cutting K costs a pass over the sums, but cutting D too far leaves processors idle.
+    let widest = (0..K).filter(|&axis| tiles[axis] > 1).max_by_key(|&axis| tiles[axis]);
+    let fills_device = blocks >= 8 * u64::from(caps.processors);
+    let deep = (tiles[K] > 1).then_some(K);
+    if fills_device { widest.or(deep) } else { deep.or(widest) }
+}

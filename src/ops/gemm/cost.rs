@@ -1,0 +1,253 @@
+//! How long a product would take, in cycles of the busiest processor.
+//!
+//! A step along K takes as long as the slowest of its multiplies, the loading of its tiles, and the
+//! latency that stages and neighbouring blocks leave unhidden. The whole takes as long as the
+//! slowest of a processor's blocks, the cache, and device memory. Shapes, peaks and the number of
+//! processors are the device's; the rates are a fit to timings on an H100.
+
+use super::{Factors, Kernel, Problem, order::TileOrder, recipe::Style, staging::copied_bytes};
+use crate::{
+    base::caps::Caps,
+    codegen::{source::BoxShape, tile::Major},
+};
+
+/// The bytes that device memory moves in a cycle, for each processor.
+const MEMORY: f64 = 12.5;
+/// The cycles from the end of one dispatch to the work of the next.
+const CUDA_DISPATCH: f64 = 2800.0;
+const WGPU_DISPATCH: f64 = 5600.0;
+/// The multiply-adds in a cycle of tensor cores that are only imitated.
+const IMITATED_PEAK: f64 = 48.0;
+/// The most slices worth trying.
+const MOST_SLICES: f64 = 256.0;
+/// What storing an element by itself costs, in instructions.
+const LONE_STORE: u32 = 44;
+/// How many times as long the copy engine takes to fill a line with zeros as to load it.
+const ZERO_FILL: f64 = 2.5;
+/// How much of each processor's tile of D the cache takes at once. The rest waits for memory, and
+/// another tile's multiplies do not hide that.
+const BURST_BYTES: f64 = 65536.0;
+
+/// What a style of kernel achieves on one processor.
+pub(super) struct Rates {
+    /// A warp of side s takes `slowness`·(1 + `reuse` / s) times as long as it would at the peak.
+    slowness: f64,
+    reuse: f64,
+    /// The bytes that it can load in a cycle, alone and while all the others do, and store.
+    loads: f64,
+    cache: f64,
+    stores: f64,
+    /// Cycles: from a load to its data, and of overhead for each step and for each tile.
+    latency: f64,
+    step: f64,
+    tile: f64,
+    /// The bytes' worth of memory's time that each line of a tile wastes.
+    scatter: f64,
+}
+
+#[rustfmt::skip]
+impl Rates {
+    pub const TILED: Self       = Self::new([0.90, 26.0,  96.0, 26.0,  6.0, 1000.0, 32.0, 850.0,  0.0]);
+    pub const COOPERATIVE: Self = Self::new([1.02, 21.0,  92.0, 21.0, 18.0, 1200.0, 16.0, 820.0, 32.0]);
+    pub const PERSISTENT: Self  = Self::new([1.06, 0.83, 140.0, 44.0, 21.0, 1500.0,  9.2, 640.0,  0.0]);
+    pub const STREAMING: Self   = Self::new([2.81, 0.46,  30.0, 60.0, 20.0, 1900.0,  3.8, 520.0, 32.0]);
+
+    const fn new([slowness, reuse, loads, cache, stores, latency, step, tile, scatter]: [f64; 9]) -> Self {
+        Self { slowness, reuse, loads, cache, stores, latency, step, tile, scatter }
+    }
+}
+
+/// One product, as one family sees it.
+pub(super) struct Model {
+    /// `[batch, m, n, k]`, of real numbers.
+    pub extents: [f64; 4],
+    /// The bytes in an element of a factor, of a sum and of D.
+    pub bytes: [f64; 3],
+    /// The epilogue's instructions for each element, with those of an unaligned store.
+    pub epilogue: f64,
+    /// Whether the kernel reads A along M, and B along N, and not along K.
+    across: [bool; 2],
+    /// Whether A and B each come in aligned runs of four.
+    pub in_runs: [bool; 2],
+    factors: Factors,
+    style: Style,
+    rates: Rates,
+    pub peak: f64,
+    pub processors: f64,
+    /// The shared memory that a processor's blocks have between them.
+    shared_bytes: f64,
+    dispatch: f64,
+    /// The time of copying the factors first.
+    staging: f64,
+}
+
+/// About the greatest of `times`, and more where they are close, as overlap is never perfect.
+pub(super) fn overlapped<const N: usize>(times: [f64; N]) -> f64 {
+    times.iter().map(|time| time.powi(4)).sum::<f64>().sqrt().sqrt()
+}
+
+impl Model {
+    /// For the family of `kernel`.
+    pub fn new(problem: &Problem, kernel: Kernel, caps: &Caps) -> Self {
+        let (problem, recipe) = (kernel.family.orient(problem), kernel.family.recipe());
+        let (factors, d) = (recipe.takes(problem.factors()), problem.d);
+        let ([batch, m, n, k], parts) =
+            (problem.extents().map(|x| x as f64), problem.a.ty.parts() as f64);
+        let dispatch = if caps.wgsl().is_some() { WGPU_DISPATCH } else { CUDA_DISPATCH };
+        let processors = f64::from(caps.processors);
+        let copy = |bytes: f64| dispatch + bytes / (MEMORY * processors);
+        let is_plain = !d.ty.is_complex()
+            && (8..=32).contains(&d.ty.bits())
+            && d.layout.has_vector_rows(d.ty.per_vector() as usize);
+        let (layouts, style) = ([problem.a.layout, problem.b.layout], recipe.style(factors));
+        let across = [problem.a, problem.b].map(|x| recipe.loading(x, caps).major == Major::Mn);
+        Self {
+            extents: [batch, m, n * parts, k * parts],
+            bytes: [factors.a, factors.accumulator(), d.ty.real()]
+                .map(|ty| f64::from(ty.bits()) / 8.0),
+            epilogue: f64::from(
+                problem.epilogue.formula.weight() + if is_plain { 0 } else { LONE_STORE },
+            ),
+            across,
+            in_runs: [layouts[0], if across[1] { layouts[1].t() } else { layouts[1] }]
+                .map(|lines| lines.has_vectors(4)),
+            factors,
+            style,
+            rates: recipe.rates(factors),
+            peak: if recipe.is_imitated(factors, caps) {
+                IMITATED_PEAK
+            } else {
+                recipe.peak(factors, caps)
+            },
+            processors,
+            shared_bytes: caps.shared_bytes.into(),
+            dispatch,
+            staging: copied_bytes(&problem, kernel, caps).map(copy).sum(),
+        }
+    }
+
+    /// The counts of slices worth trying: none, and those that just fill a part of a wave of blocks,
+    /// or a few waves.
+    pub fn splits(&self, kernel: Kernel) -> impl Iterator<Item = u32> {
+        // Adding a packed kernel's slices would take a block for each matrix after all.
+        let is_packed = kernel.family.recipe().order(self.factors) == TileOrder::Packed;
+        let most = if is_packed { 1.0 } else { MOST_SLICES };
+        let most = (self.extents[3] / f64::from(kernel.block[2]) / 2.0).min(most);
+        let one_wave = self.processors / self.blocks(kernel);
+        let filling =
+            [0.25, 0.5, 1.0, 2.0, 3.0, 4.0, 6.0].map(|waves| (waves * one_wave).min(most) as u32);
+        [1].into_iter().chain(filling.into_iter().filter(|&slices| slices > 1))
+    }
+
+    pub fn blocks(&self, Kernel { block, cluster, .. }: Kernel) -> f64 {
+        let clusters = |x: usize| (self.extents[1 + x] / f64::from(block[x] * cluster[x])).ceil();
+        self.extents[0] * clusters(0) * clusters(1) * f64::from(cluster[0] * cluster[1])
+    }
+
+    /// How many tiles a processor works on at once.
+    fn resident(&self, kernel: Kernel) -> f64 {
+        let ([m, n, k], [warp_m, warp_n, warp_k]) =
+            (kernel.block.map(f64::from), kernel.warp.map(f64::from));
+        let ([factor, sum, _], warps) = (self.bytes, m / warp_m * n / warp_n * k / warp_k);
+        let by_registers = |each_warp: f64, warps: f64| 65536.0 / warps / each_warp;
+        let count = match self.style {
+            Style::Persistent => 2.0 / warps,
+            Style::Streaming => by_registers(32.0 * (8.0 * m + 48.0), warps / 32.0),
+            Style::Tiled => {
+                let shared =
+                    f64::from(kernel.stages) * (m + n) * (k * factor + 16.0) + 1536.0 * warps;
+                by_registers(warp_m * warp_n * sum / 4.0 + 2560.0, warps)
+                    .min(self.shared_bytes / shared)
+            }
+        };
+        count.floor().clamp(1.0, 6.0)
+    }
+
+    pub fn time(&self, kernel: Kernel, slices: u32) -> f64 {
+        let ([_, m, n, k], [_, sum, result]) = (self.extents, self.bytes);
+        let block_k = f64::from(kernel.block[2]);
+        let steps = (k / block_k / f64::from(slices)).ceil().max(1.0);
+        let slices = (k / block_k / steps).ceil().max(1.0);
+        let product = kernel.family.recipe().time(self, kernel, steps, slices);
+        let reduction = self.dispatch + self.moved(m * n * (slices * sum + result));
+        self.staging + self.dispatch + product + if slices > 1.0 { reduction } else { 0.0 }
+    }
+
+    /// The time that device memory takes for so many bytes of each matrix.
+    pub fn moved(&self, bytes: f64) -> f64 {
+        self.extents[0] * bytes / (MEMORY * self.processors)
+    }
+
+    /// The bytes in a line of B's tile.
+    fn line(&self, kernel: Kernel) -> f64 {
+        f64::from(kernel.block[if self.across[1] { 1 } else { 2 }]) * self.bytes[0]
+    }
+
+    /// How many of A's rows and B's columns loading a tile is worth, if so many are `inside` them.
+    fn loaded(&self, kernel: Kernel, inside: [f64; 2]) -> [f64; 2] {
+        let shortness = |line: f64| (128.0 / line).max(1.0);
+        match self.style {
+            Style::Tiled => inside,
+            // Threads that stream short lines use only a part of each access.
+            Style::Streaming => [inside[0], inside[1] * shortness(self.line(kernel)).sqrt()],
+            Style::Persistent => {
+                let [rows, columns] = [0, 1].map(|x| {
+                    let shrinks = BoxShape::can_shrink(self.across[x], kernel.cluster[1 - x]);
+                    let zeros = if shrinks { 0.0 } else { f64::from(kernel.block[x]) - inside[x] };
+                    inside[x] + ZERO_FILL * zeros
+                });
+                // A box's lines are a power of two long, and a short one takes as long as any.
+                let line = f64::from(1 << kernel.warp[1].trailing_zeros()) * self.bytes[0];
+                [rows, columns * if self.across[1] { shortness(line) } else { 1.0 }]
+            }
+        }
+    }
+
+    /// The product of a kernel whose blocks have one tile at a time.
+    pub fn in_blocks(&self, kernel: Kernel, steps: f64, slices: f64) -> f64 {
+        let ([_, m, n, k], [factor, sum, result], rates) = (self.extents, self.bytes, &self.rates);
+        let ([block_m, block_n, block_k], [warp_m, warp_n, _]) =
+            (kernel.block.map(f64::from), kernel.warp.map(f64::from));
+        let (stored, epilogue) = if slices > 1.0 { (sum, 8.0) } else { (result, self.epilogue) };
+        let is_persistent = self.style == Style::Persistent;
+        if epilogue > 5.0 && kernel.family.recipe().is_crowded(kernel, self.factors) {
+            return f64::INFINITY;
+        }
+        let blocks = self.blocks(kernel) * slices;
+        let waves = (blocks / self.processors).ceil();
+        let resident = self.resident(kernel).min(waves);
+
+        let (rows, columns) = (block_m.min(m), block_n.min(n));
+        let [a, b] = self.loaded(kernel, [rows, columns]).map(|lines| lines * block_k * factor);
+        let mut pace = rates.slowness * (1.0 + rates.reuse / 2.0 * (1.0 / warp_m + 1.0 / warp_n));
+        if self.style == Style::Streaming {
+            // An element that is loaded by itself feeds four columns, or each of the rows.
+            let [a, b] = self.in_runs.map(|whole| if whole { 0.0 } else { 4.0 });
+            pace *= 1.0 + a / 4.0 + b / block_m;
+        }
+        let in_flight =
+            f64::from(kernel.stages.max(2) - 1) * if is_persistent { 1.0 } else { resident };
+        let step = [
+            block_m * block_n * block_k / self.peak * pace,
+            (a + b) / rates.loads,
+            rates.latency / in_flight,
+        ];
+        let main_loop = steps * (overlapped(step) + rates.step);
+        // Processors that keep step all store at once, faster than the cache can pass it on.
+        let is_full = blocks >= 0.9 * self.processors;
+        let in_step = is_full && resident == 1.0;
+        let stores = if in_step { rates.stores.min(2.0 * MEMORY) } else { rates.stores };
+        let store = rates.tile + rows * columns * (stored / stores).max(epilogue / 128.0);
+        let tile = if resident > 1.0 { overlapped([main_loop, store]) } else { main_loop + store };
+        let bursts = is_full && is_persistent && slices == 1.0;
+        let excess = if bursts { (rows * columns * stored - BURST_BYTES).max(0.0) } else { 0.0 };
+        let own = (waves - 1.0) * tile + main_loop + store + waves * excess / MEMORY;
+
+        let [cluster_m, cluster_n] = kernel.cluster.map(f64::from);
+        let cache =
+            blocks * steps * (a / cluster_n + b / cluster_m) / (rates.cache * self.processors);
+        let scatter = 1.0 + rates.scatter / self.line(kernel).max(64.0);
+        let memory = self.moved((m + n) * k * factor * scatter + m * n * slices * stored);
+        overlapped([own, cache, memory])
+    }
+}

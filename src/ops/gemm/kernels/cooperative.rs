@@ -1,0 +1,139 @@
+//! `wgsl-coop`: tensor cores through wgpu's cooperative matrices.
+
+use super::tiled;
+use crate::{
+    base::{
+        caps::{Caps, CooperativeMatrix, WgslCaps},
+        error::{Result, ensure, error},
+        numeric::ElementType::{BF16, F16, F32},
+        operand::Operand,
+    },
+    codegen::{
+        interface::{Access, Role, TensorSpec},
+        source::Source,
+        tile::BlockTile,
+        wgsl::{is_spirv, packs_halves, shader},
+    },
+    ops::gemm::{
+        Factors, Family, Kernel, Multiply,
+        cost::Rates,
+        recipe::{Loading, Recipe, Shipped, major_of},
+    },
+};
+
+pub(crate) struct Cooperative;
+
+/// For 16 × 16 matrices: NVIDIA and AMD.
+const SIZE_16: &[Shipped] = &[
+    ([256, 128, 32], [64, 64], 1),
+    ([128, 128, 64], [64, 32], 1),
+    ([128, 64, 32], [64, 32], 1),
+    ([64, 64, 64], [32, 32], 1),
+    ([64, 64, 32], [32, 32], 1),
+    ([32, 64, 64], [32, 16], 1),
+    ([32, 32, 128], [16, 16], 1),
+    ([16, 64, 128], [16, 16], 1),
+    ([16, 64, 64], [16, 32], 1),
+    ([32, 32, 32], [16, 32], 1),
+];
+
+/// For 8 × 8 matrices: Apple, whose threads have fewer registers.
+const SIZE_8: &[Shipped] = &[([64, 64, 16], [32, 32], 1), ([32, 32, 32], [16, 16], 1)];
+
+/// The matrix sizes for these factors, largest first, and the least and greatest subgroup size.
+fn hardware(factors: Factors, caps: &Caps) -> Result<(Vec<u32>, [u32; 2])> {
+    let wgsl = caps.wgsl().ok_or_else(|| error!(NotSupported, "it runs on wgpu"))?;
+    let usable =
+        |&size: &u32| wgsl.cooperative.contains(&CooperativeMatrix { size, ty: factors.a });
+    let sizes: Vec<u32> = [16, 8].into_iter().filter(usable).collect();
+    let subgroups = wgsl.subgroup_sizes.filter(|_| !sizes.is_empty()).ok_or_else(|| {
+        error!(NotSupported, "the device has no usable cooperative matrices of {}", factors.a)
+    })?;
+    Ok((sizes, subgroups))
+}
+
+fn has_large_matrices(factors: Factors, caps: &Caps) -> bool {
+    hardware(factors, caps).is_ok_and(|(sizes, _)| sizes[0] == 16)
+}
+
+impl Recipe for Cooperative {
+    fn takes(&self, factors: Factors) -> Factors {
+        factors.without_fp8()
+    }
+
+    fn instructions(&self, factors: Factors, caps: &Caps) -> Result<Vec<[u32; 3]>> {
+        Ok(hardware(factors, caps)?.0.into_iter().map(|size| [size; 3]).collect())
+    }
+
+    fn peak(&self, factors: Factors, caps: &Caps) -> f64 {
+        if has_large_matrices(factors, caps) { 1024.0 } else { 128.0 }
+    }
+
+    fn is_imitated(&self, _: Factors, caps: &Caps) -> bool {
+        caps.imitates_tensor_cores
+    }
+
+    fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Kernel> {
+        let shipped = if has_large_matrices(factors, caps) { SIZE_16 } else { SIZE_8 };
+        let most_sums = caps.wgsl().map_or(0, WgslCaps::sums_per_thread);
+        let fits = |(_, [m, n], _): &&Shipped| m * n / 32 <= most_sums;
+        shipped.iter().filter(fits).map(|&shapes| Family::WgslCoop.kernel(shapes)).collect()
+    }
+
+    fn loading(&self, operand: Operand, _: &Caps) -> Loading {
+        Loading::vectors(operand, major_of(operand))
+    }
+
+    fn rates(&self, _: Factors) -> Rates {
+        Rates::COOPERATIVE
+    }
+
+    fn tile(&self, spec: &Multiply, caps: &Caps) -> Result<BlockTile> {
+        let ([size, ..], (_, [_, lanes])) =
+            (spec.instruction(caps)?, hardware(spec.factors, caps)?);
+        ensure!(spec.kernel.stages == 1, NotSupported, "it has one stage");
+        BlockTile::cooperative(spec.shapes(), size, spec.factors.a.bits(), lanes)
+    }
+
+    fn source(&self, spec: &Multiply, caps: &Caps) -> Result<Source> {
+        let (_, [least, greatest]) = hardware(spec.factors, caps)?;
+        let tile = &spec.tile(caps)?;
+        let mut shader = tiled::start_wgsl(spec, tile, has_short_output(spec, caps), caps)?;
+        let (ty, size, header) = (spec.factors.a, tile.instruction[0], &mut shader.header);
+        header.alias("Factor", ty);
+        for (role, ty) in [("A", ty), ("B", ty), ("C", F32)] {
+            header.alias(&format!("Matrix{role}"), format!("coop_mat{size}x{size}<{ty}, {role}>"));
+        }
+        header.flag("SUBGROUPS_VARY", least != greatest);
+        header.constant("WARPS", tile.accumulators.threads());
+        header.constant("SLAB_SIZE", tile.output.size());
+        header.constant("SLAB_PITCH", tile.output.pitch);
+        for (role, name) in [(Role::A, "a"), (Role::B, "b")] {
+            shader.bind(role, "vec4<u32>");
+            shader.include_for(
+                name,
+                ty,
+                &[shader!("load/fetch_vector"), shader!("mma/coop/stash")],
+            );
+        }
+        let memory = if is_spirv(caps) {
+            shader!("mma/coop/shared_vector")
+        } else {
+            shader!("mma/coop/shared_scalar")
+        };
+        let copy =
+            if ty == F16 { shader!("mma/coop/copy_f16") } else { shader!("mma/coop/copy_f32") };
+        shader.include(&[memory, copy, shader!("mma/coop/multiply"), shader!("gemm/one_stage")]);
+        shader.extensions.extend((ty == F16).then_some("f16"));
+        shader.extensions.push("wgpu_cooperative_matrix");
+        tiled::finish_wgsl(shader, spec, tile)
+    }
+}
+
+/// Whether finishing a run takes so little that the loops around it would take most of the time.
+/// That counts only beside a main loop on tensor cores.
+fn has_short_output(Multiply { interface, .. }: &Multiply, caps: &Caps) -> bool {
+    let TensorSpec { ty, access, .. } = interface.tensor(Role::D);
+    let is_cheap = matches!(ty, F32 | BF16) || (ty == F16 && packs_halves(caps));
+    is_cheap && access == Access::Vector && interface.formula.is_light()
+}

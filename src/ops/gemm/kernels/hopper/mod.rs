@@ -1,0 +1,193 @@
+//! `sm90`: `wgmma`, fed by the copy engine. `wgmma` has no `f64`, which takes Ampere's main loop
+//! with Hopper's larger `mma` shapes.
+
+mod source;
+mod tile;
+
+pub(crate) use tile::{Stream, WarpgroupTile};
+
+use super::mma::Mma;
+use crate::{
+    base::{
+        caps::{Api, Caps},
+        error::{Result, ensure, error},
+        numeric::ElementType::*,
+        operand::Operand,
+    },
+    codegen::{
+        interface::{Access, Role},
+        source::Source,
+        tile::{BlockTile, Major},
+    },
+    ops::gemm::{
+        Factors, Family, Kernel, Maps, Multiply, Precision, Split,
+        cost::Rates,
+        order::TileOrder,
+        recipe::{Loading, Recipe, Style, major_of},
+    },
+};
+
+pub(crate) struct Hopper;
+
+/// A block's M and N, its K in bytes, a warpgroup's M and N, the stages and the cluster.
+type Shipped = ([u32; 3], [u32; 2], u32, [u32; 2]);
+
+/// Widths come in small steps, so that one of them leaves the last wave nearly full.
+const SHIPPED: &[Shipped] = &[
+    ([128, 256, 128], [64, 256], 4, [2, 1]),
+    ([256, 128, 128], [128, 128], 4, [1, 2]),
+    ([128, 224, 128], [64, 224], 4, [2, 1]),
+    ([128, 192, 128], [128, 192], 5, [2, 1]),
+    ([192, 128, 128], [192, 128], 5, [1, 2]),
+    ([128, 160, 128], [128, 160], 5, [2, 1]),
+    ([128, 128, 128], [128, 128], 5, [1, 2]),
+    ([128, 128, 128], [128, 128], 5, [1, 1]),
+    ([128, 96, 128], [64, 96], 7, [1, 1]),
+];
+
+/// These need a second set of sums for one instruction.
+const SHIPPED_FP8: &[Shipped] = &[
+    ([256, 128, 128], [128, 128], 4, [1, 2]),
+    ([128, 192, 128], [64, 192], 5, [2, 1]),
+    ([128, 128, 256], [64, 128], 3, [2, 1]),
+];
+
+/// For products that the others would leave processors idle on.
+const SHIPPED_SMALL: &[Shipped] = &[
+    ([128, 64, 128], [64, 64], 8, [1, 1]),
+    ([64, 128, 128], [64, 64], 8, [1, 1]),
+    ([64, 64, 128], [64, 64], 12, [1, 1]),
+    ([128, 32, 128], [64, 32], 8, [1, 1]),
+    ([64, 32, 128], [64, 32], 12, [1, 1]),
+    ([64, 16, 256], [64, 16], 8, [1, 1]),
+];
+
+impl Hopper {
+    fn warpgroups(spec: &Multiply, caps: &Caps) -> Result<WarpgroupTile> {
+        spec.kernel.check_ranges()?;
+        let (mut shapes, bits, interface) = (spec.shapes(), spec.factors.a.bits(), &spec.interface);
+        if bits != 16 {
+            shapes.majors = [Major::K; 2];
+        }
+        let output_bits = interface.tensor(Role::D).ty.bits();
+        let is_real = !interface.sum.is_complex() && interface.formula.outputs.len() == 1;
+        let buffered = is_real && spec.split == Split::None && (8..=32).contains(&output_bits);
+        let mut tile = WarpgroupTile::new(shapes, bits, output_bits.clamp(8, 32))?;
+        if buffered {
+            tile.add_buffers(&spec.asynchronous.streams, caps.shared_bytes);
+        }
+
+        let ([m, n], bytes) = (spec.kernel.cluster, tile.shared_bytes());
+        ensure!(m <= 2 && n <= 2, NotSupported, "a cluster is at most 2x2");
+        ensure!(
+            bytes <= caps.shared_bytes,
+            NotSupported,
+            "it needs {bytes} bytes of shared memory, and a block of this device can have {}",
+            caps.shared_bytes
+        );
+        let promoted = if spec.factors.a.is_fp8() { shapes.warp[1] / 2 } else { 0 };
+        let sums = tile.accumulators.values() + promoted;
+        ensure!(sums <= 192, NotSupported, "{sums} sums do not fit in a thread's registers");
+        Ok(tile)
+    }
+}
+
+/// Whether the copy engine can address these rows. Their length may be anything.
+fn has_boxes(lines: Operand) -> bool {
+    let (layout, vector) = (lines.layout, lines.ty.per_vector() as usize);
+    let aligned = [layout.offset, layout.strides[0], layout.strides[1]]
+        .iter()
+        .all(|x| x.is_multiple_of(vector));
+    lines.has_plain_rows() && aligned && (layout.extents[1] <= 1 || layout.strides[1] > 0)
+}
+
+impl Recipe for Hopper {
+    fn takes(&self, factors: Factors) -> Factors {
+        // Sums in f16 would be no faster.
+        let precision = if factors.a == F16 { Precision::Full } else { factors.precision };
+        Factors { precision, ..factors.real() }
+    }
+
+    fn instructions(&self, factors: Factors, caps: &Caps) -> Result<Vec<[u32; 3]>> {
+        let arch = caps.cuda_arch().ok_or_else(|| error!(NotSupported, "it runs on CUDA"))?;
+        ensure!(arch == 90, NotSupported, "it needs exactly sm_90, and this is sm_{arch}");
+        match factors.a {
+            F64 => Ok(vec![[16, 8, 4], [16, 8, 8], [16, 8, 16]]),
+            I4 | U4 | B1 => Err(error!(NotSupported, "it has no {factors} instruction")),
+            I8 | U8
+                if factors.a != factors.b
+                    && matches!(caps.api, Api::Cuda { mixed_signs: false, .. }) =>
+            {
+                Err(error!(NotSupported, "its {factors} instruction needs NVRTC 12.4 or later"))
+            }
+            F32 if factors.precision != Precision::Tf32 => {
+                Err(error!(NotSupported, "it has no {factors} instruction"))
+            }
+            ty => Ok((1..=16).map(|n| [64, 16 * n, 2 * ty.per_vector()]).collect()),
+        }
+    }
+
+    fn peak(&self, factors: Factors, _: &Caps) -> f64 {
+        if factors.a == F64 { 128.0 } else { 2048.0 * 16.0 / f64::from(factors.a.bits()) }
+    }
+
+    fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Kernel> {
+        if factors.a == F64 {
+            let amperes = Mma::Ampere.shipped(factors, caps).into_iter();
+            return amperes.map(|kernel| Kernel { family: Family::Sm90, ..kernel }).collect();
+        }
+        let kernel = |&([m, n, bytes], warp, stages, cluster): &Shipped| {
+            let block = [m, n, (bytes * 8 / factors.a.bits()).min(256)];
+            Family::Sm90.kernel((block, warp, stages)).with_cluster(cluster)
+        };
+        let large = if factors.a.is_fp8() { SHIPPED_FP8 } else { SHIPPED };
+        large.iter().chain(SHIPPED_SMALL).map(kernel).collect()
+    }
+
+    fn loading(&self, operand: Operand, caps: &Caps) -> Loading {
+        if operand.ty == F64 {
+            return Mma::Ampere.loading(operand, caps);
+        }
+        // `wgmma` transposes only 16-bit types.
+        let major = if operand.ty.bits() == 16 { major_of(operand) } else { Major::K };
+        let lines = if major == Major::K { operand } else { operand.t() };
+        Loading { major, access: Access::Vector, repack: !has_boxes(lines) }
+    }
+
+    fn style(&self, factors: Factors) -> Style {
+        if factors.a == F64 { Style::Tiled } else { Style::Persistent }
+    }
+
+    fn order(&self, factors: Factors) -> TileOrder {
+        if factors.a == F64 { TileOrder::Grid } else { TileOrder::Persistent }
+    }
+
+    fn rates(&self, factors: Factors) -> Rates {
+        if factors.a == F64 { Rates::TILED } else { Rates::PERSISTENT }
+    }
+
+    fn is_crowded(&self, Kernel { warp: [m, n, _], .. }: Kernel, factors: Factors) -> bool {
+        m * n > 128 * 128 || (factors.a.is_fp8() && n > 128)
+    }
+
+    fn tile(&self, spec: &Multiply, caps: &Caps) -> Result<BlockTile> {
+        Mma::Ampere.tile(spec, caps)
+    }
+
+    fn maps(&self, spec: &Multiply, caps: &Caps) -> Result<Maps> {
+        if spec.factors.a == F64 {
+            return Mma::Ampere.maps(spec, caps);
+        }
+        let ([_, n, _], own) = (spec.instruction(caps)?, spec.kernel.warp[1]);
+        let tile = Self::warpgroups(spec, caps)?;
+        ensure!(n == own, NotSupported, "its instruction must be as wide as its warpgroup, {own}");
+        Ok(Maps::Warpgroup(tile.into()))
+    }
+
+    fn source(&self, spec: &Multiply, caps: &Caps) -> Result<Source> {
+        if spec.factors.a == F64 {
+            return Mma::Ampere.source(spec, caps);
+        }
+        Ok(source::multiply(spec, &Self::warpgroups(spec, caps)?))
+    }
+}

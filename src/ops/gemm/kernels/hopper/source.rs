@@ -1,0 +1,150 @@
+//! The header of Hopper's kernel, and what launching it takes.
+
+use super::WarpgroupTile;
+use crate::{
+    base::numeric::ElementType::{self, F32},
+    codegen::{
+        cuda,
+        header::Header,
+        index::Index,
+        interface::Role,
+        language::Language,
+        source::{BoxShape, HopperLaunch, Needs, Source},
+        tile::Major,
+    },
+    ops::gemm::Multiply,
+};
+
+pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
+    let (kernel, ty, mut header) = (spec.kernel, spec.factors.a, Header::new(Language::Cuda));
+    let ([cluster_m, cluster_n], step_k) = (kernel.cluster, 2 * ty.per_vector());
+    let (chunk, sums) = (tile.buffer.panel()[0], tile.accumulators.values());
+    let boxed_output = spec.asynchronous.stores && tile.buffers > 0;
+    header.outline(spec, WarpgroupTile::THREADS, tile.shapes.stages);
+    for (name, value) in [
+        ("CLUSTER_M", cluster_m),
+        ("CLUSTER_N", cluster_n),
+        ("TEAMS", tile.teams),
+        ("TEAM_WARPS", tile.team_warps()),
+        ("TILES_M", kernel.warp[0] / 64),
+        ("STEP_K", step_k),
+        ("K_STEPS", kernel.block[2] / step_k),
+        ("ACCUMULATORS", sums),
+        ("STAGE_SIZE", tile.stage_size()),
+        ("CHUNK", chunk),
+        (
+            "UNROLLED_CHUNKS",
+            if spec.interface.formula.weight() <= 3 && (boxed_output || tile.buffers == 0) {
+                2 * sums / chunk
+            } else {
+                1
+            },
+        ),
+        ("BUFFERS", tile.buffers),
+        ("BUFFER_BYTES", tile.buffer.size()),
+        ("OUTBOX_BASE", tile.buffers_base()),
+        ("INBOX_BYTES", tile.inbox_bytes),
+        ("INBOX_BASE", tile.inboxes_base()),
+        ("BARRIERS_BASE", tile.barriers_base()),
+    ] {
+        header.constant(name, value);
+    }
+    header.flag("BOXED_OUTPUT", boxed_output);
+    header.flag("PROMOTES", ty.is_fp8());
+    let [row, column] = tile.accumulators.coordinate();
+    header.function("sum_row", &["t", "i"], &row);
+    header.function("sum_column", &["t", "i"], &column);
+    let at = |names: [&'static str; 2]| names.map(Index::from);
+    header.function(
+        "buffer_offset",
+        &["row", "column"],
+        &tile.buffer.offset(at(["row", "column"])),
+    );
+
+    let [a, b] = &tile.operands;
+    let [a_box, b_box] = [(a, cluster_n), (b, cluster_m)].map(|(shared, sharers)| {
+        let ([panel, lines], transposed) = (shared.panel(), shared.major == Major::Mn);
+        let (shrinks, rounds) = (BoxShape::can_shrink(transposed, sharers), ty == F32);
+        BoxShape { transposed, extents: [panel, lines / sharers], shrinks, rounds }
+    });
+    let d_box = BoxShape { extents: tile.buffer.panel(), ..BoxShape::default() };
+    let boxes = [Some(a_box), Some(b_box), boxed_output.then_some(d_box)];
+    for (name, shared, base, shape) in [("a", a, 0, a_box), ("b", b, a.size(), b_box)] {
+        header.scoped(name, |header| {
+            let [panel, lines] = shared.panel();
+            header.flag("K_MAJOR", shared.major == Major::K);
+            header.flag("SHRINKS", shape.shrinks);
+            header.constant("BASE", base);
+            header.constant("PANELS", shared.panels());
+            header.constant("PANEL", panel);
+            header.constant("LINES", lines);
+            header.constant("LINE_BYTES", shared.pitch());
+            header.constant("PANEL_BYTES", lines * shared.pitch());
+            header.function("offset", &["mn", "k"], &shared.offset(at(["mn", "k"])));
+        });
+    }
+
+    let [a_major, b_major] = [a, b].map(|shared| u8::from(shared.major == Major::Mn));
+    let (sum, kind, modifiers) = match ty.bits() {
+        16 => ("f32", "+f", format!(", 1, 1, {a_major}, {b_major}")),
+        _ if ty.is_float() => ("f32", "+f", ", 1, 1".into()),
+        _ => ("s32", "+r", String::new()),
+    };
+    let (n, types) =
+        (kernel.warp[1], [sum.into(), ptx_name(ty), ptx_name(spec.factors.b)].join("."));
+    header.line("\n#include \"gemm/hopper/inputs.cuh\"");
+    header.line(format!("DEFINE_WGMMA({n}, {step_k}, {types:?}, {kind:?}, {modifiers:?})"));
+    inputs(&mut header, spec, tile);
+    let streamed = |index| {
+        stream(spec, tile, index).map(|(form, base)| format!("load_streamed{form}(span, {base})"))
+    };
+
+    Source {
+        name: spec.name(),
+        text: cuda::assemble_with(header, &spec.interface, &["gemm/hopper/kernel.cuh"], streamed),
+        needs: Needs {
+            threads: WarpgroupTile::THREADS,
+            shared_bytes: tile.shared_bytes(),
+            hopper: Some(HopperLaunch { cluster: cluster_m * cluster_n, boxes }),
+        },
+        instruction: Some(format!("wgmma.mma_async.sync.aligned.m64n{n}k{step_k}.{types}")),
+    }
+}
+
+/// How the epilogue's inputs are fetched ahead of their use.
+fn inputs(header: &mut Header, spec: &Multiply, tile: &WarpgroupTile) {
+    let inputs = spec.interface.inputs().map(|x| (cuda::element(x.ty), x.role));
+    header.constant("INPUTS", inputs.clone().count() as u32);
+    header.line("DEVICE void prefetch_inputs(const Params &params, Span span) {");
+    for (ty, name) in inputs.clone() {
+        header.line(format!("    prefetch_run<{ty}>(params.{name}, span);"));
+    }
+    header.line(
+        "}\nDEVICE void stream_inputs(const Params &params, arch::Corner chunk, u8 *inbox) {",
+    );
+    for (index, (form, base)) in
+        (0..inputs.count()).filter_map(|i| Some((i, stream(spec, tile, i)?)))
+    {
+        header.line(format!(
+            "    stream_chunk{form}(params, params.input{index}, chunk, inbox + {base});"
+        ));
+    }
+    header.line("}");
+}
+
+/// The template arguments of the n-th input and its place in an inbox, if it is streamed.
+fn stream(spec: &Multiply, tile: &WarpgroupTile, index: usize) -> Option<(String, u32)> {
+    let (base, stream) = (tile.inbox.get(index).copied()??, spec.asynchronous.streams[index]?);
+    Some((
+        format!(
+            "<{}, {}>",
+            cuda::element(spec.interface.tensor(Role::Input(index)).ty),
+            stream.rows()
+        ),
+        base,
+    ))
+}
+
+fn ptx_name(ty: ElementType) -> String {
+    if ty == F32 { "tf32".into() } else { ty.name().replace('i', "s") }
+}

@@ -1,0 +1,160 @@
+//! `sm70`, `sm75` and `sm80`: NVIDIA's tensor cores through `mma.sync`.
+
+use super::tiled;
+use crate::{
+    base::{
+        caps::Caps,
+        error::{Result, ensure, error},
+        numeric::ElementType::{self, *},
+        operand::Operand,
+    },
+    codegen::{
+        interface::Role,
+        source::Source,
+        tile::{BlockTile, Instruction, Major},
+    },
+    ops::gemm::{
+        Factors, Family, Kernel, Multiply, Precision,
+        recipe::{Loading, Recipe, Shipped, major_of},
+    },
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mma {
+    Volta = 70,
+    Turing = 75,
+    Ampere = 80,
+}
+
+/// K counts bytes, so that one list serves every width.
+const TWO_STAGE: &[Shipped] = &[
+    ([256, 128, 64], [64, 64], 2),
+    ([128, 256, 64], [64, 64], 2),
+    ([128, 128, 64], [64, 64], 2),
+    ([128, 64, 64], [64, 32], 2),
+    ([64, 128, 64], [32, 64], 2),
+    ([64, 64, 64], [32, 32], 2),
+];
+
+const MULTISTAGE: &[Shipped] = &[
+    ([128, 256, 128], [64, 64], 3),
+    ([256, 128, 64], [64, 64], 3),
+    ([128, 128, 128], [64, 64], 3),
+    ([128, 128, 64], [64, 64], 4),
+    ([128, 64, 64], [64, 32], 4),
+    ([64, 64, 128], [32, 32], 4),
+];
+
+/// f64 sums take two registers each, so warps are half as large.
+const MULTISTAGE_F64: &[Shipped] =
+    &[([128, 128, 128], [32, 64], 3), ([128, 64, 128], [64, 32], 3), ([64, 64, 128], [32, 32], 3)];
+
+impl Mma {
+    fn shapes(self, Factors { a, precision, .. }: Factors) -> Vec<[u32; 3]> {
+        let k = a.per_vector();
+        match (self, a) {
+            (Self::Volta, F16) => vec![[8, 8, 4]],
+            (Self::Turing, F16) => vec![[16, 8, 8]],
+            (Self::Turing, I8 | U8 | I4 | U4 | B1) => vec![[8, 8, k]],
+            (Self::Ampere, F16 | BF16) => vec![[16, 8, 16], [16, 8, 8]],
+            (Self::Ampere, I8 | U8) => vec![[16, 8, 32], [8, 8, 16]],
+            (Self::Ampere, F32) if precision == Precision::Tf32 => vec![[16, 8, 8]],
+            (Self::Ampere, F64) => vec![[8, 8, 4]],
+            _ => vec![],
+        }
+    }
+}
+
+/// The type that the instruction sums in.
+fn accumulator(factors: Factors) -> ElementType {
+    if factors.precision == Precision::F16Accumulation { F16 } else { factors.accumulator() }
+}
+
+impl Recipe for Mma {
+    fn takes(&self, factors: Factors) -> Factors {
+        factors.without_fp8()
+    }
+
+    fn instructions(&self, factors: Factors, caps: &Caps) -> Result<Vec<[u32; 3]>> {
+        let arch = caps.cuda_arch().ok_or_else(|| error!(NotSupported, "it runs on CUDA"))?;
+        let needed = *self as u32;
+        ensure!(arch >= needed, NotSupported, "it needs sm_{needed}, and this is sm_{arch}");
+        let shapes = self.shapes(factors);
+        ensure!(!shapes.is_empty(), NotSupported, "it has no {factors} instruction");
+        Ok(shapes)
+    }
+
+    fn peak(&self, factors: Factors, caps: &Caps) -> f64 {
+        let of_halves = if matches!(caps.cuda_arch(), Some(80 | 90..120)) { 1024.0 } else { 512.0 };
+        match factors.a {
+            F64 => 128.0 / f64::from(caps.f64_slowness()),
+            ty => of_halves * 16.0 / f64::from(ty.bits()),
+        }
+    }
+
+    fn is_imitated(&self, factors: Factors, caps: &Caps) -> bool {
+        // From Hopper on, the compiler spells out the instructions for less than a byte. Those for
+        // bits still win there, and spill on later cards.
+        let arch = caps.cuda_arch().unwrap_or(0);
+        caps.imitates_tensor_cores || matches!((factors.a.bits(), arch), (4, 90..) | (1, 100..))
+    }
+
+    fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Kernel> {
+        let shipped = match (self, factors.a) {
+            (Self::Ampere, F64) => MULTISTAGE_F64,
+            (Self::Ampere, _) => MULTISTAGE,
+            // Later cards imitate Volta's instruction, with too many registers for large warps.
+            (Self::Volta, _) if caps.cuda_arch() >= Some(75) => &TWO_STAGE[3..],
+            _ => TWO_STAGE,
+        };
+        let in_elements =
+            |&([m, n, k], warp, stages): &Shipped| ([m, n, k * 8 / factors.a.bits()], warp, stages);
+        let family = match self {
+            Self::Volta => Family::Sm70,
+            Self::Turing => Family::Sm75,
+            Self::Ampere => Family::Sm80,
+        };
+        shipped.iter().map(|shapes| family.kernel(in_elements(shapes))).collect()
+    }
+
+    fn loading(&self, operand: Operand, _: &Caps) -> Loading {
+        // `ldmatrix` transposes only 16-bit units, so integers must have K contiguous.
+        Loading::vectors(operand, if operand.ty.is_float() { major_of(operand) } else { Major::K })
+    }
+
+    fn tile(&self, spec: &Multiply, caps: &Caps) -> Result<BlockTile> {
+        let (mut shapes, bits) = (spec.shapes(), spec.factors.a.bits());
+        if !spec.factors.a.is_float() {
+            shapes.majors = [Major::K; 2];
+        }
+        let shape = spec.instruction(caps)?;
+        let instruction = match self {
+            Self::Volta => Instruction::volta(shapes.majors, accumulator(spec.factors) == F16),
+            _ => Instruction::mma(shape, bits),
+        };
+        let most = if *self == Self::Ampere { 8 } else { 2 };
+        ensure!((2..=most).contains(&shapes.stages), NotSupported, "it has 2 to {most} stages");
+        // Fragments are double-buffered, so a warp is at least two instructions deep.
+        let least = 2 * instruction.shape[2];
+        ensure!(shapes.warp[2] >= least, NotSupported, "the warp's K must be at least {least}");
+        // A longer run would double the slab of warps that slice K, which has a layer for each.
+        let is_sliced = shapes.warp[2] < shapes.block[2];
+        let run = if spec.interface.tensor(Role::D).ty.bits() <= 16 && !is_sliced { 8 } else { 4 };
+        BlockTile::mma(shapes, &instruction, bits, run)
+    }
+
+    fn source(&self, spec: &Multiply, caps: &Caps) -> Result<Source> {
+        let main_loop =
+            if *self == Self::Ampere { "gemm/multistage.cuh" } else { "gemm/two_stage.cuh" };
+        let [m, n, k] = spec.instruction(caps)?;
+        let (sum, instruction) =
+            (accumulator(spec.factors), format!("mma.sync.aligned.m{m}n{n}k{k}"));
+        Ok(tiled::cuda_source(
+            spec,
+            &spec.tile(caps)?,
+            sum,
+            ["mma/tensor_core.cuh", main_loop],
+            instruction,
+        ))
+    }
+}

@@ -1,0 +1,153 @@
+//! The header of a kernel whose threads copy tiles to shared memory, in either language.
+
+use crate::{
+    base::{caps::Caps, error::Result, numeric::ElementType},
+    codegen::{
+        cuda::{assemble, element},
+        header::Header,
+        interface::{Access, Role},
+        language::Language,
+        source::{Needs, Source},
+        tile::{BlockTile, Major, OperandTile, Read, block_order},
+        wgsl::{Shader, shader},
+    },
+    ops::gemm::{Multiply, Split},
+};
+
+impl Header {
+    /// What every product has: its interface, its block and the order of its tiles.
+    pub(super) fn outline(
+        &mut self,
+        Multiply { kernel, split, interface, .. }: &Multiply,
+        threads: u32,
+        stages: u32,
+    ) {
+        self.interface(interface, kernel.family.streams());
+        self.flag("SPLIT_K", *split != Split::None);
+        self.constant("THREADS", threads);
+        for (name, extent) in ["BLOCK_M", "BLOCK_N", "BLOCK_K"].into_iter().zip(kernel.block) {
+            self.constant(name, extent);
+        }
+        self.constant("STAGES", stages);
+        for (name, body) in ["tile_row", "tile_column"].into_iter().zip(block_order(kernel.band)) {
+            self.function(name, &["block", "tiles_m", "tiles_n"], &body);
+        }
+    }
+
+    /// Everything that the two languages share. `more` adds to the description of an operand.
+    fn product(
+        &mut self,
+        spec: &Multiply,
+        tile: &BlockTile,
+        more: impl Fn(&mut Self, Role, &OperandTile),
+    ) {
+        self.outline(spec, tile.threads, spec.kernel.stages);
+        let [a, b] = &tile.operands;
+        for (name, value) in [
+            ("CELL", spec.kernel.block[2] / tile.shapes.block[2]),
+            ("TILES_M", tile.shapes.warp[0] / tile.instruction[0]),
+            ("TILES_N", tile.shapes.warp[1] / tile.instruction[1]),
+            ("K_STEPS", tile.k_steps()),
+            ("ACCUMULATORS", tile.accumulators.values()),
+            ("STAGE_SIZE", a.shared.size() + b.shared.size()),
+        ] {
+            self.constant(name, value);
+        }
+        for (role, name, operand, base) in
+            [(Role::A, "a", a, 0), (Role::B, "b", b, a.shared.size())]
+        {
+            self.scoped(name, |header| {
+                header.operand(operand, base, tile.k_steps());
+                more(header, role, operand);
+            });
+        }
+        self.line("");
+        self.output(tile);
+    }
+
+    fn operand(&mut self, operand: &OperandTile, base: u32, k_steps: u32) {
+        let OperandTile { copies, shared, reads, .. } = operand;
+        self.flag("K_MAJOR", operand.major == Major::K);
+        self.constant("VECTOR", operand.vector);
+        self.constant("COPIES", copies.values());
+        self.constant("READS", reads.values() / k_steps);
+        self.constant("BASE", base);
+        self.constant("PITCH", shared.pitch());
+        let [mn, k] = copies.coordinate();
+        self.function("copy_mn", &["t", "i"], &mn);
+        self.function("copy_k", &["t", "i"], &k);
+        self.function("copy_offset", &["t", "i"], &shared.address(copies));
+        self.function("read_offset", &["t", "i"], &shared.address(reads));
+    }
+
+    fn output(&mut self, BlockTile { output, .. }: &BlockTile) {
+        self.constant("OUTPUT_STEPS", output.steps());
+        self.constant("DEPOSITS", output.deposits.values());
+        self.constant("DEPOSIT_WIDTH", output.deposit_width);
+        self.constant("RUNS", output.runs.values());
+        self.constant("RUN", output.run);
+        self.constant("LAYERS", output.layers);
+        self.constant("LAYER_SIZE", output.layer_size());
+        self.function("deposit_accumulator", &["step", "i"], &output.accumulator());
+        self.function("deposit_offset", &["t", "i"], &output.address(&output.deposits));
+        self.function("run_offset", &["t", "i"], &output.address(&output.runs));
+        let [row, column] = output.coordinate();
+        self.function("run_row", &["step", "t", "i"], &row);
+        self.function("run_column", &["step", "t", "i"], &column);
+    }
+}
+
+/// A product whose instruction sums in `accumulator`, from a warp's file and a main loop's.
+pub(super) fn cuda_source(
+    spec: &Multiply,
+    tile: &BlockTile,
+    accumulator: ElementType,
+    [warp, main_loop]: [&str; 2],
+    instruction: String,
+) -> Source {
+    let mut header = Header::new(Language::Cuda);
+    header.product(spec, tile, |header, role, &OperandTile { read, .. }| {
+        let tensor = spec.interface.tensor(role);
+        header.alias("Element", element(tensor.ty));
+        header.flag("ALIGNED", tensor.access == Access::Vector);
+        header.flag("LDMATRIX", read == Read::Ldmatrix);
+        let one_element = read == Read::Vector(1);
+        header.constant("READ_BYTES", if one_element { tensor.ty.bits() / 8 } else { 16 });
+    });
+    for (name, extent) in ["STEP_M", "STEP_N", "STEP_K"].into_iter().zip(tile.instruction) {
+        header.constant(name, extent);
+    }
+    header.alias("Accumulator", element(accumulator));
+    header.alias("Partial", element(spec.factors.accumulator()));
+    let split = if spec.split == Split::Serial {
+        "store/serial_split.cuh"
+    } else {
+        "store/unordered_split.cuh"
+    };
+    Source {
+        name: spec.name(),
+        text: assemble(header, &spec.interface, &[warp, main_loop, split, "gemm/tiled.cuh"]),
+        needs: Needs::new(tile.threads, tile.shared_bytes),
+        instruction: Some(instruction),
+    }
+}
+
+/// What the WGSL families have in common. With `short_output`, the loops of the store are unrolled.
+pub(super) fn start_wgsl<'a>(
+    spec: &'a Multiply,
+    tile: &BlockTile,
+    short_output: bool,
+    caps: &Caps,
+) -> Result<Shader<'a>> {
+    let mut header = Header::new(Language::Wgsl);
+    header.product(spec, tile, |_, _, _| {});
+    header.flag("SHORT_OUTPUT", short_output);
+    let mut shader = Shader::new(header, &spec.interface, caps)?;
+    shader.include(&[shader!("gemm/tiled")]);
+    Ok(shader)
+}
+
+pub(super) fn finish_wgsl(shader: Shader, spec: &Multiply, tile: &BlockTile) -> Result<Source> {
+    let needs = Needs::new(tile.threads, tile.shared_bytes);
+    Ok(Source { name: spec.name(), text: shader.text()?, needs, instruction: None })
+}

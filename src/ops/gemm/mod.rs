@@ -1,0 +1,27 @@
+//! The dense product, from a checked [`Problem`] to the dispatches that solve it.
+
+mod chunk;
+mod cost;
+mod family;
+mod kernel;
+mod kernels;
+mod multiply;
+mod order;
+mod problem;
+mod recipe;
+mod schedule;
+mod select;
+mod staging;
+#[cfg(test)]
+mod tests;
+
+pub use family::Family;
+pub use kernel::{Kernel, SplitK};
+pub(crate) use kernels::hopper::Stream;
+#[cfg(feature = "cli")]
+pub(crate) use kernels::{hopper::WarpgroupTile, skinny::SkinnyTile};
+pub(crate) use multiply::{AsyncEpilogue, Maps, Multiply, Split};
+pub use problem::Precision;
+pub(crate) use problem::{Factors, Problem};
+pub(crate) use select::{Choice, Constraints, Reach, Way, candidates, rank, select};
+pub(crate) use staging::check_in_place;

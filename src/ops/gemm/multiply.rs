@@ -1,0 +1,143 @@
+//! Everything that a product's compiled kernel depends on.
+
+use super::{
+    Factors, Kernel, Stream,
+    kernels::{hopper::WarpgroupTile, skinny::SkinnyTile},
+};
+use crate::{
+    base::{
+        caps::Caps,
+        error::{Result, ensure},
+        numeric::{ElementType, Rounding},
+    },
+    codegen::{
+        epilogue::Epilogue,
+        interface::{Access, Interface, Role, TensorSpec, Word},
+        source::Source,
+        tile::{BlockTile, Major, Shapes},
+    },
+};
+
+/// `D = epilogue(A·B)`, for real factors.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Multiply {
+    pub kernel: Kernel,
+    pub factors: Factors,
+    /// Which axis of A and of B threads walk along.
+    pub majors: [Major; 2],
+    pub split: Split,
+    pub asynchronous: AsyncEpilogue,
+    pub interface: Interface,
+}
+
+/// The maps of any product's kernel.
+#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only pictures look inside"))]
+pub(crate) enum Maps {
+    Block(Box<BlockTile>),
+    Warpgroup(Box<WarpgroupTile>),
+    Skinny(SkinnyTile),
+    /// They are the same for all operands and types: see [`TinyTile`].
+    Tiny,
+}
+
+/// Which of the epilogue's tensors Hopper's kernel can move asynchronously.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct AsyncEpilogue {
+    /// Whether the copy engine can store D.
+    pub stores: bool,
+    /// Each input, if it is aligned.
+    pub streams: Vec<Option<Stream>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Split {
+    None,
+    /// Slice s stores its sums s·M rows down D.
+    Parallel,
+    /// Slices pass their sums on through [`Role::Partial`], and the last applies the epilogue.
+    Serial,
+}
+
+impl Multiply {
+    /// `kernel` on aligned operands, storing the bare sum as `output`.
+    pub fn plain(
+        kernel: Kernel,
+        factors: Factors,
+        majors: [Major; 2],
+        output: ElementType,
+    ) -> Self {
+        let factors = kernel.family.recipe().takes(factors);
+        let tensors = [(Role::A, factors.a), (Role::B, factors.b), (Role::D, output.real())];
+        let tensors = tensors.map(|(role, ty)| {
+            let (interleaved, writable) = (false, role == Role::D);
+            TensorSpec { role, ty, access: Access::Vector, interleaved, writable }
+        });
+        let epilogue =
+            Epilogue::converting(factors.accumulator(), output.real(), Rounding::default());
+        let interface = Interface::new(tensors.into(), Word::OF_MATRICES, &epilogue);
+        Self {
+            kernel,
+            factors,
+            majors,
+            split: Split::None,
+            asynchronous: AsyncEpilogue::default(),
+            interface,
+        }
+    }
+
+    /// As `sm80_128x256x32_64x64_3_f16_f16_km`, for a K-major A and an M/N-major B. It is a part of
+    /// the signature.
+    pub fn name(&self) -> String {
+        let [a, b] = self.majors.map(|major| if major == Major::K { 'k' } else { 'm' });
+        format!("{}_{}_{}_{a}{b}", self.kernel, self.factors.a, self.factors.b)
+    }
+
+    pub fn source(&self, caps: &Caps) -> Result<Source> {
+        self.kernel.family.recipe().source(self, caps)
+    }
+
+    /// The M, N and K of its multiply instruction.
+    pub fn instruction(&self, caps: &Caps) -> Result<[u32; 3]> {
+        let shapes = self.kernel.family.recipe().instructions(self.factors, caps)?;
+        // Where the shapes differ in N, one as wide as the warp comes first.
+        let as_wide = shapes.iter().find(|shape| shape[1] == self.kernel.warp[1] && shape[0] == 64);
+        let wanted = self.kernel.instruction.unwrap_or(*as_wide.unwrap_or(&shapes[0]));
+        let factors = self.factors;
+        ensure!(
+            shapes.contains(&wanted),
+            NotSupported,
+            "its instructions for {factors} are {shapes:?}, not {wanted:?}"
+        );
+        Ok(wanted)
+    }
+
+    pub fn sum_bytes(&self) -> u32 {
+        self.factors.accumulator().bits() / 8
+    }
+
+    pub fn shapes(&self) -> Shapes {
+        let Kernel { block, warp, stages, .. } = self.kernel;
+        Shapes { block, warp, stages, majors: self.majors }
+    }
+
+    /// The kernel's index maps, or why it cannot be built for this device.
+    pub fn maps(&self, caps: &Caps) -> Result<Maps> {
+        let maps =
+            self.instruction(caps).and_then(|_| self.kernel.family.recipe().maps(self, caps));
+        maps.map_err(|why| why.context(format!("cannot use {}", self.kernel)))
+    }
+
+    /// Those of a tiled kernel, within the limits that all such families share.
+    pub fn tile(&self, caps: &Caps) -> Result<BlockTile> {
+        self.kernel.check_ranges()?;
+        let tile = self.kernel.family.recipe().tile(self, caps)?;
+        ensure!(self.kernel.cluster == [1; 2], NotSupported, "it has no clusters");
+        caps.check_block(tile.threads, tile.shared_bytes)?;
+        let [m, n, _] = self.kernel.block;
+        let sums = m * n * tile.output.layers / tile.threads;
+        ensure!(sums <= 256, NotSupported, "{sums} sums do not fit in a thread's registers");
+        let copies = tile.operands[0].copies.values() + tile.operands[1].copies.values();
+        ensure!(copies <= 24, NotSupported, "a thread can copy 24 vectors a tile, not {copies}");
+        Ok(tile)
+    }
+}

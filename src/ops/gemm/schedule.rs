@@ -1,0 +1,199 @@
+//! The steps of a product: for each piece, stage the factors, multiply, and add the slices.
+
+use super::{
+    AsyncEpilogue, Kernel, Multiply, Problem, Split, SplitK, Stream,
+    chunk::{Demands, pieces},
+    recipe::Style,
+    staging,
+};
+use crate::{
+    base::{
+        caps::Caps,
+        error::Result,
+        layout::{Layout, ROW},
+        numeric::ElementType::I32,
+        operand::{Operand, Slot},
+    },
+    codegen::{
+        epilogue::{Epilogue, Input},
+        interface::{Access, Interface, Role, Word},
+        tile::Major,
+    },
+    ops::{Schedule, Spec},
+    schedule::{Step, Tensors, Words, chunk::origins},
+};
+
+/// The workspaces. A's copy is in 0, and B's in 1.
+const CARRIED_SUMS: usize = 2;
+const SLICES: usize = 3;
+
+/// The slices of K: how many there are, and how deep all but the last are.
+#[derive(Clone, Copy)]
+struct Slices {
+    count: u32,
+    depth: u32,
+}
+
+impl Schedule {
+    pub fn product(problem: &Problem, kernel: Kernel, split: SplitK, caps: &Caps) -> Result<Self> {
+        let mut schedule = Self::default();
+        if problem.d.layout.is_empty() {
+            return Ok(schedule);
+        }
+        let problem = kernel.family.orient(problem);
+        let (whole, parts) = (problem.extents(), problem.a.ty.parts());
+        let [block_m, block_n, block_k] = kernel.block.map(|extent| extent as usize);
+        let unit = [1, block_m, block_n / parts, block_k / parts];
+
+        let tiled = kernel.family.recipe().style(problem.factors().real()) == Style::Tiled;
+        let mut extents = whole;
+        let tiles = whole[3].div_ceil(unit[3]).max(1);
+        let slices = (split.slices().min(caps.grid[1]) as usize).min(tiles);
+        let (split, slices) = match split {
+            SplitK::Parallel(_) => (Split::Parallel, slices),
+            SplitK::Serial(_) if caps.cuda_arch().is_some() && tiled => (Split::Serial, slices),
+            SplitK::Serial(_) => {
+                let depth = tiles.div_ceil(slices);
+                extents[3] = extents[3].min(depth * unit[3]);
+                schedule.slices = tiles.div_ceil(depth) as u32;
+                (Split::None, 1)
+            }
+        };
+        let stagings = staging::needed(&problem, kernel, caps);
+        let demands = Demands { kernel, unit, stagings, split, slices };
+        let extents = pieces(&problem, extents, &demands, caps)?;
+
+        // What each factor's workspace holds, so that pieces which share a window copy it once.
+        let mut held = [None; 2];
+        for origin in origins(whole, extents) {
+            let mut piece = problem.window(origin, extents);
+            if extents[3] < whole[3] {
+                schedule.carry(&mut piece, origin[3] == 0, origin[3] + extents[3] >= whole[3]);
+            }
+            let stagings = staging::needed(&piece, kernel, caps);
+            let factors = [0, 1].map(|x| {
+                let operand = [piece.a, piece.b][x];
+                let Some(staging) = stagings[x] else { return operand.as_real() };
+                let fresh = held[x].replace(operand) != Some(operand);
+                schedule.stage(&piece, x, staging, fresh, caps).as_real()
+            });
+            schedule.multiply(&piece, factors, kernel, (split, slices), caps);
+        }
+        Ok(schedule)
+    }
+
+    /// A product's steps for alpha = 0: it is over an empty K, so nothing reads or copies A or B.
+    pub fn without_factors(&self) -> Self {
+        let mut schedule = self.clone();
+        schedule.steps.retain_mut(|step| match self.specs[step.spec] {
+            Spec::Multiply(_) => {
+                step.words[Word::K] = 0;
+                true
+            }
+            _ => step.operand(Role::A).is_none_or(|from| !matches!(from.slot, Slot::A | Slot::B)),
+        });
+        schedule
+    }
+
+    /// Makes a piece of K add to the sums of those before it. Only the last applies the epilogue.
+    fn carry(&mut self, piece: &mut Problem, first: bool, last: bool) {
+        let ty = piece.factors().accumulator();
+        let sums = self.workspace(CARRIED_SUMS, Operand { ty, ..piece.d });
+        if !last {
+            (piece.d, piece.epilogue) = (sums, Epilogue::identity(ty));
+        }
+        if !first {
+            piece.epilogue = piece.epilogue.continuing(sums);
+        }
+    }
+
+    /// The piece's product, from its factors as the kernel reads them.
+    fn multiply(
+        &mut self,
+        piece: &Problem,
+        [a, b]: [Operand; 2],
+        kernel: Kernel,
+        (split, slices): (Split, usize),
+        caps: &Caps,
+    ) {
+        let ([batch, m, k], [_, n, _]) = (a.layout.extents, b.layout.extents);
+        let [batch, m, n, k] = [batch, m, n, k].map(|extent| extent as u32);
+        let depth = k.div_ceil(slices as u32).max(1).next_multiple_of(kernel.block[2]);
+        let slices = Slices { count: k.div_ceil(depth).max(1), depth };
+        self.slices = self.slices.max(slices.count);
+        let split = if slices.count == 1 { Split::None } else { split };
+        let tiles = m.div_ceil(kernel.block[0]) * n.div_ceil(kernel.block[1]);
+
+        let mut sums = Operand { ty: piece.epilogue.accumulator, ..piece.d };
+        if split != Split::None {
+            sums.layout.extents[ROW] *=
+                if split == Split::Parallel { slices.count as usize } else { 1 };
+            sums = self.workspace(SLICES, sums);
+        }
+        let bare = Epilogue::identity(sums.ty.real());
+        let (d, epilogue) = if split == Split::Parallel {
+            (sums.as_real(), &bare)
+        } else {
+            (piece.d, &piece.epilogue)
+        };
+
+        let recipe = kernel.family.recipe();
+        let loadings = [a, b].map(|operand| recipe.loading(operand, caps));
+        let factors = recipe.takes(piece.factors());
+        let style = recipe.style(factors);
+        let persistent = style == Style::Persistent;
+        let mut tensors = Tensors::new(d, caps);
+        tensors.quads |= style != Style::Tiled;
+        if style == Style::Streaming {
+            tensors.push_runs(Role::A, a.into());
+            tensors
+                .push_runs(Role::B, if loadings[1].major == Major::K { b } else { b.t() }.into());
+        } else {
+            tensors.push(Role::A, a.into(), loadings[0].access);
+            tensors.push(Role::B, b.into(), loadings[1].access);
+        }
+        // A run of four sums is only two complex columns.
+        tensors.quads &= !epilogue.accumulator.is_complex();
+        tensors.push_output(epilogue);
+        if split == Split::Serial {
+            let layout = Layout::row_major([batch as usize, tiles as usize, 2]);
+            self.turns = self.turns.max(I32.bytes(layout.len()));
+            tensors.push(Role::Partial, sums.as_real().into(), Access::Strided);
+            let turns = Operand { slot: Slot::Turns, ty: I32, layout };
+            tensors.push(Role::Turns, turns.into(), Access::Strided);
+        }
+        let interface = Interface::new(tensors.specs, Word::OF_MATRICES, epilogue);
+        let sizes = [(Word::M, m), (Word::N, n), (Word::K, k), (Word::Batches, batch)];
+        let slicing = [(Word::Slices, slices.count), (Word::SliceDepth, slices.depth)];
+        let words = Words::new(interface.words, sizes.into_iter().chain(slicing));
+        let spec = self.spec(Spec::Multiply(Multiply {
+            kernel,
+            factors,
+            majors: loadings.map(|loading| loading.major),
+            split,
+            asynchronous: if persistent {
+                async_epilogue(d, epilogue)
+            } else {
+                AsyncEpilogue::default()
+            },
+            interface,
+        }));
+        let grid = recipe.order(factors).grid(kernel, [batch, m, n], slices.count, caps);
+        let (tensors, scalars) = (tensors.inputs, epilogue.scalars.clone());
+        self.steps.push(Step { spec, grid, tensors, words, scalars });
+        if split == Split::Parallel {
+            self.pass(sums, slices.count, piece.d, &piece.epilogue, caps);
+        }
+    }
+}
+
+fn async_epilogue(d: Operand, epilogue: &Epilogue) -> AsyncEpilogue {
+    let streams = |Input { operand: Operand { ty, layout, .. }, .. }: &Input| {
+        let aligned =
+            (8..=32).contains(&ty.bits()) && layout.has_vector_rows(ty.per_vector() as usize);
+        aligned.then_some(Stream { bits: ty.bits(), one_row: layout.strides[ROW] == 0 })
+    };
+    // The copy engine clips a store only to whole vectors.
+    let stores = d.layout.has_vector_rows(d.ty.per_vector() as usize);
+    AsyncEpilogue { stores, streams: epilogue.inputs.iter().map(streams).collect() }
+}

@@ -1,0 +1,131 @@
+//! Factors that a kernel cannot read where they are, and their copies.
+//!
+//! A complex product is one real product, as in BLIS's 1m method. A's rows are taken as they lie,
+//! with parts in alternate columns. Each element of B becomes a 2 × 2 block, so that the sums come
+//! out with their parts in alternate columns too. No multiplication is wasted.
+
+use super::{Kernel, Problem};
+use crate::{
+    base::{
+        caps::Caps,
+        error::{Result, error},
+        layout::{BATCH, COLUMN, Layout, ROW},
+        numeric::{ElementType, Rounding},
+        operand::Operand,
+    },
+    codegen::{epilogue::Epilogue, tile::Major},
+    ops::Schedule,
+};
+
+/// What a factor is copied to: padded lines along `major`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Staging {
+    pub ty: ElementType,
+    pub major: Major,
+    /// How many rows each of the factor's becomes.
+    pub rows: usize,
+}
+
+/// How A and B must be copied for `kernel`, if at all.
+pub(super) fn needed(problem: &Problem, kernel: Kernel, caps: &Caps) -> [Option<Staging>; 2] {
+    let recipe = kernel.family.recipe();
+    let taken = recipe.takes(problem.factors());
+    [(0, problem.a, taken.a), (1, problem.b, taken.b)].map(|(x, operand, ty)| {
+        if operand.ty.is_complex() {
+            let in_place = x == 0
+                && operand.has_plain_rows()
+                && !recipe.loading(operand.as_real(), caps).repack;
+            return (!in_place).then_some(Staging { ty: operand.ty, major: Major::K, rows: 1 + x });
+        }
+        let loading = recipe.loading(Operand { ty, ..operand }, caps);
+        (loading.repack || ty != operand.ty).then_some(Staging {
+            ty,
+            major: loading.major,
+            rows: 1,
+        })
+    })
+}
+
+/// How much the copy of each factor that needs one reads and writes.
+pub(super) fn copied_bytes(
+    problem: &Problem,
+    kernel: Kernel,
+    caps: &Caps,
+) -> impl Iterator<Item = f64> {
+    let factors = [problem.a, problem.b].into_iter().zip(needed(problem, kernel, caps));
+    factors.filter_map(|(Operand { ty, layout, .. }, staging)| {
+        let bits = ty.bits() + staging?.ty.bits() * staging?.rows as u32;
+        let shared_by = if layout.strides[BATCH] == 0 { layout.extents[BATCH].max(1) } else { 1 };
+        Some((layout.len() / shared_by) as f64 * f64::from(bits) / 8.0)
+    })
+}
+
+/// Fails, with CUTLASS's status, if a factor's layout would make `kernel` need a copy of it.
+pub(crate) fn check_in_place(problem: &Problem, kernel: Kernel, caps: &Caps) -> Result<()> {
+    let problem = kernel.family.orient(problem);
+    for (operand, staging) in [problem.a, problem.b].into_iter().zip(needed(&problem, kernel, caps))
+    {
+        let (slot, empty) = (operand.slot, operand.layout.is_empty());
+        let Some(Staging { ty, major, .. }) = staging.filter(|x| x.rows == 1 && !empty) else {
+            continue;
+        };
+        let (lines, axis) =
+            if major == Major::K { (operand, "K") } else { (operand.t(), "M or N") };
+        let why = if ty != operand.ty {
+            error!(NotSupported, "it multiplies {ty}, and {slot} is {}", operand.ty)
+        } else if !lines.has_plain_rows() {
+            error!(InvalidLayout, "{slot} is not contiguous along {axis}")
+        } else {
+            let (vector, Layout { offset, strides, .. }) = (ty.per_vector(), operand.layout);
+            error!(
+                MisalignedOperand,
+                "{slot}'s offset {offset} and strides {strides:?} do not make whole, aligned \
+                 vectors of {vector} elements along {axis}"
+            )
+        };
+        return Err(why.context(format!("{kernel} needs a copy of {slot}")));
+    }
+    Ok(())
+}
+
+impl Schedule {
+    /// Factor `x` of `piece` in its workspace, copied there if `fresh`.
+    pub(super) fn stage(
+        &mut self,
+        piece: &Problem,
+        x: usize,
+        Staging { ty, major, rows }: Staging,
+        fresh: bool,
+        caps: &Caps,
+    ) -> Operand {
+        let orient = |operand: Operand| if major == Major::K { operand } else { operand.t() };
+        let mut from = orient([piece.a, piece.b][x]);
+        let batch = from.layout.extents[BATCH];
+        if from.layout.strides[BATCH] == 0 {
+            from.layout.extents[BATCH] = 1;
+        }
+        let mut like = Operand { ty, ..from };
+        like.layout.extents[ROW] *= rows;
+        let mut staged = self.workspace(x, like);
+
+        let mut to = staged;
+        let columns = from.layout.extents[COLUMN].next_multiple_of(ty.per_vector() as usize);
+        to.layout.extents = [from.layout.extents[BATCH], from.layout.extents[ROW], columns];
+        to.layout.strides[ROW] *= rows;
+        to.layout.strides[COLUMN] = 1;
+        if fresh && !from.layout.is_empty() {
+            if rows == 1 {
+                self.convert(from, to, Rounding::default(), caps);
+            } else {
+                // A conjugate's sign joins B's entries, whichever factor it belongs to.
+                let [a, b] = piece.conjugates;
+                for parts in [[(0, false), (1, a == b)], [(1, b), (0, a)]] {
+                    self.pass(from, 1, to, &Epilogue::rearranging(ty, parts), caps);
+                    to.layout.offset += staged.layout.strides[ROW];
+                }
+            }
+        }
+        staged.layout.extents[BATCH] = batch;
+        orient(staged)
+    }
+}

@@ -1,0 +1,68 @@
+//! The operators. Each turns a checked request into a [`Schedule`], and prints its own kernels.
+
+pub(crate) mod gemm;
+pub(crate) mod pass;
+#[cfg(any(test, feature = "cuda-unpinned"))]
+mod signature;
+
+use gemm::Multiply;
+use pass::Pass;
+
+use crate::{
+    base::{caps::Caps, error::Result},
+    codegen::{interface::Interface, source::Source},
+};
+
+pub(crate) type Schedule = crate::schedule::Schedule<Spec>;
+
+/// Everything that a compiled kernel depends on. It holds no size, stride, offset or scalar: those
+/// are launch arguments.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Spec {
+    Multiply(Multiply),
+    Pass(Pass),
+}
+
+impl Spec {
+    /// For logs and file names: ASCII letters, digits, `-` and `_`. It is not unique.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Multiply(spec) => spec.name(),
+            Self::Pass(spec) => spec.name(),
+        }
+    }
+
+    pub fn source(&self, caps: &Caps) -> Result<Source> {
+        match self {
+            Self::Multiply(spec) => spec.source(caps),
+            Self::Pass(spec) => spec.source(caps),
+        }
+    }
+
+    #[cfg_attr(not(any(feature = "wgpu", feature = "cuda-unpinned")), expect(dead_code))]
+    pub fn interface(&self) -> &Interface {
+        match self {
+            Self::Multiply(Multiply { interface, .. }) | Self::Pass(Pass { interface, .. }) => {
+                interface
+            }
+        }
+    }
+
+    #[cfg(feature = "wgpu")]
+    pub fn interface_mut(&mut self) -> &mut Interface {
+        match self {
+            Self::Multiply(Multiply { interface, .. }) | Self::Pass(Pass { interface, .. }) => {
+                interface
+            }
+        }
+    }
+
+    /// How much of [`Caps::submission_work`] a dispatch of so many blocks takes.
+    #[cfg(feature = "wgpu")]
+    pub fn work(&self, blocks: u64, words: &crate::schedule::Words, caps: &Caps) -> u64 {
+        use crate::codegen::interface::Word::{K, SliceDepth};
+        let Self::Multiply(Multiply { kernel, interface, .. }) = self else { return 0 };
+        let depth = words[K].min(words[SliceDepth]);
+        caps.work(interface.sum, blocks, kernel.work_per_k(), depth.into())
+    }
+}

@@ -1,0 +1,51 @@
+//! Kernels that only move data: copies, conversions, fills, and the sum over slices of K.
+
+mod schedule;
+mod source;
+mod square;
+
+use crate::{
+    base::numeric::ElementType,
+    codegen::interface::{Interface, Role},
+};
+
+/// `D = epilogue(A)`, at the speed of memory. Its K is A's number of columns; D's further columns,
+/// which pad its rows, get the epilogue of zero.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Pass {
+    pub kind: PassKind,
+    pub interface: Interface,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum PassKind {
+    Copy,
+    /// A is given transposed, and is turned in shared memory. Each element of D is a cell: this many
+    /// of A's, packed into a word.
+    Transpose(u32),
+    /// A holds slices below one another. This many threads share each run's sum.
+    Reduce(u32),
+}
+
+impl Pass {
+    /// As `transpose_f16_f32`. It is a part of the signature.
+    pub fn name(&self) -> String {
+        let [from, to] = self.types();
+        format!("{}_{from}_{to}", self.kind.name())
+    }
+
+    /// Those of A and D.
+    pub fn types(&self) -> [ElementType; 2] {
+        [Role::A, Role::D].map(|role| self.interface.tensor(role).ty)
+    }
+}
+
+impl PassKind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Copy => "copy",
+            Self::Transpose(_) => "transpose",
+            Self::Reduce(_) => "reduce",
+        }
+    }
+}

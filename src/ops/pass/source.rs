@@ -1,0 +1,114 @@
+//! How a pass divides its work, and its header.
+
+use super::{Pass, PassKind, square::Square};
+use crate::{
+    base::{caps::Caps, error::Result, numeric::ElementType::F64},
+    codegen::{
+        cuda,
+        header::Header,
+        interface::Role,
+        language::Language,
+        source::{Needs, Source},
+        wgsl::{Shader, reader, shader},
+    },
+};
+
+const THREADS: u32 = 256;
+
+#[derive(Clone, Copy)]
+pub(super) struct Geometry {
+    kind: PassKind,
+    /// How many adjacent columns a thread takes at once.
+    run: u32,
+    /// The side of a transposed square, in cells: 16 KiB, which every device has, or half that.
+    side: u32,
+}
+
+impl Pass {
+    pub(super) fn geometry(&self, caps: &Caps) -> Geometry {
+        let [from, to] = self.types();
+        let side = if from == F64 { 32 } else { 64 };
+        // A vector of the wider type, and where that is cheap a whole word of D.
+        let run = match self.kind {
+            _ if caps.wgsl().is_some() => 4,
+            PassKind::Reduce(_) | PassKind::Transpose(_) => 4,
+            PassKind::Copy => {
+                from.per_vector().min(to.per_vector()).clamp(4, 16).max(32 / to.bits())
+            }
+        };
+        Geometry { kind: self.kind, run, side }
+    }
+
+    pub fn source(&self, caps: &Caps) -> Result<Source> {
+        let (geometry @ Geometry { kind, run, side }, interface) =
+            (self.geometry(caps), &self.interface);
+        let language = Language::of(caps);
+        let mut header = Header::new(language);
+        header.interface(interface, true);
+        header.constant("THREADS", THREADS);
+        header.constant("RUN", run);
+        let shared_sums = match kind {
+            PassKind::Copy => {
+                header.constant("RUNS", geometry.runs());
+                0
+            }
+            PassKind::Transpose(cell) => {
+                header.constant("CELL", cell);
+                let square = Square::new(side, THREADS, run)?;
+                let [along, across] = square.runs.coordinate();
+                header.constant("SIDE", side);
+                header.constant("RUNS", square.runs.values());
+                header.function("run_along", &["t", "i"], &along);
+                header.function("run_across", &["t", "i"], &across);
+                header.function("square_offset", &["line", "position"], &square.offset());
+                side * side
+            }
+            PassKind::Reduce(ways) => {
+                header.constant("WAYS", ways);
+                THREADS * run * interface.sum.parts() as u32
+            }
+        };
+        Ok(Source {
+            name: self.name(),
+            text: match language {
+                Language::Wgsl => self.wgsl(header, caps)?,
+                Language::Cuda => {
+                    header.alias("Source", cuda::element(self.types()[0]));
+                    cuda::assemble(header, interface, &[&format!("pass/{}.cuh", kind.name())])
+                }
+            },
+            needs: Needs::new(THREADS, shared_sums * interface.sum.real().bits() / 8),
+            instruction: None,
+        })
+    }
+
+    fn wgsl(&self, header: Header, caps: &Caps) -> Result<String> {
+        let mut shader = Shader::new(header, &self.interface, caps)?;
+        let source = self.interface.tensor(Role::A);
+        shader.bind_runs(Role::A);
+        let kernel = match self.kind {
+            PassKind::Copy => shader!("pass/copy"),
+            PassKind::Transpose(_) => shader!("pass/transpose"),
+            PassKind::Reduce(_) => shader!("pass/reduce"),
+        };
+        shader.include_for(&reader(source), source.ty, &[shader!("pass/source"), kernel]);
+        shader.text()
+    }
+}
+
+impl Geometry {
+    /// How many runs a copying thread has in flight. Longer ones take too many registers.
+    fn runs(&self) -> u32 {
+        if self.run == 4 { 4 } else { 1 }
+    }
+
+    /// The blocks that would cover a matrix in one go. Fewer will do, as they loop.
+    pub fn blocks(&self, m: usize, n: usize) -> usize {
+        let (side, runs) = (self.side as usize, m * n.div_ceil(self.run as usize));
+        match self.kind {
+            PassKind::Copy => runs.div_ceil((THREADS * self.runs()) as usize),
+            PassKind::Transpose(_) => m.div_ceil(side) * n.div_ceil(side),
+            PassKind::Reduce(ways) => runs.div_ceil((THREADS / ways) as usize),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The kernels that go into a folder beside a plan's own, so that any size and layout can run.
+//!
+//! They are found by scheduling small products and copies that between them take every turn that
+//! the scheduler has, and taking the [`general`] form of each kernel that those need.
+
+use std::collections::HashSet;
+
+use crate::{
+    backend::cuda::general,
+    base::{
+        caps::Caps,
+        error::Result,
+        layout::Layout,
+        numeric::{ElementType, Rounding},
+        operand::{Operand, Slot},
+    },
+    ops::{
+        Schedule, Spec,
+        gemm::{self, Constraints, Family, Problem, SplitK},
+        pass::{Pass, PassKind},
+    },
+    runtime::Runtime,
+};
+
+/// A product of this size suits a kernel that serves most others tolerably.
+const TYPICAL: usize = 2048;
+/// What a block can have on every card since Ampere. Most that take an A100's code have less than it.
+const COMMON_SHARED_BYTES: u32 = 99 << 10;
+
+impl Runtime {
+    /// A named kernel or family is all that may run, so it is compiled alone.
+    pub fn reserve_for_product(&self, problem: &Problem, constraints: Constraints) -> Result<()> {
+        if self.keeps_reserve() && constraints.kernel.is_none() {
+            self.programs_of(&for_product(self, problem, constraints)?)?;
+        }
+        Ok(())
+    }
+
+    pub fn reserve_for_copy(&self, specs: &[Spec]) -> Result<()> {
+        if self.keeps_reserve() { self.programs_of(&generals(specs)).map(drop) } else { Ok(()) }
+    }
+
+    fn keeps_reserve(&self) -> bool {
+        self.precompiles && self.family.is_none()
+    }
+}
+
+/// What products with the types and the epilogue of `problem` may need.
+fn for_product(
+    runtime: &Runtime,
+    problem: &Problem,
+    constraints: Constraints,
+) -> Result<Vec<Spec>> {
+    let (caps, factors) = (runtime.backend().caps(), problem.factors());
+    let simt = runtime.candidates(Family::CudaSimt, factors)?;
+    let simt = simt.iter().copied().find(|kernel| kernel.block[0] <= 64).unwrap_or(simt[0]);
+    // A factor that must be copied, and outgrows the workspace, is multiplied in pieces of K.
+    let cramped = Caps { workspace_bytes: 64 << 10, ..caps.clone() };
+    let deep = 1024 * factors.a.per_vector() as usize;
+
+    let mut specs = vec![];
+    // A column-major D swaps the factors, which may differ in type and conjugation.
+    for problem in [problem.clone(), problem.transposed()] {
+        let mut probe = resized(&problem, [32, 32, deep], [false; 2]);
+        for split in [SplitK::NONE, SplitK::Parallel(2)].into_iter().chain(constraints.split) {
+            specs.extend(Schedule::product(&probe, simt, split, caps)?.specs);
+        }
+        probe.a.layout = Layout::column_major_interleaved(probe.a.layout.extents, 2)?;
+        for split in [SplitK::NONE].into_iter().chain(constraints.split) {
+            specs.extend(Schedule::product(&probe, simt, split, &cramped)?.specs);
+        }
+    }
+    for operand in problem.operands() {
+        specs.extend(copies(operand.ty, caps)?);
+    }
+    let mut specs = generals(&specs);
+
+    // Hopper's and the skinny kernels suit few sizes and alignments. A tiled one suits them all, and
+    // there is one for each way round that the factors may lie.
+    let tiled = [Family::Sm80, Family::Sm75, Family::Sm70, Family::CudaSimt];
+    let family = tiled.into_iter().find(|&family| runtime.candidates(family, factors).is_ok());
+    let constraints = Constraints {
+        family,
+        split: constraints.split.or(Some(SplitK::NONE)),
+        ..Constraints::default()
+    };
+    let modest = Caps { shared_bytes: caps.shared_bytes.min(COMMON_SHARED_BYTES), ..caps.clone() };
+    let kernels = family.map_or(Ok(vec![]), |family| gemm::candidates(family, factors, &modest));
+    for across in [[false, false], [false, true], [true, false], [true, true]] {
+        let probe = resized(&problem.with_row_major_output(), [TYPICAL; 3], across);
+        let own = gemm::select(&probe, &modest, constraints, |_, _| kernels.clone())?
+            .schedule(&probe, caps)?
+            .specs;
+        let (products, passes): (Vec<_>, _) =
+            own.into_iter().partition(|x| matches!(x, Spec::Multiply(_)));
+        specs.extend(products.into_iter().chain(generals(&passes)));
+    }
+    Ok(HashSet::<_>::from_iter(specs).into_iter().collect())
+}
+
+/// The general forms of `specs`. A copy goes along rows or across them as its layouts decide, so it
+/// gets both.
+fn generals(specs: &[Spec]) -> Vec<Spec> {
+    let ways = |spec: Spec| match spec {
+        Spec::Pass(pass)
+            if matches!(pass.kind, PassKind::Copy | PassKind::Transpose(1))
+                && pass.interface.scalars.is_empty() =>
+        {
+            let of_kind = |kind| Spec::Pass(Pass { kind, ..pass.clone() });
+            [PassKind::Copy, PassKind::Transpose(1)].map(of_kind).into()
+        }
+        _ => vec![spec],
+    };
+    specs.iter().filter_map(general).flat_map(ways).collect()
+}
+
+/// What fills `ty`, and copies it by elements and by words.
+fn copies(ty: ElementType, caps: &Caps) -> Result<Vec<Spec>> {
+    let operand = |slot, layout| Operand { slot, ty, layout };
+    let [even, odd] = [64, 63].map(|side| Layout::row_major([side, side]));
+    let mut specs = vec![];
+    for (from, to) in [(None, odd), (Some(odd), odd), (Some(even), even), (Some(even.t()), even)] {
+        let (from, to) = (from.map(|from| operand(Slot::A, from)), operand(Slot::D, to));
+        specs.extend(Schedule::copy(from, to, Rounding::default(), caps)?.specs);
+    }
+    Ok(specs)
+}
+
+/// `problem` with packed operands of these sizes. `across` says which factors have K strided.
+fn resized(problem: &Problem, [m, n, k]: [usize; 3], across: [bool; 2]) -> Problem {
+    let packed = |operand, shape: [usize; 2], across| Operand {
+        layout: if across { Layout::column_major(shape) } else { Layout::row_major(shape) },
+        ..operand
+    };
+    Problem {
+        a: packed(problem.a, [m, k], across[0]),
+        b: packed(problem.b, [n, k], across[1]),
+        d: packed(problem.d, [m, n], false),
+        epilogue: problem.epilogue.map_inputs(|input| packed(input, [m, n], false)),
+        ..*problem
+    }
+}

@@ -1,0 +1,68 @@
+//! Problems that are alike enough for one winner to serve them all.
+
+use crate::{
+    base::{
+        layout::{BATCH, COLUMN, ROW},
+        operand::{Operand, Slot},
+    },
+    ops::gemm::{Constraints, Precision, Problem},
+};
+
+/// A line of text, such as `1x1024x4096x768 f16:0s1:8 f16:01s:8 f16:0s1:8 light`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Class(pub(super) String);
+
+impl Class {
+    /// `None` if there is no work, or the constraints leave no choice.
+    pub fn of(problem: &Problem, constraints: Constraints) -> Option<Self> {
+        if constraints.kernel.is_some() || constraints.frugal || problem.extents().contains(&0) {
+            return None;
+        }
+        let mut words = vec![problem.extents().map(|x| bucket(x).to_string()).join("x")];
+        words.extend(problem.operands().map(form));
+        words.push(if problem.epilogue.formula.is_light() { "light" } else { "heavy" }.into());
+        words.extend(match problem.precision {
+            Precision::Full => None,
+            Precision::Tf32 => Some("tf32".into()),
+            Precision::F16Accumulation => Some("f16-accumulation".into()),
+        });
+        words.extend(constraints.family.map(|family| family.to_string()));
+        words.extend(constraints.split.map(super::file::spell));
+        Some(Self(words.join(" ")))
+    }
+}
+
+/// Rounds up to three significant bits, which makes four buckets from each power of two to the
+/// next. Their upper ends are multiples of a tile, so few of them straddle the edge of one.
+fn bucket(extent: usize) -> usize {
+    extent.next_multiple_of(1 << extent.ilog2().saturating_sub(2))
+}
+
+/// The type, the kind of stride along each axis, and the most elements in an aligned vector.
+fn form(operand: Operand) -> String {
+    let Operand { ty, layout, .. } = if operand.slot == Slot::B { operand.t() } else { operand };
+    let axis = |axis: usize| match layout.strides[axis] {
+        _ if layout.interleave.is_some_and(|groups| groups.axis() == axis) => 'i',
+        0 => '0',
+        1 => '1',
+        _ => 's',
+    };
+    let lines = if layout.is_column_major() { layout.t() } else { layout };
+    let widths = (1..=ty.per_vector().ilog2()).map(|power| 1 << power);
+    let width = widths.rev().find(|&width| lines.has_vectors(width)).unwrap_or(1);
+    format!("{ty}:{}{}{}:{width}", axis(BATCH), axis(ROW), axis(COLUMN))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn buckets_are_few_and_narrow() {
+        assert!((1..=4096).all(|size| (size..=size + size / 4).contains(&bucket(size))));
+        assert_eq!((1..=4096).map(bucket).collect::<BTreeSet<_>>().len(), 44);
+        assert_eq!([16, 17, 128, 129].map(bucket), [16, 20, 128, 160]);
+    }
+}

@@ -1,0 +1,81 @@
+//! Cutting work into pieces that each fit one dispatch. Extents are `[batch, m, n, k]`.
+
+use crate::base::{
+    caps::Caps,
+    error::{Result, ensure},
+    layout::Layout,
+    numeric::ElementType,
+    operand::Operand,
+};
+
+/// More pieces than this means strides or sizes far beyond real use.
+const MAX_PIECES: usize = 1 << 20;
+/// A pass counts a matrix's runs in 32 bits.
+pub(crate) const PASS_ELEMENTS: usize = 1 << 30;
+
+/// Halves the axis that `too_long` names until it names none. `unit` is the extents of a tile.
+pub(crate) fn halve(
+    whole: [usize; 4],
+    mut extents: [usize; 4],
+    unit: [usize; 4],
+    too_long: impl Fn([usize; 4]) -> Option<usize>,
+) -> Result<[usize; 4]> {
+    while let Some(axis) = too_long(extents) {
+        // Cuts at whole tiles waste no work and keep vectors aligned.
+        let half = extents[axis].div_ceil(2);
+        extents[axis] = if extents[axis] > unit[axis] {
+            half.next_multiple_of(unit[axis])
+        } else {
+            half.next_power_of_two()
+        };
+    }
+    let pieces = (0..4).map(|axis| whole[axis].div_ceil(extents[axis].max(1)).max(1));
+    let pieces = pieces.fold(1, usize::saturating_mul);
+    ensure!(
+        pieces <= MAX_PIECES,
+        NotSupported,
+        "this would take {pieces} dispatches on this device, and the limit is {MAX_PIECES}: \
+         work in slices"
+    );
+    Ok(extents)
+}
+
+/// Where each piece starts. Those of one part of D follow each other, in the order of K.
+pub(crate) fn origins(whole: [usize; 4], piece: [usize; 4]) -> impl Iterator<Item = [usize; 4]> {
+    let along = move |axis: usize| (0..whole[axis].max(1)).step_by(piece[axis].max(1));
+    along(0).flat_map(move |batch| {
+        along(1)
+            .flat_map(move |m| along(2).flat_map(move |n| along(3).map(move |k| [batch, m, n, k])))
+    })
+}
+
+/// Packed rows, padded to whole 16-byte vectors. Long ones are padded to whole cache lines, so that
+/// no line of a tile straddles two.
+pub(crate) fn padded(ty: ElementType, extents @ [_, rows, columns]: [usize; 3]) -> Layout {
+    let vector = ty.per_vector() as usize;
+    let pitch = columns.next_multiple_of(if columns > 32 * vector { 8 * vector } else { vector });
+    Layout::strided(extents, [rows.saturating_mul(pitch), pitch, 1])
+}
+
+pub(crate) fn fits_binding(ty: ElementType, span: usize, caps: &Caps) -> bool {
+    // A binding starts up to one alignment early, and WGSL indexes its elements in 32 bits.
+    let room = caps.binding_bytes.min(caps.buffer_bytes) - u64::from(caps.binding_alignment) - 16;
+    ty.bytes(span) as u64 <= room && (caps.wgsl().is_none() || span < 1 << 31)
+}
+
+/// The axis that reaches furthest, if a binding cannot hold every window of these extents.
+pub(crate) fn overflowing_axis(
+    operand: Operand,
+    extents: [usize; 3],
+    caps: &Caps,
+) -> Option<usize> {
+    let (whole, window) = (operand.layout, operand.layout.window([0; 3], extents));
+    let reach = |axis: usize| {
+        // Another window may straddle one more group of an interleaved axis than the first.
+        let straddles = whole.interleave.is_some_and(|interleave| interleave.axis() == axis)
+            && (2..whole.extents[axis]).contains(&extents[axis]);
+        window.reach(axis).saturating_add(if straddles { whole.strides[axis] } else { 0 })
+    };
+    let span = (0..3).map(reach).fold(1, usize::saturating_add);
+    (0..3).max_by_key(|&axis| reach(axis)).filter(|_| !fits_binding(operand.ty, span, caps))
+}

@@ -1,0 +1,79 @@
+//! The dispatches that do a piece of work, before they have memory. Nothing here knows an operator.
+
+pub(crate) mod chunk;
+#[cfg(any(feature = "wgpu", feature = "cuda-unpinned"))]
+mod encode;
+mod params;
+mod tensors;
+
+#[cfg(any(feature = "wgpu", feature = "cuda-unpinned"))]
+pub(crate) use encode::Argument;
+pub(crate) use params::{Params, Words};
+pub(crate) use tensors::Tensors;
+
+use crate::{
+    base::operand::{Operand, Slot},
+    codegen::{
+        epilogue::{Input, ScalarInput},
+        interface::Role,
+    },
+};
+
+/// In a caller's workspace, each of ours starts at a multiple of this, as any binding can.
+const WORKSPACE_ALIGNMENT: usize = 256;
+
+/// `S` says which kernel to compile.
+#[derive(Clone, Debug)]
+pub(crate) struct Schedule<S> {
+    pub specs: Vec<S>,
+    pub steps: Vec<Step>,
+    /// The bytes of each [`Slot::Workspace`].
+    pub workspaces: Vec<usize>,
+    /// The bytes of [`Slot::Turns`].
+    pub turns: usize,
+    /// The most slices that a split of K has in any piece. Cuts for a device's limits are not slices.
+    pub slices: u32,
+}
+
+/// One dispatch, before it has memory or scalar values.
+#[derive(Clone, Debug)]
+pub(crate) struct Step {
+    /// An index into [`Schedule::specs`].
+    pub spec: usize,
+    pub grid: [u32; 3],
+    /// In the order of the kernel's interface. None is complex.
+    pub tensors: Vec<(Role, Input)>,
+    pub words: Words,
+    pub scalars: Vec<ScalarInput>,
+}
+
+impl Step {
+    pub fn operand(&self, role: Role) -> Option<Operand> {
+        self.tensors.iter().find(|(own, _)| *own == role).map(|(_, input)| input.operand)
+    }
+}
+
+impl<S> Default for Schedule<S> {
+    fn default() -> Self {
+        Self { specs: vec![], steps: vec![], workspaces: vec![], turns: 0, slices: 0 }
+    }
+}
+
+impl<S: PartialEq> Schedule<S> {
+    /// An operand like `like` in workspace `index`, with aligned, padded rows.
+    pub fn workspace(&mut self, index: usize, like: Operand) -> Operand {
+        let layout = chunk::padded(like.ty, like.layout.extents);
+        let bytes = like.ty.bytes(layout.span()).next_multiple_of(WORKSPACE_ALIGNMENT);
+        self.workspaces.resize(self.workspaces.len().max(index + 1), 0);
+        self.workspaces[index] = self.workspaces[index].max(bytes);
+        Operand { slot: Slot::Workspace(index), layout, ..like }
+    }
+
+    /// The index of `spec`, which is added if it is new.
+    pub fn spec(&mut self, spec: S) -> usize {
+        self.specs.iter().position(|known| *known == spec).unwrap_or_else(|| {
+            self.specs.push(spec);
+            self.specs.len() - 1
+        })
+    }
+}

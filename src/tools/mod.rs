@@ -1,0 +1,10 @@
+//! Checking, timing and drawing kernels.
+
+#[cfg(all(feature = "cli", feature = "cuda"))]
+mod cublas;
+#[cfg(feature = "cli")]
+pub(crate) mod measure;
+#[cfg(feature = "cli")]
+pub(crate) mod picture;
+mod reference;
+pub mod verify;
