@@ -17,7 +17,7 @@ DEVICE bool is_leader() {
     return elected;
 }
 
-// Makes new barriers visible to the copy engine and to the cluster's other blocks.
+// Makes new barriers visible to TMA and to the cluster's other blocks.
 template <u32 BLOCKS> DEVICE void publish_barriers() {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     if constexpr (BLOCKS == 1) barrier();

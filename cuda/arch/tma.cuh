@@ -1,4 +1,4 @@
-// Hopper's copy engine. It moves boxes of a tensor, and cuts them to the tensor's edges itself:
+// Hopper's TMA. It moves boxes of a tensor, and cuts them to the tensor's edges itself:
 // loads are filled with zeros, and stores are clipped, though only to whole 16-byte vectors.
 #pragma once
 #include "arch/cluster.cuh"
@@ -40,8 +40,8 @@ DEVICE void multicast_box(u32 to, const TensorMap &map, Corner at, Barrier barri
                  : "memory");
 }
 
-// Lets the copy engine see what this thread has written to shared memory.
-DEVICE void publish_to_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+// Lets TMA see what this thread has written to shared memory.
+DEVICE void publish_to_tma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 DEVICE void store_box(const TensorMap &map, Corner at, u32 from) {
     asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];"

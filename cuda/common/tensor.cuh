@@ -81,19 +81,6 @@ DEVICE void store_bits(const Storage &tensor, u64 index, typename T::Bits bits) 
     }
 }
 
-// One word of adjacent elements of a row, with zeros from column `columns` on.
-template <typename T>
-DEVICE typename T::Bits gather_word(const Tensor &tensor, u32 row, u32 column, u32 columns) {
-    const u64 first = tensor.at(arch::batch_index(), row, column);
-    typename T::Bits word = 0;
-#pragma unroll 4
-    for (u32 i = 0; i < T::PER_WORD; i++) {
-        if (column + i >= columns) break;
-        word |= load_bits<T>(tensor, first + i * tensor.column_stride) << (i * T::BITS);
-    }
-    return word;
-}
-
 // Whether a run of N elements is whole, contiguous and aligned for `Packed`.
 template <typename T, u32 N, typename Layout>
 DEVICE bool is_vector(const Layout &tensor, Span span, u64 first) {

@@ -2,13 +2,15 @@
 // with no registers in between: one barrier a tile.
 #pragma once
 #include "arch/copy.cuh"
-#include "load/dense.cuh"
+#include "order/work.cuh"
 
-template <typename X> struct AsyncCopier {
-    VectorLoader<X> loader;
+// Its loader gives each copy's `address`, and says whether that is `inside` the factor.
+template <typename Loader> struct AsyncCopier {
+    static_assert(sizeof(typename Loader::Copy) == 16, "cp.async moves whole vectors");
+    using X = typename Loader::Operand;
+    Loader loader;
 
-    DEVICE AsyncCopier(const Tensor &tensor, u32 origin, u32 extent, const Tile &tile)
-        : loader(tensor, origin, extent, tile) {
+    DEVICE AsyncCopier(const Params &params, const Work &work) : loader(params, work) {
 #pragma unroll
         for (u32 i = 0; i < X::COPIES; i++)
             arch::copy_async(destination(0, i), loader.edge_address(i), loader.inside_edge(i));
@@ -30,14 +32,17 @@ template <typename X> struct AsyncCopier {
     }
 };
 
-template <typename Warp> DEVICE void main_loop(const Params &params, const Tile &tile, Warp &warp) {
-    AsyncCopier<A> a(params.a, tile.m, params.m, tile);
-    AsyncCopier<B> b(params.b, tile.n, params.n, tile);
+template <typename LoaderA, typename LoaderB, typename Warp>
+DEVICE void main_loop(const Params &params, const Work &work, Warp &warp) {
+    static_assert(STAGES >= 2, "one stage is read while another fills");
+    static_assert(K_STEPS % 2 == 0, "each tile starts on the same buffer of fragments");
+    AsyncCopier<LoaderA> a(params, work);
+    AsyncCopier<LoaderB> b(params, work);
     arch::commit_copies();
 #pragma unroll
     for (u32 ahead = 1; ahead < STAGES - 1; ahead++) {
-        a.copy(ahead * STAGE_SIZE, ahead < tile.k_tiles);
-        b.copy(ahead * STAGE_SIZE, ahead < tile.k_tiles);
+        a.copy(ahead * STAGE_SIZE, ahead < work.k_tiles);
+        b.copy(ahead * STAGE_SIZE, ahead < work.k_tiles);
         arch::commit_copies();
     }
     arch::wait_for_copies<STAGES - 2>();
@@ -48,7 +53,7 @@ template <typename Warp> DEVICE void main_loop(const Params &params, const Tile 
     typename Warp::Fragments fragments[2];
     fragments[0].read(stage, 0);
 #pragma unroll 1
-    for (u32 left = tile.k_tiles; left > 0; left--) {
+    for (u32 left = work.k_tiles; left > 0; left--) {
 #pragma unroll
         for (u32 step = 0; step < K_STEPS; step++) {
             if (step == K_STEPS - 1) {

@@ -3,28 +3,33 @@
 // B is given with its contiguous axis as columns: N × K if K_MAJOR, else K × N.
 #pragma once
 #include "load/streaming.cuh"
+#include "order/grid.cuh"
 
-// One tile along K. Only the EDGE tile tests against the slice's `end`. Past an edge of M or N,
+static_assert(BLOCK_N / 4 * LAYERS == THREADS, "a thread has four columns of one layer");
+static_assert(4 * PATCHES * LAYERS == BLOCK_K, "the layers' patches cover a tile of K");
+static_assert(OUTPUT_STEPS * ROWS_AT_ONCE == BLOCK_M, "each row is stored once");
+
+// One tile along K. Only the EDGE tile tests against the slice's end. Past an edge of M or N,
 // loads repeat the last line: that only feeds outputs which are never stored.
 template <bool EDGE>
-DEVICE void multiply(const Params &params, u32 m, u32 n, u32 first, u32 end, Quad *sums) {
-    const u32 t = arch::thread_index(), batch = arch::batch_index();
+DEVICE void multiply(const Params &params, const Work &work, u32 first, Quad *sums) {
+    const u32 t = arch::thread_index(), n = work.n + patch_n(t, 0), end = work.k + work.depth;
     const auto along_k = [&](u32 row, u32 i) -> Span {
         const u32 k = first + patch_k(t, 0), ahead = patch_k(0, i);
-        return {batch, row, u64(k) + ahead, EDGE ? min(end - min(k + ahead, end), 4u) : 4};
+        return {work.batch, row, u64(k) + ahead, EDGE ? min(end - min(k + ahead, end), 4u) : 4};
     };
     Quad b[PATCHES][4];
 #pragma unroll
     for (u32 value = 0; value < 4 * PATCHES; value++) {
         const u32 i = value / 4, line = value % 4, k = first + patch_k(t, i) + line;
-        const Span along_n = span_within<4>(EDGE ? end : ~0u, params.n, k, n);
+        const Span along_n = span_within<4>(EDGE ? end : ~0u, params.n, k, n, work.batch);
         const Span span = K_MAJOR ? along_k(min(n + line, params.n - 1), i) : along_n;
         b[i][line] = stream_run<FactorB>(params.b, span);
     }
 #pragma unroll
     for (u32 value = 0; value < PATCHES * BLOCK_M; value++) {
         const u32 i = value / BLOCK_M, row = value % BLOCK_M;
-        const Quad a = stream_run<FactorA>(params.a, along_k(min(m + row, params.m - 1), i));
+        const Quad a = stream_run<FactorA>(params.a, along_k(min(work.m + row, params.m - 1), i));
 #pragma unroll
         for (u32 j = 0; j < 16; j++) {
             const u32 k = j / 4, column = j % 4;
@@ -35,7 +40,7 @@ DEVICE void multiply(const Params &params, u32 m, u32 n, u32 first, u32 end, Qua
 }
 
 // Adds the layers, in a fixed order.
-DEVICE void store_tile(const Params &params, u32 m, u32 n, const Quad *sums) {
+DEVICE void store_tile(const Params &params, const Work &work, const Quad *sums) {
     constexpr u32 GROUPS = BLOCK_N / 4;
     Quad *shares = reinterpret_cast<Quad *>(arch::shared_memory());
     const u32 t = arch::thread_index();
@@ -50,31 +55,27 @@ DEVICE void store_tile(const Params &params, u32 m, u32 n, const Quad *sums) {
         arch::barrier();
 #pragma unroll 1
         for (u32 i = t; i < ROWS_AT_ONCE * GROUPS; i += THREADS) {
-            const u32 row = m + step * ROWS_AT_ONCE + i / GROUPS, column = n + i % GROUPS * 4;
-            Span span = span_within<4>(params.m, params.n, row, column);
+            const u32 row = work.m + step * ROWS_AT_ONCE + i / GROUPS,
+                      column = work.n + i % GROUPS * 4;
+            const Span span = span_within<4>(params.m, params.n, row, column, work.batch);
             if (span.count == 0) continue;
             Quad run = {};
 #pragma unroll 8
             for (u32 layer = 0; layer < LAYERS; layer++)
                 run = add_sums(run, shares[i / GROUPS * THREADS + thread_of(i % GROUPS, layer)]);
-            span.row += arch::slice_index() * params.m;
-            finish_sums(params, span, run);
+            store_sums(params, work.slice, span, run);
         }
     }
 }
 
 KERNEL(THREADS)(const GRID_CONSTANT Params params) {
     arch::follow_last_kernel();
-    const u32 block = arch::block_index(), own = patch_n(arch::thread_index(), 0);
-    const u32 tiles_m = (params.m + BLOCK_M - 1) / BLOCK_M;
-    const u32 tiles_n = (params.n + BLOCK_N - 1) / BLOCK_N;
-    const u32 m = tile_row(block, tiles_m, tiles_n) * BLOCK_M;
-    const u32 n = tile_column(block, tiles_m, tiles_n) * BLOCK_N;
-    u32 k = arch::slice_index() * params.slice_depth;
-    const u32 end = min(k + params.slice_depth, params.k);
+    const Work work = work_of_block(params, arch::slice_index());
+    const u32 end = work.k + work.depth;
     Quad sums[BLOCK_M] = {};
+    u32 k = work.k;
 #pragma unroll 1
-    for (; k + BLOCK_K <= end; k += BLOCK_K) multiply<false>(params, m, n + own, k, end, sums);
-    if (k < end) multiply<true>(params, m, n + own, k, end, sums);
-    store_tile(params, m, n, sums);
+    for (; k + BLOCK_K <= end; k += BLOCK_K) multiply<false>(params, work, k, sums);
+    if (k < end) multiply<true>(params, work, k, sums);
+    store_tile(params, work, sums);
 }

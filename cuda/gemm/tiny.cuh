@@ -5,6 +5,8 @@
 #pragma once
 #include "load/streaming.cuh"
 
+static_assert(32 % LAYERS == 0 && THREADS % 32 == 0, "a warp is whole teams");
+
 // Adds the products of the first `count` of four steps from `k` on. Past an edge of M or N, loads
 // repeat the last line: that only feeds outputs which are never stored.
 DEVICE void multiply(const Params &params, Span tile, u32 k, u32 count, Quad *sums) {
@@ -65,6 +67,5 @@ KERNEL(THREADS)(const GRID_CONSTANT Params params) {
     const Quad run = gather(sums);
     tile.row += layer_of(t);
     if (!in_batch || tile.row >= params.m) return;
-    tile.row += arch::slice_index() * params.m;
-    finish_sums(params, tile, run);
+    store_sums(params, arch::slice_index(), tile, run);
 }

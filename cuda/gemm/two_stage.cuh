@@ -1,14 +1,14 @@
 // The main loop of cards without asynchronous copies. While one shared stage is multiplied, the
 // next tile waits in registers, and then goes to the other stage: one barrier a tile.
 #pragma once
-#include "load/dense.cuh"
+#include "order/work.cuh"
 
-template <typename Warp, typename X> struct Prefetcher {
-    Loader<X> loader;
-    typename Loader<X>::Copy copies[X::COPIES];
+template <typename Warp, typename Loader> struct Prefetcher {
+    using X = typename Loader::Operand;
+    Loader loader;
+    typename Loader::Copy copies[X::COPIES];
 
-    DEVICE Prefetcher(const Tensor &tensor, u32 origin, u32 extent, const Tile &tile)
-        : loader(tensor, origin, extent, tile) {
+    DEVICE Prefetcher(const Params &params, const Work &work) : loader(params, work) {
 #pragma unroll
         for (u32 i = 0; i < X::COPIES; i++) copies[i] = loader.fetch_edge(i);
     }
@@ -24,12 +24,15 @@ template <typename Warp, typename X> struct Prefetcher {
     }
 };
 
-template <typename Warp> DEVICE void main_loop(const Params &params, const Tile &tile, Warp &warp) {
-    Prefetcher<Warp, A> a(params.a, tile.m, params.m, tile);
-    Prefetcher<Warp, B> b(params.b, tile.n, params.n, tile);
+template <typename LoaderA, typename LoaderB, typename Warp>
+DEVICE void main_loop(const Params &params, const Work &work, Warp &warp) {
+    static_assert(STAGES == 2, "it swaps two stages");
+    static_assert(K_STEPS % 2 == 0, "each tile starts on the same buffer of fragments");
+    Prefetcher<Warp, LoaderA> a(params, work);
+    Prefetcher<Warp, LoaderB> b(params, work);
     u32 stage = 0;
-    a.shift(stage, tile.k_tiles > 1);
-    b.shift(stage, tile.k_tiles > 1);
+    a.shift(stage, work.k_tiles > 1);
+    b.shift(stage, work.k_tiles > 1);
     arch::barrier();
 
     // Given enough steps, each operand is stashed on its own one, well before the barrier.
@@ -38,7 +41,7 @@ template <typename Warp> DEVICE void main_loop(const Params &params, const Tile 
     typename Warp::Fragments fragments[2];
     fragments[0].read(stage, 0);
 #pragma unroll Warp::UNROLLED_TILES
-    for (u32 left = tile.k_tiles; left > 0; left--) {
+    for (u32 left = work.k_tiles; left > 0; left--) {
 #pragma unroll
         for (u32 step = 0; step < K_STEPS; step++) {
             if (step == K_STEPS - 1 - 2 * LEAD) a.shift(STAGE_SIZE - stage, left > 2);

@@ -1,17 +1,29 @@
-// Loaders walk an operand's tiles along K. X is the header's A or B.
+// Loaders of factors that lie in memory as matrices. X is the header's A or B.
 //
-// The last tile, the only one that can be partial, is loaded first, so the hot loop never tests K.
-// Rows past the edge of M or N may hold anything: they only feed outputs that are never stored.
+// A loader is all that a main loop knows of a factor. It is made from the parameters and a `Work`,
+// and gives each thread its X::COPIES of a tile: `fetch_edge` those of the last tile of K, then
+// `fetch` and `advance` those of the others. Only the last can be partial, so the hot loop never
+// tests K. Rows past the edge of M or N may hold anything: they only feed outputs never stored.
 #pragma once
+#include "order/work.cuh"
 
-// A block's share of the problem: where it starts, and how far it goes along K.
-struct Tile {
-    u32 m, n, k, depth, k_tiles;
+// The rows of a factor that a tile starts at, and how many the factor has.
+struct Rows {
+    const Tensor &tensor;
+    u32 origin, extent;
 };
+
+DEVICE Rows rows_of(A, const Params &params, const Work &work) {
+    return {params.a, work.m, params.m};
+}
+DEVICE Rows rows_of(B, const Params &params, const Work &work) {
+    return {params.b, work.n, params.n};
+}
 
 // Reads aligned vectors. The extent along the major axis is whole vectors, or padded with zeros.
 // A thread keeps one pointer: its other copies lie at distances that the whole block shares.
 template <typename X> struct VectorLoader {
+    using Operand = X;
     using T = typename X::Element;
     using Copy = Packed<T, X::VECTOR * CELL>;
 
@@ -21,14 +33,15 @@ template <typename X> struct VectorLoader {
     // How far the operand, and its last tile, go on from this thread's first copy.
     i32 rows_left, depth_left;
 
-    DEVICE VectorLoader(const Tensor &tensor, u32 origin, u32 extent, const Tile &tile) {
-        const u32 t = arch::thread_index(), edge = (tile.depth - 1) / BLOCK_K * BLOCK_K;
+    DEVICE VectorLoader(const Params &params, const Work &work) {
+        const auto [tensor, origin, extent] = rows_of(X{}, params, work);
+        const u32 t = arch::thread_index(), edge = (work.depth - 1) / BLOCK_K * BLOCK_K;
         const u32 row = origin + X::copy_mn(t, 0), column = X::copy_k(t, 0) * CELL;
-        next = tensor.data + byte_offset<T>(tensor.at(arch::batch_index(), row, tile.k + column));
+        next = tensor.data + byte_offset<T>(tensor.at(work.batch, row, work.k + column));
         line_bytes = byte_offset<T>(X::K_MAJOR ? tensor.row_stride : tensor.column_stride);
         edge_bytes = distance(0, edge);
         rows_left = i32(extent - row);
-        depth_left = i32(tile.depth - edge - column);
+        depth_left = i32(work.depth - edge - column);
     }
 
     DEVICE u64 distance(u32 mn, u32 k) const {
@@ -58,28 +71,45 @@ template <typename X> struct VectorLoader {
     }
 };
 
+// One word of adjacent elements of a row, with zeros from column `columns` on.
+template <typename T>
+DEVICE typename T::Bits gather_word(const Tensor &tensor, u32 batch, u32 row, u32 column,
+                                    u32 columns) {
+    const u64 first = tensor.at(batch, row, column);
+    typename T::Bits word = 0;
+#pragma unroll 4
+    for (u32 i = 0; i < T::PER_WORD; i++) {
+        if (column + i >= columns) break;
+        word |= load_bits<T>(tensor, first + i * tensor.column_stride) << (i * T::BITS);
+    }
+    return word;
+}
+
 // Gathers cells one element at a time, with any strides. Each takes a whole word of its copy.
 template <typename X> struct StridedLoader {
+    using Operand = X;
     using T = typename X::Element;
     using Copy = Vector<typename T::Bits, X::VECTOR>;
 
-    const Tensor &tensor;
+    const Rows rows;
     // The slice of K ends at `k`, and the next tile starts at `depth`.
-    u32 origin, last, k, depth;
+    u32 batch, k, depth;
 
-    DEVICE StridedLoader(const Tensor &operand, u32 first, u32 extent, const Tile &tile)
-        : tensor(operand), origin(first), last(extent - 1), k(tile.k + tile.depth), depth(tile.k) {}
+    DEVICE StridedLoader(const Params &params, const Work &work)
+        : rows(rows_of(X{}, params, work)), batch(work.batch), k(work.k + work.depth),
+          depth(work.k) {}
 
     template <bool EDGE> DEVICE Copy gather(u32 i, u32 tile_k) const {
-        const u32 t = arch::thread_index();
+        const Tensor &tensor = rows.tensor;
+        const u32 t = arch::thread_index(), last = rows.extent - 1;
         Copy copy;
 #pragma unroll
         for (u32 j = 0; j < X::VECTOR; j++) {
-            const u32 row = min(origin + X::copy_mn(t, i) + (X::K_MAJOR ? 0 : j), last);
+            const u32 row = min(rows.origin + X::copy_mn(t, i) + (X::K_MAJOR ? 0 : j), last);
             const u32 column = tile_k + (X::copy_k(t, i) + (X::K_MAJOR ? j : 0)) * CELL;
-            if constexpr (CELL > 1) copy.at[j] = gather_word<T>(tensor, row, column, k);
+            if constexpr (CELL > 1) copy.at[j] = gather_word<T>(tensor, batch, row, column, k);
             else if (EDGE && column >= k) copy.at[j] = 0;
-            else copy.at[j] = load_bits<T>(tensor, tensor.at(arch::batch_index(), row, column));
+            else copy.at[j] = load_bits<T>(tensor, tensor.at(batch, row, column));
         }
         return copy;
     }
@@ -94,4 +124,4 @@ template <typename X> struct StridedLoader {
 };
 
 template <typename X>
-using Loader = typename Choose<X::ALIGNED, VectorLoader<X>, StridedLoader<X>>::Type;
+using DenseLoader = typename Choose<X::ALIGNED, VectorLoader<X>, StridedLoader<X>>::Type;

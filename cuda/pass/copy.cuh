@@ -1,6 +1,8 @@
 // Copies and converts along rows. A thread loads all its runs before it stores the first.
 #pragma once
 
+static_assert(RUN % 4 == 0, "a run is whole quads");
+
 // Narrow elements that are contiguous but not aligned are shifted out of the words around them.
 template <typename T>
 DEVICE Vector<Sum, RUN> load_source(const Params &params, Span span, u32 part) {

@@ -2,6 +2,8 @@
 // WAYS-th slice, and the first adds their sums.
 #pragma once
 
+static_assert(THREADS % WAYS == 0, "each run has all its threads in one block");
+
 using Sums = Parts<Sum, RUN, SUM_PARTS>;
 
 // The slices' rows are aligned and padded, so a run of all its parts is whole vectors.

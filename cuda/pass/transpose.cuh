@@ -1,6 +1,9 @@
 // Turns squares in shared memory, so that both the loads and the stores run along rows.
 #pragma once
 
+static_assert(THREADS * RUNS * RUN == SIDE * SIDE, "the runs cover a square");
+static_assert(CELL == 1 || CELL * Source::BITS == 32, "a packed cell is one word");
+
 // A run of cells. Each packs the elements of CELL adjacent lines of the source.
 DEVICE Vector<Sum, RUN> load_cells(const Params &params, u32 line, u32 position, u32 part) {
     Vector<Sum, RUN> cells = {};

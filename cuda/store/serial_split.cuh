@@ -26,7 +26,7 @@ struct Slice {
     DEVICE void store(const Params &params, Span span, Vector<Sum, RUN> sums) const {
         if (index > 0) sums = add_sums(load_run<Partial, RUN>(params.partial, span, 0), sums);
         if (index + 1 < params.slices) store_run<Partial, RUN>(params.partial, span, 0, sums);
-        else finish_sums(params, span, sums);
+        else store_sums(params, 0, span, sums);
     }
 
     DEVICE void pass_turn(const Params &params) const {

@@ -8,10 +8,8 @@ struct Slice {
 
     DEVICE void await_turn() const {}
 
-    // The slices' sums lie below one another.
     DEVICE void store(const Params &params, Span span, Vector<Sum, RUN> sums) const {
-        span.row += index * params.m;
-        finish_sums(params, span, sums);
+        store_sums(params, index, span, sums);
     }
 
     DEVICE void pass_turn(const Params &) const {}

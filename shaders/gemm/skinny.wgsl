@@ -2,6 +2,12 @@
 //
 // B is given with its contiguous axis as columns: N × K if K_MAJOR, else K × N.
 
+// A thread has four columns of one layer, the layers' patches cover a tile of K, and each row is
+// stored once.
+const_assert BLOCK_N / 4u * LAYERS == THREADS;
+const_assert 4u * PATCHES * LAYERS == BLOCK_K;
+const_assert OUTPUT_STEPS * ROWS_AT_ONCE == BLOCK_M;
+
 var<private> totals: array<vec4<Sum>, BLOCK_M>;
 var<workgroup> shares: array<vec4<Sum>, ROWS_AT_ONCE * THREADS>;
 
@@ -18,8 +24,10 @@ fn b_line(edge: bool, n: u32, k: u32, end: u32, line: u32) -> vec4<Sum> {
     return b_load(params.b, Span(k + line, column, min(params.n - column, 4u)), 0u);
 }
 
-// One tile along K. Only the `edge` tile tests against the slice's `end`.
-fn multiply(edge: bool, t: u32, m: u32, n: u32, first: u32, end: u32) {
+// One tile along K. Only the `edge` tile tests against the slice's end.
+fn multiply(edge: bool, t: u32, work: Work, first: u32) {
+    let n = work.n + patch_n(t, 0u);
+    let end = work.k + work.depth;
     var b: array<array<vec4<Sum>, 4>, PATCHES>;
     // unroll
     for (var i = 0u; i < PATCHES; i++) {
@@ -35,7 +43,7 @@ fn multiply(edge: bool, t: u32, m: u32, n: u32, first: u32, end: u32) {
             let count = select(4u, min(end - k, 4u), edge);
             // unroll
             for (var row = 0u; row < BLOCK_M; row++) {
-                let a = a_load(params.a, Span(min(m + row, params.m - 1u), k, count), 0u);
+                let a = a_load(params.a, Span(min(work.m + row, params.m - 1u), k, count), 0u);
                 // unroll
                 for (var j = 0u; j < 4u; j++) {
                     let across = vec4(b[i][0][j], b[i][1][j], b[i][2][j], b[i][3][j]);
@@ -57,21 +65,21 @@ fn share(t: u32, step: u32) {
 }
 
 // Adds the layers, in a fixed order.
-fn store_tile(t: u32, m: u32, n: u32, slice: u32) {
+fn store_tile(t: u32, work: Work) {
     const GROUPS = BLOCK_N / 4u;
     for (var step = 0u; step < OUTPUT_STEPS; step++) {
         workgroupBarrier();
         share(t, step);
         workgroupBarrier();
         for (var i = t; i < ROWS_AT_ONCE * GROUPS; i += THREADS) {
-            let row = m + step * ROWS_AT_ONCE + i / GROUPS;
-            let column = n + i % GROUPS * 4u;
+            let row = work.m + step * ROWS_AT_ONCE + i / GROUPS;
+            let column = work.n + i % GROUPS * 4u;
             if row < params.m && column < params.n {
                 var run = vec4<Sum>();
                 for (var layer = 0u; layer < LAYERS; layer++) {
                     run += shares[i / GROUPS * THREADS + thread_of(i % GROUPS, layer)];
                 }
-                finish_sums(slice * params.m + row, column, min(params.n - column, 4u), run);
+                store_sums(work.slice, row, column, min(params.n - column, 4u), run);
             }
         }
     }
@@ -79,18 +87,14 @@ fn store_tile(t: u32, m: u32, n: u32, slice: u32) {
 
 @compute @workgroup_size(THREADS)
 fn warptile(@builtin(local_invocation_index) t: u32, @builtin(workgroup_id) group: vec3<u32>) {
-    batch = group.y;
-    let tiles_m = (params.m + BLOCK_M - 1u) / BLOCK_M;
-    let tiles_n = (params.n + BLOCK_N - 1u) / BLOCK_N;
-    let m = tile_row(group.x, tiles_m, tiles_n) * BLOCK_M;
-    let n = tile_column(group.x, tiles_m, tiles_n) * BLOCK_N;
-    var k = group.z * params.slice_depth;
-    let end = min(k + params.slice_depth, params.k);
+    let work = work_of(group);
+    let end = work.k + work.depth;
+    var k = work.k;
     for (; k + BLOCK_K <= end; k += BLOCK_K) {
-        multiply(false, t, m, n + patch_n(t, 0u), k, end);
+        multiply(false, t, work, k);
     }
     if k < end {
-        multiply(true, t, m, n + patch_n(t, 0u), k, end);
+        multiply(true, t, work, k);
     }
-    store_tile(t, m, n, group.z);
+    store_tile(t, work);
 }

@@ -3,6 +3,9 @@
 //
 // B is given with its contiguous axis as columns: N × K if K_MAJOR, else K × N.
 
+// A workgroup is whole teams.
+const_assert THREADS % LAYERS == 0u;
+
 var<private> totals: array<vec4<Sum>, LAYERS>;
 var<workgroup> shares: array<vec4<Sum>, SHARES>;
 
@@ -75,6 +78,6 @@ fn warptile(@builtin(local_invocation_index) t: u32, @builtin(workgroup_id) grou
     let run = gather(t);
     let row = tile.row + layer_of(t);
     if in_batch && row < params.m {
-        finish_sums(group.z * params.m + row, column, tile.count, run);
+        store_sums(group.z, row, column, tile.count, run);
     }
 }

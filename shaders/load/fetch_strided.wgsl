@@ -15,17 +15,18 @@ fn x_gather(row: u32, column: u32) -> X_Word {
     return cell;
 }
 
-fn x_fetch(t: u32, origin: u32, extent: u32, tile: u32) {
+fn x_fetch(t: u32, work: Work, tile: u32) {
     // unroll
     for (var i = 0u; i < X_COPIES; i++) {
         // unroll
         for (var j = 0u; j < 4u; j++) {
-            // Past the edge this repeats the last row, which only feeds outputs never stored.
-            let row = min(origin + x_copy_mn(t, i) + select(j, 0u, X_K_MAJOR), extent - 1u);
+            let row = x_origin(work) + x_copy_mn(t, i) + select(j, 0u, X_K_MAJOR);
             let cell = x_copy_k(t, i) + select(0u, j, X_K_MAJOR);
-            x_copies[i][j] = x_gather(row, first_k + tile * BLOCK_K + cell * CELL);
+            let column = work.k + tile * BLOCK_K + cell * CELL;
+            // Past the edge this repeats the last row, which only feeds outputs never stored.
+            x_copies[i][j] = x_gather(min(row, x_extent() - 1u), column);
         }
     }
 }
 
-fn x_fetch_edge(t: u32, origin: u32, extent: u32, tile: u32) { x_fetch(t, origin, extent, tile); }
+fn x_fetch_edge(t: u32, work: Work) { x_fetch(t, work, work.k_tiles - 1u); }

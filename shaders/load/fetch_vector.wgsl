@@ -14,19 +14,22 @@ fn x_tile_stride() -> u32 {
     return select(params.x.column_stride / X_PER_VECTOR * BLOCK_K, BLOCK_K / X_PER_VECTOR, X_K_MAJOR);
 }
 
-fn x_fetch_edge(t: u32, origin: u32, extent: u32, tile: u32) {
+fn x_fetch_edge(t: u32, work: Work) {
+    let extent = x_extent();
+    let tile = work.k_tiles - 1u;
     let last = select((extent - 1u) / X_VECTOR * X_VECTOR, extent - 1u, X_K_MAJOR);
     // unroll
     for (var i = 0u; i < X_COPIES; i++) {
-        let k = first_k + x_copy_k(t, i) * CELL;
-        x_first[i] = index_of(params.x, min(origin + x_copy_mn(t, i), last), k) / X_PER_VECTOR;
+        let k = work.k + x_copy_k(t, i) * CELL;
+        let row = min(x_origin(work) + x_copy_mn(t, i), last);
+        x_first[i] = index_of(params.x, row, k) / X_PER_VECTOR;
         if tile * BLOCK_K + k < params.k {
             x_copies[i] = x_read(x_first[i] + tile * x_tile_stride());
         }
     }
 }
 
-fn x_fetch(t: u32, origin: u32, extent: u32, tile: u32) {
+fn x_fetch(t: u32, work: Work, tile: u32) {
     let skipped = tile * x_tile_stride();
     // unroll
     for (var i = 0u; i < X_COPIES; i++) {

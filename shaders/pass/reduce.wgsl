@@ -2,6 +2,7 @@
 // WAYS-th slice, and the first adds their sums.
 
 const RUNS = THREADS / WAYS;
+const_assert RUNS * WAYS == THREADS;
 
 var<workgroup> shares: array<Sums, THREADS>;
 

@@ -1,5 +1,8 @@
 // What the passes share. Their source is `params.a`, read through tensor x's accessors.
 
+// A run is one `vec4`.
+const_assert RUN == 4u;
+
 // A run of one part of the source, taken as a matrix of these extents with zeros around it.
 fn source_run(rows: u32, columns: u32, row: u32, column: u32, part: u32) -> vec4<Sum> {
     if row < rows && column < columns {

@@ -1,5 +1,7 @@
 // Turns squares in workgroup memory, so that both the loads and the stores run along rows.
 
+const_assert THREADS * RUNS * RUN == SIDE * SIDE;
+
 var<workgroup> square: array<Sum, SIDE * SIDE>;
 
 // A run of cells. Each packs the elements of CELL adjacent lines of the source. In a square that

@@ -3,7 +3,7 @@
 use super::device::Device;
 use crate::{backend::Buffer, base::numeric::ElementType};
 
-/// Stands in for the element of a [`Tensor`] whose type is known only at run time.
+/// Stands in for the element of a [`Tensor`](crate::Tensor) whose type is known only at run time.
 ///
 /// ```
 /// use warptile::{Device, Dynamic, Tensor};

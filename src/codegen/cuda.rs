@@ -40,11 +40,15 @@ pub(crate) const FILES: &[(&str, &str)] = files![
     "load/streaming.cuh",
     "mma/simt.cuh",
     "mma/tensor_core.cuh",
+    "order/grid.cuh",
+    "order/persistent.cuh",
+    "order/work.cuh",
     "pass/copy.cuh",
     "pass/reduce.cuh",
     "pass/transpose.cuh",
     "store/finish.cuh",
     "store/serial_split.cuh",
+    "store/slab.cuh",
     "store/unordered_split.cuh",
 ];
 

@@ -48,7 +48,7 @@ pub(crate) struct HopperLaunch {
     pub boxes: [Option<BoxShape>; 3],
 }
 
-/// What the copy engine moves at once.
+/// What TMA moves at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct BoxShape {
     /// Whether lines are the tensor's columns, not its rows.

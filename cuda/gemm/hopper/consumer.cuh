@@ -3,7 +3,7 @@
 #include "gemm/hopper/pipeline.cuh"
 
 // Where an operand starts in shared memory, and how it lies there: in panels PANEL_BYTES apart,
-// whose lines of LINE_BYTES are swizzled as the copy engine swizzles them.
+// whose lines of LINE_BYTES are swizzled as TMA swizzles them.
 template <u32 LINE_BYTES, u32 PANEL_BYTES> DEVICE u64 descriptor(u32 address, u32 offset) {
     constexpr u32 swizzle = LINE_BYTES == 128 ? 1 : LINE_BYTES == 64 ? 2 : 3;
     constexpr u64 high = swizzle << 30 | 8 * LINE_BYTES / 16;

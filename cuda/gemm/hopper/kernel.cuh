@@ -4,13 +4,18 @@
 // multiplies while the other stores, which hides the whole epilogue.
 #pragma once
 #include "gemm/hopper/consumer.cuh"
-#include "gemm/hopper/store.cuh"
 #include "gemm/hopper/producer.cuh"
+#include "gemm/hopper/store.cuh"
+
+static_assert(THREADS == 128 + 32 * TEAMS * TEAM_WARPS, "a producer warpgroup, and the teams");
+static_assert(K_STEPS * STEP_K == BLOCK_K, "whole instructions make a stage");
+static_assert(CLUSTER_M <= 2 && CLUSTER_N <= 2, "the multicast masks are made for two by two");
+static_assert(BUFFERS_BASE % 1024 == 0, "TMA's swizzle repeats every 1024 bytes");
 
 // `warp` counts the consumers' warps.
 DEVICE void consume(const Params &params, const Maps &maps, u32 warp) {
     const u32 team = warp / TEAM_WARPS, first = warp % TEAM_WARPS * 32;
-    Outbox<Output, BUFFERS> outbox = {params, maps.d, warp, first};
+    Storer<Output, BUFFERS> storer = {params, maps.d, warp, first};
     if (BOXED_OUTPUT && arch::thread_index() == 128) arch::prefetch(maps.d);
     const auto pass_turn = [&] {
         if (TEAMS > 1 && arch::lane() == 0) turn_of(1 - team).arrive();
@@ -25,12 +30,12 @@ DEVICE void consume(const Params &params, const Maps &maps, u32 warp) {
             cursor.skip(work.k_tiles);
             continue;
         }
-        outbox.prepare(work);
+        storer.prepare(work);
         Warpgroup group = {first / 128 * 128, cursor};
         if constexpr (TEAMS > 1) turn_of(team).wait((count + 1) / 2 % 2 ^ 1);
         if constexpr (PROMOTES) group.multiply_promoting(work.k_tiles, pass_turn);
         else group.multiply(work.k_tiles, pass_turn);
-        outbox.store(work, group.sums);
+        storer.store(work, group.sums);
     }
 }
 

@@ -6,6 +6,7 @@
 template <typename X, u32 SHARERS>
 DEVICE void load_tile(const arch::TensorMap &map, Cursor to, u32 batch, u32 mn, u32 k, u32 share,
                       u32 ranks) {
+    static_assert(X::LINES % SHARERS == 0, "the shares are equal");
 #pragma unroll
     for (u32 panel = 0; panel < X::PANELS; panel++) {
         const u32 along = panel * X::PANEL, across = share * (X::LINES / SHARERS);

@@ -1,12 +1,13 @@
 // The way from a warp's sums into D, in chunks of 16 rows by CHUNK columns. Each warp has its own
-// buffers and inboxes, so no warp waits for another.
+// buffers for results, and inboxes for the epilogue's inputs, so no warp waits for another.
 #pragma once
 #include "gemm/hopper/pipeline.cuh"
 
 // A template, so that only the path which is taken must suit the types.
-template <typename Output, u32 BUFFERS> struct Outbox {
+template <typename Output, u32 BUFFERS> struct Storer {
     // A lane's sums are pairs of adjacent columns.
     static constexpr u32 PAIRS = CHUNK / 4, CHUNKS = ACCUMULATORS / 2 / PAIRS;
+    static_assert(CHUNK % 16 == 0 && 2 * PAIRS * CHUNKS == ACCUMULATORS, "chunks cover the sums");
     using Pair = Vector<Sum, 2>;
     using Stored = Vector<Unit<Output>, 2>;
 
@@ -61,9 +62,8 @@ template <typename Output, u32 BUFFERS> struct Outbox {
     DEVICE void store_directly(arch::Corner chunk, u32 slice, const Pair *sums) const {
 #pragma unroll
         for (u32 pair = 0; pair < PAIRS; pair++) {
-            Span span = place_of<false>(chunk, 0, pair);
-            span.row += slice * params.m;
-            if (span.count > 0) finish_sums(params, span, sums[pair]);
+            const Span span = place_of<false>(chunk, 0, pair);
+            if (span.count > 0) store_sums(params, slice, span, sums[pair]);
         }
     }
 
@@ -103,7 +103,7 @@ template <typename Output, u32 BUFFERS> struct Outbox {
         }
     }
 
-    // Where the copy engine cannot reach D, lanes take adjacent elements so that stores coalesce.
+    // Where TMA cannot reach D, lanes take adjacent elements so that stores coalesce.
     template <bool INSIDE> DEVICE void drain(arch::Corner chunk, const u8 *from) const {
         constexpr u32 LANES = CHUNK < 32 ? CHUNK : 32;
         const u32 own_row = arch::lane() / LANES, own_column = arch::lane() % LANES;
@@ -129,12 +129,12 @@ template <typename Output, u32 BUFFERS> struct Outbox {
         if (INPUTS == 0 || inside) evaluate<true>(chunk, index, sums, results);
         else evaluate<false>(chunk, index, sums, results);
 
-        u8 *own = arch::shared_memory() + OUTBOX_BASE + (warp * BUFFERS + buffer) * BUFFER_BYTES;
+        u8 *own = arch::shared_memory() + BUFFERS_BASE + (warp * BUFFERS + buffer) * BUFFER_BYTES;
         buffer = buffer + 1 == BUFFERS ? 0 : buffer + 1;
         if constexpr (BOXED_OUTPUT) arch::wait_for_stores<BUFFERS - 1>();
         arch::sync_warp();
         deposit(own, results);
-        if constexpr (BOXED_OUTPUT) arch::publish_to_engine();
+        if constexpr (BOXED_OUTPUT) arch::publish_to_tma();
         arch::sync_warp();
         if constexpr (!BOXED_OUTPUT) inside ? drain<true>(chunk, own) : drain<false>(chunk, own);
         else if (arch::is_leader()) arch::store_box(map, chunk, arch::shared_address(own));
@@ -167,7 +167,7 @@ template <typename Output, u32 BUFFERS> struct Outbox {
     }
 
     // The buffers must outlast the stores from them.
-    DEVICE ~Outbox() {
+    DEVICE ~Storer() {
         if constexpr (BOXED_OUTPUT) arch::wait_for_stores<0>();
     }
 };

@@ -3,6 +3,8 @@
 // A pipeline's subgroup size is the driver's choice. The workgroup has enough threads for WARPS
 // subgroups of the largest size; if they come out smaller, the surplus ones only help to copy.
 
+const_assert THREADS % WARPS == 0u;
+
 var<private> sums: array<MatrixC, TILES_M * TILES_N>;
 var<private> held_a: array<MatrixA, TILES_M>;
 var<private> held_b: array<MatrixB, TILES_N>;
@@ -75,14 +77,4 @@ fn deposit(t: u32, step: u32) {
             }
         }
     }
-}
-
-@compute @workgroup_size(THREADS)
-fn warptile(
-    @builtin(local_invocation_index) t: u32,
-    @builtin(subgroup_id) subgroup: u32,
-    @builtin(workgroup_id) group: vec3<u32>,
-) {
-    warp = subgroup;
-    run_block(t, group);
 }

@@ -1,5 +1,7 @@
 // A thread's share of the product, in plain arithmetic: 4 × 4 patches spread over its warp's tile.
 
+const_assert ROWS == 4u * TILES_M && ACCUMULATORS == 4u * ROWS * TILES_N;
+
 var<private> sums: array<vec4<Sum>, ACCUMULATORS / 4u>;
 
 // Step `k` of a tile. It is a function because a browser's compiler takes far longer over one long
@@ -50,8 +52,3 @@ fn deposit(t: u32, step: u32) {
 }
 
 fn slab_run(at: u32) -> vec4<Sum> { return get_quad(at, 0u); }
-
-@compute @workgroup_size(THREADS)
-fn warptile(@builtin(local_invocation_index) t: u32, @builtin(workgroup_id) group: vec3<u32>) {
-    run_block(t, group);
-}

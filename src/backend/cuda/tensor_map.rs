@@ -1,4 +1,4 @@
-//! Describing tensors to Hopper's copy engine.
+//! Describing tensors to Hopper's TMA.
 
 use super::{
     driver::{Context, Memory},
@@ -18,7 +18,7 @@ const L2_PROMOTION_256B: u32 = 3;
 /// No swizzle, no interleaving, or zeros past the edges.
 const NONE: u32 = 0;
 
-/// A tensor and its boxes in the copy engine's terms. Axes go from the contiguous one to the batch.
+/// A tensor and its boxes in TMA's terms. Axes go from the contiguous one to the batch.
 pub(in crate::backend) struct Geometry {
     /// In bytes, from the start of the buffer.
     pub offset: u64,
@@ -68,7 +68,7 @@ pub(super) fn encode(
         _ => NONE,
     };
     // SAFETY: the arrays are as long as a rank of 3 needs, and the address is not dereferenced.
-    context.call("describe a tensor to its copy engine", || unsafe {
+    context.call("describe a tensor to TMA", || unsafe {
         (context.card.functions.encode_tensor_map)(
             &mut map,
             element,

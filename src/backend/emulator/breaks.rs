@@ -60,12 +60,8 @@ fn reading_c_when_beta_is_zero() {
 fn a_slice_that_runs_past_its_end() {
     let [_, slices] = &testing::essentials();
     let edit: Edit = |text| {
-        text.replace(
-            "min(params.k - min(first, params.k), params.slice_depth)",
-            "params.slice_depth",
-        )
+        text.replace("min(params.k - min(k, params.k), params.slice_depth)", "params.slice_depth")
     };
     assert_caught(Sm75, slices, edit, "the kernel ended");
-    let edit: Edit = |text| text.replace("min(k + params.slice_depth, params.k)", "params.k");
-    assert_caught(WgslSkinny, slices, edit, "elements are wrong");
+    assert_caught(WgslSkinny, slices, edit, "the kernel ended");
 }

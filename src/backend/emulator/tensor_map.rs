@@ -1,4 +1,4 @@
-//! Describing tensors to the emulated copy engine.
+//! Describing tensors to the emulated TMA.
 
 use crate::{
     backend::{Binding, cuda::tensor_map::Geometry},

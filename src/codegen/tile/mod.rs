@@ -1,8 +1,8 @@
 //! Who touches which element: the index maps that WGSL and CUDA kernels share.
 //!
 //! A block multiplies an M × K tile of A by an N × K tile of Bᵀ, so both operands have coordinates
-//! `(mn, k)`. Every map is data, yields [`Index`](crate::codegen::index::Index) expressions, and is tested at
-//! every coordinate through those same expressions.
+//! `(mn, k)`. Every map is data, yields [`Index`](super::index::Index) expressions, and is tested
+//! at every coordinate through those same expressions.
 
 #[cfg(test)]
 pub(crate) mod audit;

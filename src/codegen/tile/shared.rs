@@ -83,7 +83,7 @@ impl SharedTile {
         Self { major, extents, panel, pitch: panel, eighths: bits, swizzle }
     }
 
-    /// As Hopper's copy engine writes boxes, and `wgmma` reads them: in the widest panels of which
+    /// As Hopper's TMA writes boxes, and `wgmma` reads them: in the widest panels of which
     /// `whole` elements along a line make a whole number, with the swizzle of `ldmatrix`.
     pub fn boxed(major: Major, extents: [u32; 2], bits: u32, whole: u32) -> Self {
         let panel = (1 << whole.trailing_zeros()).min(LINE_BYTES * 8 / bits);

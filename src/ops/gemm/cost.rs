@@ -22,7 +22,7 @@ const IMITATED_PEAK: f64 = 48.0;
 const MOST_SLICES: f64 = 256.0;
 /// What storing an element by itself costs, in instructions.
 const LONE_STORE: u32 = 44;
-/// How many times as long the copy engine takes to fill a line with zeros as to load it.
+/// How many times as long TMA takes to fill a line with zeros as to load it.
 const ZERO_FILL: f64 = 2.5;
 /// How much of each processor's tile of D the cache takes at once. The rest waits for memory, and
 /// another tile's multiplies do not hide that.

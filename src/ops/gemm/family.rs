@@ -33,7 +33,7 @@ pub enum Family {
     Sm75,
     /// Ampere's tensor cores, fed by asynchronous copies.
     Sm80,
-    /// Hopper's tensor cores, fed by its copy engine.
+    /// Hopper's tensor cores, fed by TMA.
     Sm90,
     /// For large batches with an M and N of up to 16, in WGSL: many matrices share a block.
     WgslTiny,

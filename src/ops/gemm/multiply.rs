@@ -43,7 +43,7 @@ pub(crate) enum Maps {
 /// Which of the epilogue's tensors Hopper's kernel can move asynchronously.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct AsyncEpilogue {
-    /// Whether the copy engine can store D.
+    /// Whether TMA can store D.
     pub stores: bool,
     /// Each input, if it is aligned.
     pub streams: Vec<Option<Stream>>,

@@ -118,7 +118,7 @@ pub(super) trait Recipe {
 pub(super) enum Style {
     /// A block for each tile, whose threads copy them to shared memory.
     Tiled,
-    /// Blocks that stay on their processors, fed by the copy engine.
+    /// Blocks that stay on their processors, fed by TMA.
     Persistent,
     /// Threads load runs straight into registers, as an epilogue does.
     Streaming,

@@ -193,7 +193,7 @@ fn async_epilogue(d: Operand, epilogue: &Epilogue) -> AsyncEpilogue {
             (8..=32).contains(&ty.bits()) && layout.has_vector_rows(ty.per_vector() as usize);
         aligned.then_some(Stream { bits: ty.bits(), one_row: layout.strides[ROW] == 0 })
     };
-    // The copy engine clips a store only to whole vectors.
+    // TMA clips a store only to whole vectors.
     let stores = d.layout.has_vector_rows(d.ty.per_vector() as usize);
     AsyncEpilogue { stores, streams: epilogue.inputs.iter().map(streams).collect() }
 }

@@ -72,7 +72,7 @@ impl Subject {
     fn lacks(&self, map: &str) -> Error {
         let why = match self.maps {
             Maps::Block(_) => "the driver hides its lanes. Draw `copies` or `shared`",
-            Maps::Warpgroup(_) => "the copy engine moves its tiles. Draw `shared` or `fragments`",
+            Maps::Warpgroup(_) => "TMA moves its tiles. Draw `shared` or `fragments`",
             Maps::Skinny(_) => {
                 "its threads load B straight into registers, with every row of A. Draw `copies` of B"
             }

@@ -24,7 +24,7 @@ fn each_picture_is_drawn_or_refused_with_a_reason() -> Result<()> {
         let subject = subject(family, ElementType::F16, [false, true])?;
         let (expected, reason) = match family {
             WgslCoop => ([true, true, false, true], "hides its lanes"),
-            Sm90 => ([false, false, true, true], "the copy engine"),
+            Sm90 => ([false, false, true, true], "TMA"),
             WgslSkinny | CudaSkinny => ([false, true, false, false], "Draw `copies` of B"),
             WgslTiny | CudaTiny => ([false; 4], "each thread loads"),
             _ => ([true; 4], ""),

@@ -1,7 +1,7 @@
 // Stands in for cuda/arch/thread.cuh, and for the functions that NVRTC declares by itself.
 #pragma once
-#include "emulator.h"
 #include "common/types.cuh"
+#include "emulator.h"
 
 #define DEVICE inline
 #define KERNEL(threads)                                                                            \

@@ -1,4 +1,4 @@
-// Hopper's mbarriers and its copy engine.
+// Hopper's mbarriers and TMA.
 //
 // A box is moved at once. But until someone has waited for a load, no one may touch what it
 // brought, and until a store has been waited for, no one may change what it took.

@@ -13,11 +13,11 @@ use crate::{
     ops::gemm::Multiply,
 };
 
-/// `header` and a main loop, which is given as a WGSL text and as the name of a CUDA file.
+/// `header` and a main loop, which is given as WGSL texts and as the name of a CUDA file.
 pub(super) fn source(
     mut header: Header,
     spec @ Multiply { interface, .. }: &Multiply,
-    [wgsl, cuda]: [&str; 2],
+    (wgsl, cuda): (&[&str], &str),
     needs: Needs,
     caps: &Caps,
 ) -> Result<Source> {
@@ -26,7 +26,7 @@ pub(super) fn source(
             let mut shader = Shader::new(header, interface, caps)?;
             shader.bind_runs(Role::A);
             shader.bind_runs(Role::B);
-            shader.include(&[wgsl]);
+            shader.include(wgsl);
             shader.text()?
         }
         Language::Cuda => {

@@ -143,7 +143,7 @@ pub(super) fn start_wgsl<'a>(
     header.product(spec, tile, |_, _, _| {});
     header.flag("SHORT_OUTPUT", short_output);
     let mut shader = Shader::new(header, &spec.interface, caps)?;
-    shader.include(&[shader!("gemm/tiled")]);
+    shader.include(&[shader!("order/grid"), shader!("store/slab"), shader!("gemm/tiled")]);
     Ok(shader)
 }
 

@@ -1,4 +1,4 @@
-//! `sm90`: `wgmma`, fed by the copy engine. `wgmma` has no `f64`, which takes Ampere's main loop
+//! `sm90`: `wgmma`, fed by TMA. `wgmma` has no `f64`, which takes Ampere's main loop
 //! with Hopper's larger `mma` shapes.
 
 mod source;
@@ -92,7 +92,7 @@ impl Hopper {
     }
 }
 
-/// Whether the copy engine can address these rows. Their length may be anything.
+/// Whether TMA can address these rows. Their length may be anything.
 fn has_boxes(lines: Operand) -> bool {
     let (layout, vector) = (lines.layout, lines.ty.per_vector() as usize);
     let aligned = [layout.offset, layout.strides[0], layout.strides[1]]

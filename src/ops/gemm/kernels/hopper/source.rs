@@ -42,7 +42,7 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
         ),
         ("BUFFERS", tile.buffers),
         ("BUFFER_BYTES", tile.buffer.size()),
-        ("OUTBOX_BASE", tile.buffers_base()),
+        ("BUFFERS_BASE", tile.buffers_base()),
         ("INBOX_BYTES", tile.inbox_bytes),
         ("INBOX_BASE", tile.inboxes_base()),
         ("BARRIERS_BASE", tile.barriers_base()),

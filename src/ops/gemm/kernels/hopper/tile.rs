@@ -1,4 +1,4 @@
-//! The maps of a Hopper block. The copy engine and `wgmma` address shared memory themselves, so
+//! The maps of a Hopper block. TMA and `wgmma` address shared memory themselves, so
 //! threads have a map only for their sums.
 
 use crate::{

@@ -111,7 +111,7 @@ impl Recipe for Skinny {
         header.function("patch_n", &["t", "i"], &n);
         header.function("patch_k", &["t", "i"], &k);
         header.function("thread_of", &["group", "layer"], &tile.thread);
-        let main_loop = [shader!("gemm/skinny"), "gemm/skinny.cuh"];
+        let main_loop = (&[shader!("order/grid"), shader!("gemm/skinny")][..], "gemm/skinny.cuh");
         let needs = Needs::new(threads, tile.shared_bytes);
         streaming::source(header, spec, main_loop, needs, caps)
     }

@@ -131,7 +131,7 @@ impl Recipe for Tiny {
             header.function(name, &["tile", "tiles_m", "tiles_n"], &body);
         }
         header.function("share_offset", &["t", "row"], &tile.share_offset());
-        let main_loop = [shader!("gemm/tiny"), "gemm/tiny.cuh"];
+        let main_loop = (&[shader!("gemm/tiny")][..], "gemm/tiny.cuh");
         let needs = Needs::new(TinyTile::THREADS, tile.shared_bytes(spec.sum_bytes()));
         streaming::source(header, spec, main_loop, needs, caps)
     }

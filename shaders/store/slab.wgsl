@@ -1,0 +1,36 @@
+// The way out of a tiled kernel's registers. Its multiply supplies `deposit` and `slab_run`.
+
+// Each sum leaves once, and the runs cover the tile.
+const_assert OUTPUT_STEPS * DEPOSITS * DEPOSIT_WIDTH == ACCUMULATORS;
+const_assert OUTPUT_STEPS * RUNS * RUN * THREADS == BLOCK_M * BLOCK_N;
+
+// Finishes the run that lies `at` this place in each layer of the slab.
+fn drain(at: u32, row: u32, column: u32, slice: u32) {
+    if row < params.m && column < params.n {
+        var run = slab_run(at);
+        // unroll
+        for (var layer = 0u; layer < LAYERS; layer++) {
+            if layer > 0u {
+                run += slab_run(at + layer * LAYER_SIZE);
+            }
+        }
+        store_sums(slice, row, column, min(params.n - column, RUN), run);
+    }
+}
+
+// Passes the sums through a shared slab, so that each thread finishes runs of adjacent columns and
+// accesses coalesce. Unless the work on a run is short, the loops are rolled so that it is compiled
+// only once.
+fn store_tile(t: u32, work: Work) {
+    // unroll if SHORT_OUTPUT
+    for (var step = 0u; step < OUTPUT_STEPS; step++) {
+        workgroupBarrier();
+        deposit(t, step);
+        workgroupBarrier();
+        // unroll if SHORT_OUTPUT
+        for (var i = 0u; i < RUNS; i++) {
+            let row = work.m + run_row(step, t, i);
+            drain(run_offset(t, i), row, work.n + run_column(step, t, i), work.slice);
+        }
+    }
+}
