@@ -15,7 +15,6 @@ mod options;
 mod platforms;
 #[cfg(any(feature = "cuda-unpinned", feature = "wgpu"))]
 mod probe;
-#[cfg(any(feature = "cuda-unpinned", feature = "wgpu"))]
 mod process;
 #[cfg(feature = "wgpu")]
 pub(crate) mod wgpu;
@@ -153,7 +152,7 @@ pub(crate) trait Backend: Any + Send + Sync {
 /// The devices that `kind` offers, best first.
 pub(crate) async fn list(kind: BackendKind) -> Result<Vec<DeviceInfo>> {
     match kind {
-        BackendKind::Cpu => Ok(vec![cpu::Cpu::new().info().clone()]),
+        BackendKind::Cpu => Ok(vec![cpu::Cpu::open(&Options::default())?.info().clone()]),
         #[cfg(feature = "cuda-unpinned")]
         BackendKind::Cuda => cuda::list(),
         #[cfg(feature = "wgpu")]

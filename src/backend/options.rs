@@ -99,6 +99,8 @@ pub(crate) struct Options {
     pub no_cooperative_matrices: bool,
     /// wgpu: ask for WebGPU's minimum limits and no optional feature.
     pub minimum_limits: bool,
+    /// The CPU: how many threads to use, or 0 for one on each core.
+    pub threads: usize,
     /// CUDA: a precompiled folder to take kernels from.
     pub precompiled: Option<PathBuf>,
     /// CUDA: use no card, and fill that folder for this architecture instead.

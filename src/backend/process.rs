@@ -1,8 +1,6 @@
-//! GPU drivers do not survive `fork`: a child that uses or even drops what it inherited may hang.
+//! GPU drivers and threads do not survive `fork`: a child that uses or even drops what it inherited may hang.
 
 use std::sync::atomic::{AtomicU32, Ordering};
-
-use crate::base::error::{Result, ensure};
 
 /// How many forks lie between the first process and this one. Asking for the process's number would
 /// cost every launch a system call.
@@ -30,8 +28,9 @@ impl Process {
         self.0 == FORKS.load(Ordering::Relaxed)
     }
 
-    pub fn check(self) -> Result<()> {
-        ensure!(
+    #[cfg(any(feature = "cuda-unpinned", feature = "wgpu"))]
+    pub fn check(self) -> crate::base::error::Result<()> {
+        crate::base::error::ensure!(
             self.is_current(),
             DeviceLost,
             "the GPU was opened before a fork, which its driver does not survive: open it only \

@@ -34,11 +34,19 @@ fn a_flag_that_does_nothing_is_named() {
         ("profile --mode=dry --minimum-limits", "--minimum-limits"),
         ("profile --mode=dry --A=f16 --type f32", "--type"),
         ("emit --card t4 --no-cooperative-matrices", "--no-cooperative-matrices"),
+        ("emit --card t4 --threads 2", "--threads"),
         ("emit --card webgpu --device 1", "--device"),
         ("layout copies --tuning-file kept", "--tuning-file"),
     ] {
         assert!(folder.succeeds(words).err.contains(&format!("{flag} has no effect")), "{words}");
     }
+}
+
+#[test]
+fn the_cpu_takes_a_number_of_threads() {
+    let folder = Folder::new();
+    assert!(folder.succeeds("devices --threads 37").out.contains("37 threads"));
+    folder.fails("verify --threads 5000", "4096 threads");
 }
 
 #[test]

@@ -157,8 +157,6 @@ fn a_transposition_that_would_fit_is_suggested() -> Result<()> {
 #[test]
 #[cfg(unix)]
 fn a_forked_child_is_refused_the_gpu_and_keeps_the_cpu() -> Result<()> {
-    use warptile::{BackendKind, Device};
-
     let wgpu = Device::options().backend(BackendKind::Wgpu).cooperative_matrices(false).open();
     for device in crate::testing::need("lavapipe", "forking", wgpu).into_iter().chain([cpu()]) {
         let (x, mut d) =
@@ -181,4 +179,29 @@ fn a_forked_child_is_refused_the_gpu_and_keeps_the_cpu() -> Result<()> {
         assert_eq!(d.to_vec()?, [9.]);
     }
     Ok(())
+}
+
+#[test]
+#[cfg(unix)]
+fn the_cpu_s_threads_start_again_after_a_fork() -> Result<()> {
+    let device = Device::options().backend(BackendKind::Cpu).threads(3).open()?;
+    assert!(device.info().driver.ends_with("3 threads"), "{device:?}");
+    let x = Tensor::from_slice(&device, [200, 200], &[1f32; 200 * 200])?;
+    let square = |x: &Tensor<f32>| -> Result<bool> {
+        let mut d = Tensor::<f32>::zeros(x.device(), [200, 200])?;
+        Gemm::new(x, x).run(&mut d)?;
+        Ok(d.to_vec()? == [200.; 200 * 200])
+    };
+    assert!(square(&x)?);
+    crate::fork::in_child(move || {
+        assert!(square(&x).unwrap());
+        drop((x, device));
+    });
+    Ok(())
+}
+
+#[test]
+fn too_many_threads_are_refused() {
+    let options = Device::options().backend(BackendKind::Cpu);
+    assert_refused(options.threads(usize::MAX).open(), NotSupported, "4096 threads");
 }

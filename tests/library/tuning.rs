@@ -85,8 +85,13 @@ fn a_winner_serves_its_class_on_its_device_and_nothing_is_tuned_unasked() -> Res
     assert!(serves(&file, 57)? && !serves(&file, 65)?);
     assert!(!is_marked(&ones(&on_cpu(&file).open()?, [1, 64, 8, 512], 513)?));
     assert!(!is_marked(&rows(&on_cpu(&file).family(Family::Cpu).open()?, 64)?));
-    fs::write(&file, text(&file).replace("matrixmultiply", "another driver")).unwrap();
+    let (tuned, driver) = (text(&file), on_cpu(&file).open()?.info().driver.clone());
+    fs::write(&file, tuned.replace(&driver, "another driver")).unwrap();
     assert!(!serves(&file, 64)?);
+    // As release 0.1.0 named the CPU.
+    let cores = std::thread::available_parallelism().unwrap();
+    fs::write(&file, tuned.replace(&driver, &format!("matrixmultiply, {cores} threads"))).unwrap();
+    assert!(serves(&file, 64)?);
     Ok(())
 }
 

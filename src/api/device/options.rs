@@ -64,6 +64,13 @@ impl DeviceOptions {
         Self { tune, ..self }
     }
 
+    /// On the CPU, how many threads work on a launch, the caller's among them. The default, 0, is
+    /// one for each core. It changes no result, except that [tuning](crate::Gemm::tune) is for one number.
+    pub fn threads(mut self, count: usize) -> Self {
+        self.options.threads = count;
+        self
+    }
+
     /// On wgpu, whether its bounds checks stay in the shaders. They cost speed; the default is no.
     pub fn runtime_checks(mut self, keep: bool) -> Self {
         self.options.runtime_checks = keep;

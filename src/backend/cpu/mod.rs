@@ -1,16 +1,29 @@
-//! The host's processor, on `matrixmultiply`. A submission runs at once, on all cores.
+//! The host's processor. A submission runs at once, on the caller's thread and a pool of others.
+//!
+//! An operator cuts its output into windows (`tiling`), hands them to `threads`, reads its tensors
+//! through `matrix`, writes its loops in `simd`, and ends in the `epilogue`.
+#![allow(
+    clippy::needless_range_loop,
+    reason = "loops over lanes and registers index several arrays"
+)]
 
-mod blocks;
+mod epilogue;
+mod gemm;
+mod matrix;
+mod memory;
+mod operators;
+mod pass;
+mod simd;
+#[cfg(test)]
+mod tests;
+mod threads;
+mod tiling;
 
-use std::{
-    hint::black_box,
-    sync::{
-        Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
-        atomic::{AtomicUsize, Ordering},
-    },
-    thread,
-    time::Instant,
-};
+use std::{sync::Mutex, time::Instant};
+
+use memory::{Locked, Memory};
+use simd::Simd;
+use threads::Threads;
 
 use super::{
     Backend, BackendKind, Buffer, Commands, DeviceInfo, Dispatch, Handle, Options, Program,
@@ -19,96 +32,58 @@ use super::{
 use crate::{
     base::{
         caps::Caps,
-        error::{Result, ensure, error, try_room, try_vec},
+        error::{Result, ensure},
         parallel::cores,
         sync::lock,
     },
-    codegen::interface::Word,
     ops::Spec,
 };
 
-/// Below this many multiply-adds, starting threads costs more than it saves.
-const PARALLEL_WORK: f64 = 4e6;
-/// Copying an element takes about as long as this many.
-const PASS_WORK: f64 = 64.0;
-
-/// A thread's stack, and more than its block needs.
-const THREAD_BYTES: usize = 8 << 20;
+/// Plans are made for this many threads whatever there are, so that their number changes no sum.
+const PLANNED_THREADS: u32 = 16;
+const MOST_THREADS: usize = 4096;
 
 pub(super) struct Cpu {
     info: DeviceInfo,
     caps: Caps,
+    simd: Simd,
+    threads: Threads,
     /// Held by a launch of several dispatches, as those share the device's workspace.
     turn: Mutex<()>,
 }
 
-/// No code holds two of these locks at once, so launches cannot deadlock.
-struct Memory(RwLock<Vec<u8>>);
-
-fn shared(buffer: &Buffer) -> Result<RwLockReadGuard<'_, Vec<u8>>> {
-    Ok(buffer.get::<Memory>()?.0.read().unwrap_or_else(PoisonError::into_inner))
-}
-
-fn exclusive(buffer: &Buffer) -> Result<RwLockWriteGuard<'_, Vec<u8>>> {
-    Ok(buffer.get::<Memory>()?.0.write().unwrap_or_else(PoisonError::into_inner))
-}
-
-/// Fails unless `bytes` can be had. It goes before code that aborts if they cannot.
-fn check_room(bytes: usize) -> Result<()> {
-    try_room::<u8>(bytes).map(|room| drop(black_box(room)))
-}
-
 impl Cpu {
-    pub fn new() -> Self {
-        let threads = cores() as u32;
+    pub fn open(options: &Options) -> Result<Self> {
+        let (index, threads) = (options.index.unwrap_or(0), options.threads);
+        ensure!(index == 0, Unavailable, "there is no cpu device {index}: the only one is 0");
+        ensure!(
+            threads <= MOST_THREADS,
+            NotSupported,
+            "the CPU backend can have {MOST_THREADS} threads, not {threads}"
+        );
+        Ok(Self::new(Simd::all()[0], if threads == 0 { cores() } else { threads }))
+    }
+
+    fn new(simd: Simd, threads: usize) -> Self {
+        let plural = if threads == 1 { "" } else { "s" };
         let info = DeviceInfo {
             backend: BackendKind::Cpu,
             index: 0,
             name: format!("{} CPU", std::env::consts::ARCH),
-            driver: format!("matrixmultiply, {threads} threads"),
+            driver: format!("{}, {threads} thread{plural}", simd.name()),
             pci_address: None,
             software: false,
         };
-        Self { info, caps: Caps::cpu(threads), turn: Mutex::new(()) }
-    }
-
-    pub fn open(options: &Options) -> Result<Self> {
-        let index = options.index.unwrap_or(0);
-        ensure!(index == 0, Unavailable, "there is no cpu device {index}: the only one is 0");
-        Ok(Self::new())
+        let (caps, threads) = (Caps::cpu(PLANNED_THREADS), Threads::new(threads));
+        Self { info, caps, simd, threads, turn: Mutex::new(()) }
     }
 
     fn run(&self, dispatch: &Dispatch) -> Result<()> {
-        let [tiles, batch, slices] = dispatch.grid.map(|extent| extent as usize);
-        let (blocks, spec) = (tiles * batch * slices, dispatch.program.get::<Spec>()?);
-        let next = AtomicUsize::new(0);
-        let worker = || loop {
-            let block = next.fetch_add(1, Ordering::Relaxed);
-            if block >= blocks {
-                return Ok(());
-            }
-            blocks::run(
-                spec,
-                dispatch,
-                [block % tiles, block / tiles % batch, block / tiles / batch],
-            )?;
-        };
-        let [m, n, k] = dispatch.params.words.get([Word::M, Word::N, Word::K]).map(|x| x as f64);
-        let depth = if matches!(spec, Spec::Multiply(_)) { k } else { PASS_WORK };
-        let work = batch as f64 * m * n * depth;
-        let threads = if work < PARALLEL_WORK { 1 } else { self.caps.processors as usize };
-        // Short of memory, one thread could take what another has just found room for.
-        let fits = |&threads: &usize| check_room(threads * THREAD_BYTES).is_ok();
-        let threads = (2..=threads.min(blocks)).rfind(fits).unwrap_or(1);
-        thread::scope(|scope| {
-            // A thread that cannot start leaves its blocks to the others.
-            let helpers: Vec<_> = (1..threads)
-                .filter_map(|_| thread::Builder::new().spawn_scoped(scope, worker).ok())
-                .collect();
-            helpers.into_iter().fold(worker(), |outcome, helper| {
-                outcome.and(helper.join().map_err(|_| error!(Internal, "a worker panicked"))?)
-            })
-        })
+        let locked = Locked::new(dispatch)?;
+        match dispatch.program.get()? {
+            Spec::Multiply(spec) => self.multiply(spec, &locked),
+            Spec::Pass(spec) => self.pass(spec, &locked),
+        }
     }
 }
 
@@ -122,16 +97,16 @@ impl Backend for Cpu {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Buffer> {
-        Ok(Handle::new(Memory(RwLock::new(try_vec(bytes)?))))
+        Ok(Handle::new(Memory::zeroed(bytes)?))
     }
 
     fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
-        exclusive(buffer)?[..bytes.len()].copy_from_slice(bytes);
+        buffer.get::<Memory>()?.exclusive().get_mut()[..bytes.len()].copy_from_slice(bytes);
         Ok(())
     }
 
     fn read(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
-        bytes.copy_from_slice(&shared(buffer)?[offset..][..bytes.len()]);
+        bytes.copy_from_slice(&buffer.get::<Memory>()?.shared().get()[offset..][..bytes.len()]);
         Ok(())
     }
 

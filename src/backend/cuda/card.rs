@@ -86,7 +86,7 @@ impl Card {
         match device.backend {
             BackendKind::Cuda => return Self::get(device.index),
             BackendKind::Wgpu if !device.software => {}
-            _ => return Err(error!(Unavailable, "{name} is not an NVIDIA card")),
+            _ => return Err(error!(Unavailable, "{name} is not one of CUDA's devices")),
         }
         let (by_address, others): (Vec<_>, Vec<_>) = (Self::all()?.into_iter())
             .partition(|card| card.pci_address.is_some() && card.pci_address == device.pci_address);

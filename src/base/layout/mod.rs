@@ -244,6 +244,11 @@ impl Layout {
             (row, column) => row < column,
         }
     }
+
+    /// Whether reading its rows would waste most of each access.
+    pub(crate) fn lies_across(&self) -> bool {
+        self.is_column_major() && self.strides[COLUMN] > 0
+    }
 }
 
 #[cfg(all(test, target_pointer_width = "64"))]

@@ -26,13 +26,15 @@ struct Format {
 
 impl Format {
     /// The exponent that `size` has in this format, and the gap to the next value.
+    #[inline]
     fn binade(&self, size: f64) -> (i32, f64) {
         let exponent = ((size.to_bits() >> 52) as i32 - 1023).max(self.least_exponent);
-        (exponent, libm::ldexp(1.0, exponent - self.mantissa))
+        (exponent, f64::from_bits(((exponent - self.mantissa + 1023) as u64) << 52))
     }
 }
 
 impl ElementType {
+    #[inline]
     fn format(self) -> Format {
         let (mantissa, least_exponent, greatest) = match self {
             E4M3 => (3, -6, 448.0),
@@ -45,7 +47,8 @@ impl ElementType {
         Format { mantissa, least_exponent, greatest }
     }
 
-    /// `value` rounded toward zero to this floating-point type. Infinities stay.
+    /// `value` rounded toward zero to this floating-point type, of at most 32 bits. Infinities stay.
+    #[inline(always)]
     pub(crate) fn chop(self, value: f64) -> f64 {
         let format = self.format();
         let size = value.abs().min(format.greatest);

@@ -20,6 +20,9 @@ pub struct DeviceFlags {
     /// Use the kernels that `warptile tune` has chosen and kept in this file
     #[arg(long, global = true, value_name = "FILE")]
     pub tuning_file: Option<PathBuf>,
+    /// On the CPU, use this many threads [default: one for each core]
+    #[arg(long, global = true, value_name = "N")]
+    threads: Option<usize>,
     /// On wgpu, keep its bounds checks in the shaders
     #[arg(long, global = true)]
     runtime_checks: bool,
@@ -71,6 +74,7 @@ impl DeviceFlags {
             .cooperative_matrices(!self.no_cooperative_matrices)
             .minimum_limits(self.minimum_limits);
         let options = self.index.into_iter().fold(options, DeviceOptions::index);
+        let options = self.threads.into_iter().fold(options, DeviceOptions::threads);
         let options = self.backend().into_iter().fold(options, DeviceOptions::backend);
         let options = self.family.into_iter().fold(options, DeviceOptions::family);
         let options = self.tuning_file.iter().fold(options, DeviceOptions::tuning_file);
@@ -89,6 +93,7 @@ impl DeviceFlags {
             ("--device", self.index.is_some()),
             ("--family", self.family.is_some()),
             ("--tuning-file", self.tuning_file.is_some()),
+            ("--threads", self.threads.is_some()),
             ("--runtime-checks", self.runtime_checks),
             ("--no-cooperative-matrices", self.no_cooperative_matrices),
             ("--minimum-limits", self.minimum_limits),
@@ -104,6 +109,8 @@ impl DeviceFlags {
         let for_wgpu = ["--runtime-checks", "--no-cooperative-matrices", "--minimum-limits"];
         let is_idle = |flag: &str| backend != BackendKind::Wgpu && for_wgpu.contains(&flag);
         self.note_idle(is_idle, &format!("it is for wgpu, and the backend is {backend}"));
+        let is_idle = |flag: &str| backend != BackendKind::Cpu && flag == "--threads";
+        self.note_idle(is_idle, &format!("it is for the CPU, and the backend is {backend}"));
     }
 
     /// For a command that plans for a card which is not there.

@@ -34,8 +34,9 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> anyhow::Result<()> {
         let is_it = |other: &DeviceInfo| (other.backend, other.index) == (info.backend, info.index);
         Entry {
             chosen: chosen.as_ref().is_ok_and(is_it),
+            // Flags such as `--threads` show only in a device that is open.
+            info: device.as_ref().map_or(info, |device| device.info().clone()),
             families: device.and_then(|device| families(&device, args.types)),
-            info,
         }
     };
     let wanted = |info: &DeviceInfo| flags.index.is_none_or(|index| index == info.index);

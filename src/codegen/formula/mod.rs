@@ -6,7 +6,7 @@ pub use activation::Activation;
 
 use crate::base::numeric::{
     ElementType::{self, F32, F64, I32},
-    Rounding, round_to_odd,
+    Rounding,
 };
 
 /// In [`Formula::weight`]: a load, and a function such as `exp`.
@@ -49,7 +49,7 @@ pub(crate) enum Operator {
     Select,
     /// To another arithmetic type.
     Cast(ElementType),
-    /// To `f32`, [rounding to odd](round_to_odd), on the way to a narrower float.
+    /// To `f32`, [rounding to odd](crate::base::numeric::round_to_odd), on the way to a narrower float.
     Narrow,
     /// Toward zero, to a value of this float type.
     Chop(ElementType),
@@ -62,7 +62,7 @@ pub(crate) enum Operator {
 pub(crate) struct Value(u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Instruction {
+pub(crate) enum Instruction {
     Leaf(Leaf),
     Apply(Operator, [Option<Value>; 3]),
 }
@@ -107,7 +107,7 @@ impl Formula {
     }
 
     pub fn ty(&self, value: Value) -> ElementType {
-        self.steps[value.0 as usize].0
+        self.steps[value.index()].0
     }
 
     /// Roughly the instructions that it takes for each element.
@@ -131,7 +131,7 @@ impl Formula {
     }
 
     pub fn is_scalar(&self, value: Value) -> bool {
-        matches!(self.steps[value.0 as usize].1, Instruction::Leaf(Leaf::Scalar(_)))
+        matches!(self.steps[value.index()].1, Instruction::Leaf(Leaf::Scalar(_)))
     }
 
     /// Whether, loads apart, it weighs less than one function.
@@ -180,38 +180,57 @@ impl Formula {
     pub fn map_leaves(&self, change: impl Fn(&mut Self, Leaf, Value) -> Value) -> Self {
         let (mut new, mut moved) = (Self::default(), Vec::<Value>::new());
         for &(ty, step) in &self.steps {
-            let value = match step {
-                Instruction::Leaf(leaf) => {
-                    let value = new.push(ty, step);
-                    change(&mut new, leaf, value)
-                }
-                Instruction::Apply(operator, operands) => {
-                    let operands = operands.map(|x| x.map(|x| moved[x.0 as usize]));
-                    new.push(ty, Instruction::Apply(operator, operands))
-                }
-            };
-            moved.push(value);
+            let value = new.push(ty, step.map(|operand| moved[operand.index()]));
+            moved.push(if let Instruction::Leaf(leaf) = step {
+                change(&mut new, leaf, value)
+            } else {
+                value
+            });
         }
-        let outputs = self.outputs.iter().map(|x| moved[x.0 as usize]).collect();
+        let outputs = self.outputs.iter().map(|x| moved[x.index()]).collect();
         Self { outputs, discounted: self.discounted, ..new }
     }
 
-    /// The parts of the result. `values` is scratch space.
-    pub fn eval<'a>(
-        &'a self,
-        values: &'a mut Vec<f64>,
-        leaf: impl Fn(Leaf) -> f64,
-    ) -> impl Iterator<Item = f64> + 'a {
-        values.clear();
-        for &(ty, step) in &self.steps {
-            values.push(match step {
-                Instruction::Leaf(own) => leaf(own),
-                Instruction::Apply(operator, operands) => {
-                    operator.eval(ty, operands.map(|x| x.map_or(0.0, |x| values[x.0 as usize])))
-                }
-            });
+    /// This formula without the branches that its scalars rule out, or its scaling by a leading
+    /// scalar of 1. `scalar` gives the n-th.
+    pub fn simplified(&self, scalar: impl Fn(usize) -> f64) -> Self {
+        let known = |value: Option<Value>| match self.steps[value?.index()].1 {
+            Instruction::Leaf(Leaf::Scalar(index)) => Some(scalar(index)),
+            _ => None,
+        };
+        // The operand that a step merely passes on.
+        let taken = |step| match step {
+            Instruction::Apply(Operator::Select, [flag, then, otherwise]) => {
+                if known(flag)? != 0.0 { then } else { otherwise }
+            }
+            Instruction::Apply(Operator::Mul, [x, y, _]) if known(x) == Some(1.0) => y,
+            _ => None,
+        };
+        let mut is_used = vec![false; self.steps.len()];
+        self.outputs.iter().for_each(|output| is_used[output.index()] = true);
+        for (index, &(_, step)) in self.steps.iter().enumerate().rev() {
+            if let (true, Instruction::Apply(_, operands)) = (is_used[index], step) {
+                let needed = taken(step).map_or(operands, |branch| [Some(branch); 3]);
+                needed.into_iter().flatten().for_each(|operand| is_used[operand.index()] = true);
+            }
         }
-        self.outputs.iter().map(|output| values[output.0 as usize])
+        let (mut steps, mut moved) = (vec![], Vec::<Value>::new());
+        for (&(ty, step), is_used) in self.steps.iter().zip(is_used) {
+            moved.push(taken(step).map_or(Value(steps.len() as u32), |x| moved[x.index()]));
+            if is_used && taken(step).is_none() {
+                steps.push((ty, step.map(|operand| moved[operand.index()])));
+            }
+        }
+        Self {
+            steps,
+            outputs: self.outputs.iter().map(|x| moved[x.index()]).collect(),
+            discounted: 0,
+        }
+    }
+
+    /// Each with the type of its result.
+    pub fn steps(&self) -> &[(ElementType, Instruction)] {
+        &self.steps
     }
 
     /// Each step, as a call such as `add_f32(v0, v1)` to a function that both languages define.
@@ -241,7 +260,7 @@ impl Formula {
                 Instruction::Leaf(own) => leaf(own),
                 Instruction::Apply(operator, operands) => {
                     let name = operator.name(self.operand_type(operands));
-                    let operands = operands.iter().flatten().map(|x| &*texts[x.0 as usize]);
+                    let operands = operands.iter().flatten().map(|x| &*texts[x.index()]);
                     let operands = operands.collect::<Vec<_>>().join(", ");
                     format!("{name}({})", if operands.len() > LONGEST { ".." } else { &operands })
                 }
@@ -251,8 +270,26 @@ impl Formula {
     }
 
     /// The last one's, as a selection's first is its condition.
-    fn operand_type(&self, operands: [Option<Value>; 3]) -> ElementType {
+    pub fn operand_type(&self, operands: [Option<Value>; 3]) -> ElementType {
         operands.into_iter().flatten().last().map_or(I32, |last| self.ty(last))
+    }
+}
+
+impl Instruction {
+    /// The same on other operands.
+    fn map(self, change: impl Fn(Value) -> Value) -> Self {
+        match self {
+            Self::Leaf(_) => self,
+            Self::Apply(operator, operands) => {
+                Self::Apply(operator, operands.map(|x| x.map(&change)))
+            }
+        }
+    }
+}
+
+impl Value {
+    pub fn index(self) -> usize {
+        self.0 as usize
     }
 }
 
@@ -263,36 +300,6 @@ impl std::fmt::Display for Value {
 }
 
 impl Operator {
-    fn eval(self, ty: ElementType, [x, y, z]: [f64; 3]) -> f64 {
-        let (wraps, i, j) = (ty == I32, x as i32, y as i32);
-        ty.round(match self {
-            Self::Add if wraps => i.wrapping_add(j).into(),
-            Self::Sub if wraps => i.wrapping_sub(j).into(),
-            Self::Mul if wraps => i.wrapping_mul(j).into(),
-            Self::Neg if wraps => i.wrapping_neg().into(),
-            Self::Abs if wraps => i.wrapping_abs().into(),
-            Self::Add => x + y,
-            Self::Sub => x - y,
-            Self::Mul => x * y,
-            Self::Div => x / y,
-            Self::Neg => -x,
-            Self::Abs => x.abs(),
-            Self::Exp => x.exp(),
-            Self::Sqrt => x.sqrt(),
-            Self::Trunc => x.trunc(),
-            Self::Activation(activation) => activation.eval(x),
-            Self::Less => (x < y).into(),
-            Self::LessEqual => (x <= y).into(),
-            Self::Equal => (x == y).into(),
-            Self::Select if x != 0.0 => y,
-            Self::Select => z,
-            Self::Cast(_) => x,
-            Self::Narrow => round_to_odd(x).into(),
-            Self::Chop(to) => to.chop(x),
-            Self::Round(to) => to.round(x),
-        })
-    }
-
     fn function(self, from: ElementType) -> String {
         match self {
             Self::Cast(_) | Self::Chop(_) | Self::Round(_) => self.name(from),

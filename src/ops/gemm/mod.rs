@@ -17,7 +17,7 @@ mod tests;
 
 pub use family::Family;
 pub use kernel::{Kernel, SplitK};
-pub(crate) use kernels::hopper::Stream;
+pub(crate) use kernels::{cpu::FEW_CPU_ROWS, hopper::Stream};
 #[cfg(feature = "cli")]
 pub(crate) use kernels::{hopper::WarpgroupTile, skinny::SkinnyTile};
 pub(crate) use multiply::{AsyncEpilogue, Maps, Multiply, Split};

@@ -63,7 +63,7 @@ impl Schedule {
         let has_words = |operand: Operand| operand.layout.has_vector_rows(cell as usize);
         if from.ty == to.ty && (2..=8).contains(&cell) && has_words(to) && caps.compiles() {
             let verbatim = Epilogue::identity(I32);
-            if lies_across(from) {
+            if from.layout.lies_across() {
                 return self.push_pass(
                     PassKind::Transpose(cell),
                     from,
@@ -94,7 +94,7 @@ impl Schedule {
             PassKind::Reduce(
                 [16, 4].into_iter().find(|&n| n <= slices / 2 && n as usize <= wanted).unwrap_or(1),
             )
-        } else if slices == 1 && lies_across(from) {
+        } else if slices == 1 && from.layout.lies_across() {
             PassKind::Transpose(1)
         } else {
             PassKind::Copy
@@ -145,11 +145,6 @@ fn pieces(from: Option<Operand>, to: Operand, caps: &Caps) -> Result<[usize; 4]>
             .or((batch > caps.grid[1] as usize).then_some(0))
             .or((m.saturating_mul(n) > chunk::PASS_ELEMENTS).then_some(if m >= n { 1 } else { 2 }))
     })
-}
-
-/// Whether reading its rows would waste most of each access.
-fn lies_across(operand: Operand) -> bool {
-    operand.layout.is_column_major() && operand.layout.strides[COLUMN] > 0
 }
 
 /// Its rows must be whole, aligned words.

@@ -1,4 +1,4 @@
-//! Turns for the writers of a file, across processes. `File::lock` needs a newer Rust than ours.
+//! Turns for the writers of a file, across processes. Release 0.1.0 heeds this lock, and no other.
 
 use std::{
     fs::{self, File},

@@ -14,9 +14,10 @@ pub(crate) use class::Class;
 use file::Record;
 
 use crate::{
-    backend::{DeviceInfo, Options},
+    backend::{BackendKind, DeviceInfo, Options},
     base::{
         error::{Result, error},
+        parallel::cores,
         sync::lock,
     },
     ops::gemm::Way,
@@ -29,6 +30,8 @@ pub(crate) struct Winners {
     file: Option<PathBuf>,
     /// What the file calls this device: all that a timing depends on, beside the problem.
     device: String,
+    /// What release 0.1.0 called it, if that differs.
+    former: Option<String>,
     known: Mutex<HashMap<Class, Way>>,
     attempted: Mutex<HashSet<Class>>,
 }
@@ -49,9 +52,11 @@ impl Winners {
         ];
         device.extend(settings.into_iter().filter_map(|(is_set, words)| is_set.then_some(words)));
         let device = device.replace(char::is_control, " ");
+        let former = (*backend == BackendKind::Cpu && options.threads == 0)
+            .then(|| device.replace(driver, &format!("matrixmultiply, {} threads", cores())));
         // The program may change its directory later.
         let file = file.map(|file| path::absolute(file).unwrap_or_else(|_| file.into()));
-        let winners = Self { on_first_use, file, device, ..Self::default() };
+        let winners = Self { on_first_use, file, device, former, ..Self::default() };
         winners.load();
         winners
     }
@@ -62,7 +67,9 @@ impl Winners {
         match file::read(path) {
             Ok(records) => {
                 let mut known = lock(&self.known);
-                for record in records.into_iter().rev().filter(|x| x.device == self.device) {
+                let names = [Some(&self.device), self.former.as_ref()];
+                for record in records.into_iter().rev().filter(|x| names.contains(&Some(&x.device)))
+                {
                     known.entry(record.class).or_insert(record.way);
                 }
             }

@@ -38,7 +38,7 @@ pub(crate) struct Cublas {
 impl Cublas {
     /// Opens cuBLAS on the card that `device` is, whichever backend reaches that.
     pub fn open(device: &DeviceInfo) -> Result<Self> {
-        let card = Card::of(device).map_err(|why| why.context("cannot use cuBLAS"))?;
+        let card = Card::of(device).map_err(|why| why.context("cuBLAS needs an NVIDIA card"))?;
         load()?;
         let context = Context::open(card)?;
         Ok(Self {

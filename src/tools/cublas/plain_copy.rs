@@ -26,7 +26,9 @@ impl PlainCopy {
     /// Rotates through `copies` pairs of `bytes` bytes, which hold `data` over and over.
     pub fn new(device: &DeviceInfo, data: &[u8], bytes: usize, copies: usize) -> Result<Self> {
         let (context, pitch) = (
-            Context::open(Card::of(device).map_err(|why| why.context("cannot use cuBLAS"))?)?,
+            Context::open(
+                Card::of(device).map_err(|why| why.context("cuBLAS needs an NVIDIA card"))?,
+            )?,
             bytes.next_multiple_of(256),
         );
         let len = pitch * copies;

@@ -1,4 +1,4 @@
-//! `cpu`: blocks of D as work for threads. `matrixmultiply` tiles within them.
+//! `cpu`: the backend cuts D into its own tasks, so this only orients a product and splits its K.
 
 use crate::{
     base::{
@@ -8,10 +8,18 @@ use crate::{
     },
     codegen::{interface::Access, source::Source, tile::Major},
     ops::gemm::{
-        Factors, Family, Kernel, Multiply,
+        Factors, Family, Kernel, Multiply, Problem,
+        cost::Model,
         recipe::{Loading, Recipe},
     },
 };
+
+/// Up to this many rows of A, the CPU streams B instead of packing it.
+pub(crate) const FEW_CPU_ROWS: usize = 16;
+/// About the least rows and columns of a task.
+const TASK: f64 = 64.0;
+/// Storing and adding a slice's sums takes as long as this many steps along K.
+const SLICE_STEPS: f64 = 256.0;
 
 pub(crate) struct Cpu;
 
@@ -35,6 +43,19 @@ impl Recipe for Cpu {
 
     fn repacks(&self) -> bool {
         false
+    }
+
+    /// The few rows come first. A complex B is copied, so there a much smaller factor comes second.
+    fn transposes(&self, problem: &Problem) -> bool {
+        let [_, m, n, _] = problem.extents();
+        if problem.a.ty.is_complex() { n / 16 > m } else { n <= FEW_CPU_ROWS && n < m }
+    }
+
+    fn time(&self, model: &Model, _: Kernel, _: f64, slices: f64) -> f64 {
+        let [batch, m, n, k] = model.extents;
+        let tasks = batch * (m / TASK).ceil() * (n / TASK).ceil() * slices;
+        let work = batch * m * n * (k + SLICE_STEPS * slices);
+        work / model.peak / tasks.clamp(1.0, model.processors)
     }
 
     fn check(&self, kernel: Kernel, factors: Factors, caps: &Caps) -> Result<()> {

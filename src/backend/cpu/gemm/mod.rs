@@ -1,0 +1,151 @@
+//! Products. A task works out one window's sums in its thread's cache, and finishes them from there.
+//!
+//! Each sum is added in an order that does not depend on the number of threads.
+
+mod bytes;
+mod floats;
+mod streaming;
+
+use bytemuck::Pod;
+
+use super::{
+    Cpu,
+    epilogue::{Addends, Epilogue},
+    matrix::{Lines, Matrix},
+    memory::{Aligned, Locked, Scratch},
+    threads::Threads,
+    tiling::Tiling,
+};
+use crate::{
+    base::{
+        error::Result,
+        numeric::ElementType::{F32, F64},
+    },
+    codegen::interface::{Role, Word},
+    ops::gemm::{FEW_CPU_ROWS, Multiply},
+};
+
+/// The rows of a task's sums are padded to a multiple of this many columns.
+const COLUMN_UNIT: usize = 64;
+/// The most rows and columns of a task whose factors are packed.
+const LARGEST: [usize; 2] = [512, 128];
+/// Such tasks shrink until there are this many, or they are this small.
+const ENOUGH_TASKS: usize = 16;
+const SMALLEST: [usize; 2] = [64, 64];
+/// The most sums of a task that streams B: they stay in the first-level cache.
+const STREAMED_SUMS: usize = 8192;
+/// Below this many multiply-adds, waking threads costs more than it saves. Loading an element of a
+/// factor counts as `LOAD` of them.
+const PARALLEL: usize = 1 << 21;
+const LOAD: usize = 16;
+
+/// One window of a product, over one slice of K.
+struct Task<'a, T> {
+    /// M × K and N × K.
+    a: Matrix<'a>,
+    b: Matrix<'a>,
+    /// Whether the whole of B has plain lines along K. Asking the window would let the tiling change
+    /// a sum's order.
+    along_k: bool,
+    /// They start as zero.
+    sums: &'a mut [T],
+    /// The sums from one row to the next: a multiple of [`COLUMN_UNIT`].
+    pitch: usize,
+    panels: &'a mut [Aligned; 3],
+}
+
+impl Cpu {
+    pub(super) fn multiply(&self, spec: &Multiply, locked: &Locked) -> Result<()> {
+        let [m] = locked.dispatch.params.words.get([Word::M]);
+        let (b, simd) = (locked.matrix(Role::B), self.simd);
+        let is_thin = m <= FEW_CPU_ROWS && (b.has_plain_rows() || b.t().has_plain_rows());
+        match spec.factors.accumulator() {
+            F32 if is_thin => self.tasks(spec, locked, true, |x| streaming::multiply(simd, x)),
+            F32 => self.tasks(spec, locked, false, |x| floats::multiply::<f32>(simd, x)),
+            F64 => self.tasks(spec, locked, false, |x| floats::multiply::<f64>(simd, x)),
+            _ => self.tasks(spec, locked, is_thin, |x| bytes::multiply(simd, x)),
+        }
+    }
+
+    fn tasks<T: Pod>(
+        &self,
+        Multiply { factors, interface, .. }: &Multiply,
+        locked: &Locked,
+        is_thin: bool,
+        multiply: impl Fn(Task<T>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        use Word::*;
+        let words = &locked.dispatch.params.words;
+        let [m, n, k, depth] = words.get([M, N, K, SliceDepth]);
+        let [_, batch, slices] = locked.dispatch.grid.map(|extent| extent as usize);
+        let [a, b] = [Role::A, Role::B].map(|role| locked.matrix(role));
+        let (epilogue, parts) =
+            (Epilogue::new(self.simd, interface, locked), interface.sum.parts());
+
+        let (whole, along_k) = ([batch * slices, m, n], b.has_plain_rows());
+        let tile =
+            if is_thin { streamed_tile(whole, along_k, self.threads.count) } else { tile(whole) };
+        let tiling = Tiling::new(whole, tile);
+        let work = [batch, m + LOAD, n + LOAD, k + LOAD].into_iter().fold(1, usize::saturating_mul);
+        let threads = if work < PARALLEL { 1 } else { self.threads.count };
+        let threads = if is_thin { threads } else { Threads::with_room(threads.min(tiling.len())) };
+
+        self.threads.run(tiling.len(), threads, |task, Scratch { sums, panels, registers }| {
+            let ([matrix, row, column], extents @ [rows, columns]) = tiling.nth(task);
+            let (batch, slice) = (matrix / slices, matrix % slices);
+            let (first, pitch) = (slice * depth, columns.next_multiple_of(COLUMN_UNIT));
+            let depth = depth.min(k.saturating_sub(first));
+            let sums = sums.room(rows * pitch)?;
+            sums.fill(T::zeroed());
+            if depth > 0 {
+                let a = a.window([batch, row, first], [rows, depth]);
+                let b = b.window([batch, column, first], [columns, depth]);
+                multiply(Task { a, b, along_k, sums, pitch, panels })?;
+            }
+            let sums = Matrix::of(sums, factors.accumulator(), extents, pitch);
+            let matrix = if parts == 2 { sums.alternate_columns() } else { sums };
+            let addends = Addends { matrix, origin: [0; 3], count: 1, below: 0 };
+            // The slices' sums lie below one another.
+            let origin = [batch, slice * m + row, column / parts];
+            // SAFETY: the tiling's windows do not overlap, and each is one task's.
+            unsafe { epilogue.finish(addends, origin, matrix.extents(), registers) }
+        })
+    }
+}
+
+/// The library's order of summation follows the shape that it is given, so threads have no say here.
+fn tile(whole @ [_, m, n]: [usize; 3]) -> [usize; 2] {
+    let mut most = LARGEST;
+    loop {
+        // Equal parts, so that no thread is left with a sliver.
+        let even =
+            |extent: usize, most: usize| extent.div_ceil(extent.div_ceil(most).max(1)).max(1);
+        let tile = [even(m, most[0]), even(n, most[1]).next_multiple_of(COLUMN_UNIT)];
+        if Tiling::new(whole, tile).len() >= ENOUGH_TASKS || most == SMALLEST {
+            return tile;
+        }
+        // Each row of tasks packs B again, which costs more than reading A again.
+        most[usize::from(most[1] > SMALLEST[1])] /= 2;
+    }
+}
+
+/// Here a sum's order is the same in any tile. If B lies along N, wide ones keep its lines long.
+fn streamed_tile([batch, m, n]: [usize; 3], along_k: bool, threads: usize) -> [usize; 2] {
+    let tasks = (threads * if along_k { 8 } else { 1 }).div_ceil(batch.max(1));
+    let tasks = tasks.max((m * n).div_ceil(STREAMED_SUMS));
+    [m.max(1), n.div_ceil(tasks).max(1).next_multiple_of(COLUMN_UNIT)]
+}
+
+impl<'a, T> Task<'a, T> {
+    /// A and B, cut along K into pieces of at most this depth.
+    fn pieces(&self, depth: usize) -> impl Iterator<Item = [Matrix<'a>; 2]> + use<'a, T> {
+        let factors = [self.a, self.b];
+        let piece = move |k| factors.map(|x| x.window([0, 0, k], [usize::MAX, depth]));
+        (0..self.a.extents()[1]).step_by(depth).map(piece)
+    }
+}
+
+/// Those of a factor that is streamed.
+fn lines<S: Pod>(factor: Matrix) -> Lines<S> {
+    factor.lines().expect("only plain lines are streamed")
+}

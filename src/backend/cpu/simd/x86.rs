@@ -1,0 +1,120 @@
+//! AVX2, and AVX-512 as it has been since Cascade Lake and Zen 4.
+#![allow(clippy::undocumented_unsafe_blocks, reason = "each only needs what `detect` has found")]
+
+use std::arch::{is_x86_feature_detected as has, x86_64::*};
+
+use super::{Isa, Vector, by_register};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Avx2(());
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Avx512(());
+
+impl Avx2 {
+    pub fn detect() -> Option<Self> {
+        (has!("avx2") && has!("fma") && has!("f16c")).then_some(Self(()))
+    }
+}
+
+impl Avx512 {
+    pub fn detect() -> Option<Self> {
+        let has_core = has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
+        Avx2::detect().filter(|_| has_core && has!("avx512vnni")).map(|_| Self(()))
+    }
+}
+
+impl Isa for Avx2 {
+    const REGISTERS: usize = 8;
+    // Its instruction for bytes saturates.
+    const SPREADS_BYTES: bool = true;
+
+    #[inline(always)]
+    fn run<R>(self, work: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx2,fma,f16c")]
+        fn enabled<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        unsafe { enabled(work) }
+    }
+
+    #[inline(always)]
+    fn mul_add(self, a: Vector<f32>, b: Vector<f32>, c: Vector<f32>) -> Vector<f32> {
+        by_register!(2, |a, b, c| unsafe { _mm256_fmadd_ps(a, b, c) })
+    }
+
+    #[inline(always)]
+    fn dot_pairs(self, a: Vector<u32>, b: Vector<u32>, sums: Vector<i32>) -> Vector<i32> {
+        by_register!(2, |a, b, sums| unsafe { _mm256_add_epi32(sums, _mm256_madd_epi16(a, b)) })
+    }
+
+    #[inline(always)]
+    fn zip(self, a: Vector<u32>, b: Vector<u32>) -> [Vector<u32>; 2] {
+        [
+            by_register!(2, |a, b| unsafe { _mm256_unpacklo_epi32(a, b) }),
+            by_register!(2, |a, b| unsafe { _mm256_unpackhi_epi32(a, b) }),
+        ]
+    }
+
+    #[inline(always)]
+    fn prefetch<T>(self, address: *const T) {
+        unsafe { _mm_prefetch(address.cast(), _MM_HINT_T0) };
+    }
+
+    #[inline(always)]
+    fn widen_halves(self, halves: Vector<u16>) -> Vector<f32> {
+        by_register!(2, |halves| unsafe { _mm256_cvtph_ps(halves) })
+    }
+
+    #[inline(always)]
+    fn narrow_to_halves(self, values: Vector<f32>) -> Vector<u16> {
+        by_register!(2, |values| unsafe { _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT) })
+    }
+}
+
+impl Isa for Avx512 {
+    const REGISTERS: usize = 32;
+    const UNSIGNED_DOT: bool = true;
+
+    #[inline(always)]
+    fn run<R>(self, work: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
+        fn enabled<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        unsafe { enabled(work) }
+    }
+
+    #[inline(always)]
+    fn mul_add(self, a: Vector<f32>, b: Vector<f32>, c: Vector<f32>) -> Vector<f32> {
+        by_register!(1, |a, b, c| unsafe { _mm512_fmadd_ps(a, b, c) })
+    }
+
+    #[inline(always)]
+    fn dot(self, a: Vector<u32>, b: Vector<u32>, sums: Vector<i32>) -> Vector<i32> {
+        by_register!(1, |a, b, sums| unsafe { _mm512_dpbusd_epi32(sums, a, b) })
+    }
+
+    #[inline(always)]
+    fn zip(self, a: Vector<u32>, b: Vector<u32>) -> [Vector<u32>; 2] {
+        [
+            by_register!(1, |a, b| unsafe { _mm512_unpacklo_epi32(a, b) }),
+            by_register!(1, |a, b| unsafe { _mm512_unpackhi_epi32(a, b) }),
+        ]
+    }
+
+    #[inline(always)]
+    fn prefetch<T>(self, address: *const T) {
+        unsafe { _mm_prefetch(address.cast(), _MM_HINT_T0) };
+    }
+
+    #[inline(always)]
+    fn widen_halves(self, halves: Vector<u16>) -> Vector<f32> {
+        by_register!(1, |halves| unsafe { _mm512_cvtph_ps(halves) })
+    }
+
+    #[inline(always)]
+    fn narrow_to_halves(self, values: Vector<f32>) -> Vector<u16> {
+        by_register!(1, |values| unsafe { _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT) })
+    }
+}
