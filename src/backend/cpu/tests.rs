@@ -129,7 +129,8 @@ fn functions_are_within_a_few_last_places() {
                     Operator::Activation(Activation::GeluTanh) => {
                         (Activation::GeluTanh.eval(x), 0.2 * x.abs().powi(3))
                     }
-                    Operator::Activation(activation) => (activation.eval(x), 0.0),
+                    Operator::Activation(Activation::Tanh) => (x.tanh(), 0.0),
+                    Operator::Activation(activation) => (activation.eval(x), x.abs()),
                     _ => (x.exp(), 0.0),
                 };
                 let least = if operator == Operator::Exp { 0.501 } else { 6.0 };

@@ -49,19 +49,19 @@ const fn taylor<const N: usize>() -> [f64; N] {
     coefficients
 }
 
-/// `exp(−size)` within a last place or two, or zero past `end`.
+/// `exp(−rate·size)`, or zero if `size` is past `end`.
 #[inline(always)]
-fn decay(isa: impl Isa, size: f32, end: f32) -> f32 {
+fn decay(isa: impl Isa, rate: f32, size: f32, end: f32) -> f32 {
     const ROUNDER: f32 = (3 << 22) as f32;
-    // ln 2, as a part that multiplies exactly and the rest.
-    const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
-    const TAYLOR: [f32; 8] = [1. / 5040., 1. / 720., 1. / 120., 1. / 24., 1. / 6., 0.5, 1., 1.];
-    let x = if size > end { 0.0 } else { -size };
-    let rounded = mul_add(isa, x, f32::consts::LOG2_E, ROUNDER);
-    let whole = rounded - ROUNDER;
-    let rest = mul_add(isa, whole, -LN_2[1], mul_add(isa, whole, -LN_2[0], x));
-    let power = f32::from_bits(rounded.to_bits().wrapping_add(127) << 23);
-    polynomial(isa, rest, TAYLOR) * if size > end { 0.0 } else { power }
+    // A minimax fit to 2ˣ from −½ to ½, within ε of it.
+    #[allow(clippy::approx_constant, reason = "the fit's slope is near ln 2, but is not it")]
+    const POWER: [f32; 6] =
+        [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
+    let (within, scale) = (if size > end { 0.0 } else { size }, -rate * f32::consts::LOG2_E);
+    let rounded = mul_add(isa, within, scale, ROUNDER);
+    let rest = mul_add(isa, within, scale, ROUNDER - rounded);
+    let whole = f32::from_bits(rounded.to_bits().wrapping_add(127) << 23);
+    polynomial(isa, rest, POWER) * if size > end { 0.0 } else { whole }
 }
 
 /// A closed gate gives zero even for an infinite x.
@@ -72,7 +72,7 @@ fn gated(x: f32, gate: f32) -> f32 {
 
 #[inline(always)]
 pub(crate) fn sigmoid(isa: impl Isa, x: f32) -> f32 {
-    let small = decay(isa, x.abs(), SIGMOID_END);
+    let small = decay(isa, 1.0, x.abs(), SIGMOID_END);
     (if x >= 0.0 { 1.0 } else { small }) / (1.0 + small)
 }
 
@@ -96,7 +96,7 @@ pub(crate) fn gelu(isa: impl Isa, x: f32) -> f32 {
         0.106_563_68, 0.119_582_76, 0.139_893_83, 0.139_619_72,
     ];
     let t = 1.0 / mul_add(isa, 0.35, x.abs(), 1.0);
-    let bell = decay(isa, 0.5 * x * x, 0.5 * NORMAL_END * NORMAL_END);
+    let bell = decay(isa, 0.5, x * x, NORMAL_END * NORMAL_END);
     let tail = t * polynomial(isa, t, TAIL) * bell;
     gated(x, if x < 0.0 { tail } else { 1.0 - tail })
 }
@@ -104,7 +104,7 @@ pub(crate) fn gelu(isa: impl Isa, x: f32) -> f32 {
 #[inline(always)]
 pub(crate) fn tanh(isa: impl Isa, x: f32) -> f32 {
     let (size, square) = (x.abs(), x * x);
-    let small = decay(isa, 2.0 * size, SIGMOID_END);
+    let small = decay(isa, 2.0, size, SIGMOID_END / 2.0);
     // Near zero the difference would cancel, and Lambert's continued fraction needs few addends.
     let near = size * polynomial(isa, square, [1.0 / 945.0, 1.0 / 9.0, 1.0]);
     let far = polynomial(isa, square, [1.0 / 63.0, 4.0 / 9.0, 1.0]);
