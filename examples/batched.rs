@@ -1,6 +1,6 @@
 //! Attention's scores, `Q·Kᵀ / √d` for every head, as one batched product that copies nothing.
 
-use warptile::{Device, Gemm, Layout, Tensor};
+use warptile::{Device, Gemm, Tensor};
 
 const TOKENS: usize = 10;
 const HEADS: usize = 3;
@@ -15,10 +15,10 @@ fn main() -> warptile::Result<()> {
     let k = Tensor::from_slice(&device, [TOKENS, WIDTH], &keys)?;
     let mut scores = Tensor::<f32>::zeros(&device, [HEADS, TOKENS, TOKENS])?;
 
-    // The heads lie side by side in each token's row. Strides make them the batch axis.
-    let by_head = Layout::strided([HEADS, TOKENS, DEPTH], [DEPTH, WIDTH, 1]);
+    // The heads lie side by side in each token's row. A view makes them the batch axis.
+    let [q, k] = [&q, &k].map(|x| x.view().reshape([TOKENS, HEADS, DEPTH])?.permute([1, 0, 2]));
     let scale = 1.0 / (DEPTH as f64).sqrt();
-    Gemm::new(q.view_as(by_head)?, k.view_as(by_head)?.t()).alpha(scale).run(&mut scores)?;
+    Gemm::new(q?, k?.t()).alpha(scale).run(&mut scores)?;
 
     for (at, score) in scores.to_vec()?.into_iter().enumerate() {
         let (head, i, j) = (at / TOKENS / TOKENS, at / TOKENS % TOKENS, at % TOKENS);

@@ -9,7 +9,7 @@ use std::{
 };
 
 use safetensors::{Dtype, SafeTensors};
-use warptile::{Device, Gemm, Tensor, acc, bf16, f16, load};
+use warptile::{Device, Gemm, Map, Norm, Shape, Tensor, acc, bf16, f16, load};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -32,10 +32,9 @@ fn main() -> Result<()> {
     let (words, places) = (weight("wte.weight")?, weight("wpe.weight")?);
     let [_, vocabulary, width] = words.extents();
     // The text is the vocabulary's last words, in order.
-    let text = words.view().rows(vocabulary.saturating_sub(TOKENS)..)?.to_vec()?;
-    let places = places.view().rows(..TOKENS)?.to_vec()?;
-    let x: Vec<f16> = text.iter().zip(places).map(|(word, place)| word + place).collect();
-    let x = Tensor::from_slice(&device, [TOKENS, width], &x)?;
+    let text = words.view().rows(vocabulary.saturating_sub(TOKENS)..)?;
+    let mut x = Tensor::<f16>::zeros(&device, [TOKENS, width])?;
+    Map::new(load(text) + places.view().rows(..TOKENS)?).run(&mut x)?;
 
     let normal = layer_norm(&x, &weight("h.0.ln_2.weight")?, &weight("h.0.ln_2.bias")?)?;
     let (w, bias) = (weight("h.0.mlp.c_fc.weight")?, weight("h.0.mlp.c_fc.bias")?);
@@ -68,11 +67,7 @@ fn upload(device: &Device, file: &SafeTensors, name: &str) -> Result<Tensor<f16>
         Dtype::BF16 => halves::<bf16>(tensor.data()),
         other => return Err(format!("{name} holds {other}, not f32, f16 or bf16").into()),
     };
-    match *tensor.shape() {
-        [columns] => Ok(Tensor::from_slice(device, [columns], &values)?),
-        [rows, columns] => Ok(Tensor::from_slice(device, [rows, columns], &values)?),
-        _ => Err(format!("{name} is neither a vector nor a matrix").into()),
-    }
+    Ok(Tensor::from_slice(device, Shape::try_from(tensor.shape())?, &values)?)
 }
 
 fn halves<T: bytemuck::Pod + Into<f32>>(bytes: &[u8]) -> Vec<f16> {
@@ -80,17 +75,10 @@ fn halves<T: bytemuck::Pod + Into<f32>>(bytes: &[u8]) -> Vec<f16> {
     bytes.chunks_exact(size_of::<T>()).map(convert).collect()
 }
 
-/// No product, so the host does it.
 fn layer_norm(x: &Tensor<f16>, gain: &Tensor<f16>, shift: &Tensor<f16>) -> Result<Tensor<f16>> {
-    let (gain, shift) = (gain.view().to_f64_vec()?, shift.view().to_f64_vec()?);
-    let (width, mut normal) = (x.extents()[2], vec![]);
-    for row in x.view().to_f64_vec()?.chunks(width) {
-        let mean = row.iter().sum::<f64>() / width as f64;
-        let variance = row.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / width as f64;
-        let scaled = row.iter().map(|x| (x - mean) / (variance + 1e-5).sqrt());
-        normal.extend(scaled.zip(&gain).zip(&shift).map(|((x, a), b)| f16::from_f64(x * a + b)));
-    }
-    Ok(Tensor::from_slice(x.device(), x.extents(), &normal)?)
+    let mut normal = Tensor::zeros(x.device(), x.shape())?;
+    Norm::layer(x).weight(gain).bias(shift).run(&mut normal)?;
+    Ok(normal)
 }
 
 fn gelu(x: f64) -> f64 {
@@ -100,7 +88,7 @@ fn gelu(x: f64) -> f64 {
 
 /// One launch's time by the host's clock, from the first round that takes a tenth of a second.
 fn measure(gemm: &Gemm, d: &mut Tensor<f16>) -> Result<Duration> {
-    let launch = gemm.plan(&*d)?.bind(gemm, &mut *d)?;
+    let launch = gemm.bind(&mut *d)?;
     let round = |launches| -> Result<Duration> {
         let start = Instant::now();
         (0..launches).try_for_each(|_| launch.run())?;

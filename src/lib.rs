@@ -15,6 +15,9 @@
 //! assert_eq!(y.to_vec()?, [32.0; 64 * 16]);
 //! # Ok::<(), warptile::Error>(())
 //! ```
+//!
+//! Between products, [`Map`], [`Norm`], [`Softmax`], [`Reduce`], [`TopK`], [`Gather`] and [`Scatter`]
+//! keep a model on the device, and a [`Graph`] runs all of it in one call.
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
 #[cfg(target_endian = "big")]
@@ -44,11 +47,19 @@ mod testing;
 
 pub use api::{
     device::{Device, DeviceOptions},
-    expr::{Expr, acc, load, previous},
+    expr::{Expr, acc, column, load, previous, row},
     gemm::Gemm,
+    graph::Graph,
     interop,
     launch::Launch,
+    map::Map,
     plan::{KernelSource, Plan},
+    rows::{
+        indexed::{Gather, Scatter},
+        normalize::{Norm, Softmax},
+        reduce::{Reduce, Reduction},
+        top_k::TopK,
+    },
     storage::Dynamic,
     tensor::Tensor,
     view::{View, ViewMut},
@@ -82,6 +93,10 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/epilogues.md")]
 struct Epilogues;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/operators.md")]
+struct Operators;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/guide.md")]

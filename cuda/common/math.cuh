@@ -82,6 +82,10 @@ DEVICE f32 gelu_tanh(f32 x) {
     ELEMENTWISE(div_##T, T, scalar::div)                                                           \
     ELEMENTWISE(exp_##T, T, exp)                                                                   \
     ELEMENTWISE(sqrt_##T, T, sqrt)                                                                 \
+    ELEMENTWISE(ln_##T, T, log)                                                                    \
+    ELEMENTWISE(sin_##T, T, sin)                                                                   \
+    ELEMENTWISE(cos_##T, T, cos)                                                                   \
+    ELEMENTWISE(pow_##T, T, pow)                                                                   \
     ELEMENTWISE(trunc_##T, T, trunc)                                                               \
     ELEMENTWISE(gelu_##T, T, scalar::gelu)                                                         \
     ELEMENTWISE(gelu_tanh_##T, T, scalar::gelu_tanh)                                               \

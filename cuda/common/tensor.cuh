@@ -10,6 +10,13 @@ struct Span {
     u32 count;
 };
 
+template <u32 N> DEVICE Vector<i32, N> columns_of(const Span &span) {
+    Vector<i32, N> columns;
+#pragma unroll
+    for (u32 i = 0; i < N; i++) columns.at[i] = i32(span.column + i);
+    return columns;
+}
+
 // Strides and the offset count elements. `data` is aligned to 16 bytes, or null for an input that
 // must not be read. Each kind of tensor below gives the `index` of element i of a span,
 // or of the one so many rows `below` it.
@@ -21,6 +28,8 @@ struct Storage {
     DEVICE u64 at(u32 batch, u32 row, u64 column) const {
         return offset + batch * batch_stride + row * row_stride + column * column_stride;
     }
+    // How many batch strides a matrix lies from the first.
+    static DEVICE u32 matrix(u32 batch) { return batch; }
 };
 
 struct Tensor : Storage {
@@ -53,6 +62,20 @@ struct Interleaved : Storage {
     DEVICE bool is_contiguous(const Span &span) const {
         const u32 first = u32(span.column) + phase, last = first + span.count - 1;
         return axis == 1 ? column_stride == 1 : step == 1 && first >> shift == last >> shift;
+    }
+};
+
+// Any of those, with a batch of several axes. A step along the outer or the middle one is so many
+// matrices, and there the sum wraps by its `carry`.
+template <typename Layout> struct Nested : Layout {
+    u32 outer_unit, middle_unit, outer_carry, middle_carry, inner_step, pad;
+
+    DEVICE u32 matrix(u32 batch) const {
+        return batch / outer_unit * outer_carry + batch / middle_unit * middle_carry +
+               batch * inner_step;
+    }
+    DEVICE u64 index(const Span &span, u32 i, u32 below = 0) const {
+        return Layout::index({matrix(span.batch), span.row, span.column, span.count}, i, below);
     }
 };
 

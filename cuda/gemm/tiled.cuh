@@ -8,7 +8,7 @@ static_assert(THREADS % 32 == 0, "a block is whole warps");
 
 KERNEL(THREADS)(const GRID_CONSTANT Params params) {
     arch::follow_last_kernel();
-    const Slice slice(params);
+    Slice slice(params);
     const Work work = work_of_block(params, slice.index);
     Warp warp;
     if (work.k_tiles > 0) main_loop<DenseLoader<A>, DenseLoader<B>>(params, work, warp);

@@ -7,17 +7,17 @@
 #pragma once
 #include "order/work.cuh"
 
-// The rows of a factor that a tile starts at, and how many the factor has.
+// The matrix and the row of a factor that a tile starts at, and how many rows the factor has.
 struct Rows {
     const Tensor &tensor;
-    u32 origin, extent;
+    u32 matrix, origin, extent;
 };
 
 DEVICE Rows rows_of(A, const Params &params, const Work &work) {
-    return {params.a, work.m, params.m};
+    return {params.a, params.a.matrix(work.batch), work.m, params.m};
 }
 DEVICE Rows rows_of(B, const Params &params, const Work &work) {
-    return {params.b, work.n, params.n};
+    return {params.b, params.b.matrix(work.batch), work.n, params.n};
 }
 
 // Reads aligned vectors. The extent along the major axis is whole vectors, or padded with zeros.
@@ -34,10 +34,10 @@ template <typename X> struct VectorLoader {
     i32 rows_left, depth_left;
 
     DEVICE VectorLoader(const Params &params, const Work &work) {
-        const auto [tensor, origin, extent] = rows_of(X{}, params, work);
+        const auto [tensor, matrix, origin, extent] = rows_of(X{}, params, work);
         const u32 t = arch::thread_index(), edge = (work.depth - 1) / BLOCK_K * BLOCK_K;
         const u32 row = origin + X::copy_mn(t, 0), column = X::copy_k(t, 0) * CELL;
-        next = tensor.data + byte_offset<T>(tensor.at(work.batch, row, work.k + column));
+        next = tensor.data + byte_offset<T>(tensor.at(matrix, row, work.k + column));
         line_bytes = byte_offset<T>(X::K_MAJOR ? tensor.row_stride : tensor.column_stride);
         edge_bytes = distance(0, edge);
         rows_left = i32(extent - row);
@@ -73,9 +73,9 @@ template <typename X> struct VectorLoader {
 
 // One word of adjacent elements of a row, with zeros from column `columns` on.
 template <typename T>
-DEVICE typename T::Bits gather_word(const Tensor &tensor, u32 batch, u32 row, u32 column,
+DEVICE typename T::Bits gather_word(const Tensor &tensor, u32 matrix, u32 row, u32 column,
                                     u32 columns) {
-    const u64 first = tensor.at(batch, row, column);
+    const u64 first = tensor.at(matrix, row, column);
     typename T::Bits word = 0;
 #pragma unroll 4
     for (u32 i = 0; i < T::PER_WORD; i++) {
@@ -93,11 +93,10 @@ template <typename X> struct StridedLoader {
 
     const Rows rows;
     // The slice of K ends at `k`, and the next tile starts at `depth`.
-    u32 batch, k, depth;
+    u32 k, depth;
 
     DEVICE StridedLoader(const Params &params, const Work &work)
-        : rows(rows_of(X{}, params, work)), batch(work.batch), k(work.k + work.depth),
-          depth(work.k) {}
+        : rows(rows_of(X{}, params, work)), k(work.k + work.depth), depth(work.k) {}
 
     template <bool EDGE> DEVICE Copy gather(u32 i, u32 tile_k) const {
         const Tensor &tensor = rows.tensor;
@@ -107,9 +106,10 @@ template <typename X> struct StridedLoader {
         for (u32 j = 0; j < X::VECTOR; j++) {
             const u32 row = min(rows.origin + X::copy_mn(t, i) + (X::K_MAJOR ? 0 : j), last);
             const u32 column = tile_k + (X::copy_k(t, i) + (X::K_MAJOR ? j : 0)) * CELL;
-            if constexpr (CELL > 1) copy.at[j] = gather_word<T>(tensor, batch, row, column, k);
+            if constexpr (CELL > 1)
+                copy.at[j] = gather_word<T>(tensor, rows.matrix, row, column, k);
             else if (EDGE && column >= k) copy.at[j] = 0;
-            else copy.at[j] = load_bits<T>(tensor, tensor.at(batch, row, column));
+            else copy.at[j] = load_bits<T>(tensor, tensor.at(rows.matrix, row, column));
         }
         return copy;
     }

@@ -1,4 +1,5 @@
 // Copies and converts along rows. A thread loads all its runs before it stores the first.
+// The file before this one says which rows they come from and go to.
 #pragma once
 
 static_assert(RUN % 4 == 0, "a run is whole quads");
@@ -38,13 +39,13 @@ KERNEL(THREADS)(const GRID_CONSTANT Params params) {
         for (u32 i = 0; i < RUNS; i++) {
             rows[i] = (first + i * THREADS) / per_row;
             columns[i] = (first + i * THREADS) % per_row * RUN;
-            const Span span = span_within<RUN>(params.m, params.k, rows[i], columns[i]);
+            const Span span = source_of(params, rows[i], columns[i]);
 #pragma unroll
             for (u32 part = 0; part < SUM_PARTS; part++)
                 sums[i].parts[part] = load_source<Source>(params, span, part);
         }
 #pragma unroll
         for (u32 i = 0; i < RUNS; i++)
-            finish(params, span_within<RUN>(params.m, params.n, rows[i], columns[i]), sums[i]);
+            finish(params, target_of(params, rows[i], columns[i]), sums[i]);
     }
 }

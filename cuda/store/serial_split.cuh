@@ -2,6 +2,7 @@
 // sums, and the last applies the epilogue. Both of the tile's counters end at zero again.
 #pragma once
 #include "arch/turn.cuh"
+#include "order/work.cuh"
 
 struct Slice {
     u32 *counters;
@@ -28,6 +29,8 @@ struct Slice {
         if (index + 1 < params.slices) store_run<Partial, RUN>(params.partial, span, 0, sums);
         else store_sums(params, 0, span, sums);
     }
+
+    DEVICE void end_row(const Params &, const Work &, u32) const {}
 
     DEVICE void pass_turn(const Params &params) const {
         arch::barrier();

@@ -5,8 +5,7 @@
 // Passes the sums through a shared slab, so that each thread finishes runs of adjacent columns and
 // a warp's accesses coalesce. The loops are rolled so that the expression is compiled only once.
 template <typename Warp, typename Slice>
-DEVICE void store_tile(const Params &params, const Work &work, const Slice &slice,
-                       const Warp &warp) {
+DEVICE void store_tile(const Params &params, const Work &work, Slice &slice, const Warp &warp) {
     static_assert(OUTPUT_STEPS * DEPOSITS * DEPOSIT_WIDTH == ACCUMULATORS, "each sum leaves once");
     static_assert(OUTPUT_STEPS * RUNS * RUN * THREADS == BLOCK_M * BLOCK_N, "runs cover the tile");
     const u32 t = arch::thread_index();
@@ -40,5 +39,6 @@ DEVICE void store_tile(const Params &params, const Work &work, const Slice &slic
             const u32 count = min(params.n - column, RUN);
             slice.store(params, {work.batch, row, column, count}, sums);
         }
+        slice.end_row(params, work, work.m + run_row(step, t, 0));
     }
 }

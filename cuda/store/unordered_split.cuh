@@ -1,5 +1,6 @@
 // A block's slice of K, where no block waits for another: all of K, or one of a parallel split.
 #pragma once
+#include "order/work.cuh"
 
 struct Slice {
     u32 index;
@@ -11,6 +12,8 @@ struct Slice {
     DEVICE void store(const Params &params, Span span, Vector<Sum, RUN> sums) const {
         store_sums(params, index, span, sums);
     }
+
+    DEVICE void end_row(const Params &, const Work &, u32) const {}
 
     DEVICE void pass_turn(const Params &) const {}
 };

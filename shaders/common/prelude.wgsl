@@ -8,23 +8,38 @@ struct Tensor {
     column_stride: u32,
     // 0 for an input that must not be read.
     used: u32,
-    // Spelled out, as OpenGL gets no member sizes from naga.
-    pad_a: u32,
-    pad_b: u32,
-    pad_c: u32,
     // The interleaved axis (1 for rows, 2 for columns), whose groups have 2^shift elements `step`
     // apart. The offset is that of the first group, in which the tensor starts at `phase`.
     axis: u32,
     shift: u32,
     phase: u32,
     step: u32,
+    // A batch of several axes: the matrices in a step along the outer and the middle one, and the
+    // batch strides that each of the three axes adds.
+    outer_unit: u32,
+    middle_unit: u32,
+    outer_carry: u32,
+    middle_carry: u32,
+    inner_step: u32,
+    // Spelled out, as OpenGL gets no member sizes from naga.
+    pad_a: u32,
+    pad_b: u32,
 }
 
 // The matrix of the batch that this workgroup works on.
 var<private> batch: u32;
 
+// How many batch strides that matrix lies from the first.
+fn matrix_of(tensor: Tensor) -> u32 {
+    if !NESTED {
+        return batch;
+    }
+    return batch / tensor.outer_unit * tensor.outer_carry
+        + batch / tensor.middle_unit * tensor.middle_carry + batch * tensor.inner_step;
+}
+
 fn index_of(tensor: Tensor, row: u32, column: u32) -> u32 {
-    return tensor.offset + batch * tensor.batch_stride + row * tensor.row_stride
+    return tensor.offset + matrix_of(tensor) * tensor.batch_stride + row * tensor.row_stride
         + column * tensor.column_stride;
 }
 
@@ -46,6 +61,8 @@ struct Span {
     column: u32,
     count: u32,
 }
+
+fn columns_of(span: Span) -> vec4<i32> { return vec4(i32(span.column)) + vec4(0, 1, 2, 3); }
 
 // Element `index` of an array of `bits`-wide elements, given the word that holds it.
 fn field_u32(word: u32, index: u32, bits: u32) -> u32 {

@@ -1,4 +1,5 @@
 // Copies and converts along rows. A thread loads all its runs before it stores the first.
+// The file before this one says which rows they come from and go to.
 
 @compute @workgroup_size(THREADS)
 fn warptile(
@@ -14,14 +15,16 @@ fn warptile(
         // unroll
         for (var i = 0u; i < RUNS; i++) {
             spans[i] = nth_run(first + i * THREADS);
+            let row = source_row(spans[i].row);
             // unroll
             for (var part = 0u; part < SUM_PARTS; part++) {
-                sums[i][part] = source_run(params.m, params.k, spans[i].row, spans[i].column, part);
+                sums[i][part] = source_run(source_rows(), params.k, row, spans[i].column, part);
             }
         }
         // unroll
         for (var i = 0u; i < RUNS; i++) {
-            if spans[i].row < params.m {
+            spans[i].row = target_row(spans[i].row);
+            if spans[i].row < target_rows() {
                 finish(spans[i], sums[i]);
             }
         }

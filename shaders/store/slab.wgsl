@@ -1,4 +1,5 @@
-// The way out of a tiled kernel's registers. Its multiply supplies `deposit` and `slab_run`.
+// The way out of a tiled kernel's registers. Its multiply supplies `deposit` and `slab_run`, and
+// `store/plain` or `store/folding` takes the runs.
 
 // Each sum leaves once, and the runs cover the tile.
 const_assert OUTPUT_STEPS * DEPOSITS * DEPOSIT_WIDTH == ACCUMULATORS;
@@ -14,7 +15,7 @@ fn drain(at: u32, row: u32, column: u32, slice: u32) {
                 run += slab_run(at + layer * LAYER_SIZE);
             }
         }
-        store_sums(slice, row, column, min(params.n - column, RUN), run);
+        take_run(slice, Span(row, column, min(params.n - column, RUN)), run);
     }
 }
 
@@ -27,10 +28,12 @@ fn store_tile(t: u32, work: Work) {
         workgroupBarrier();
         deposit(t, step);
         workgroupBarrier();
+        begin_row();
         // unroll if SHORT_OUTPUT
         for (var i = 0u; i < RUNS; i++) {
             let row = work.m + run_row(step, t, i);
             drain(run_offset(t, i), row, work.n + run_column(step, t, i), work.slice);
         }
+        end_row(t, work, work.m + run_row(step, t, 0u));
     }
 }

@@ -10,8 +10,9 @@ use super::{
 };
 use crate::{
     base::{
-        error::Result,
-        numeric::{Element, Rounding, Scalar},
+        error::{Result, ensure},
+        layout::Shape,
+        numeric::{Element, ElementType, Rounding, Scalar},
         operand::{Operand, Slot},
     },
     codegen::epilogue::Scales,
@@ -44,28 +45,86 @@ impl<T> ViewMut<'_, T> {
         source: impl Into<View<'s, S>>,
         rounding: Rounding,
     ) -> Result<()> {
-        bind(Some(source.into().erased()), self.0.erased(), rounding, 0.0.into())?.run()
+        self.bind_copy_rounded(source, rounding)?.run()
     }
 
     /// Enqueues setting every element to `value`, converted as a copy would.
     pub fn fill(&mut self, value: impl Into<Scalar>) -> Result<()> {
-        let (Complex { re, im }, ty) = (value.into().0, self.0.storage.ty);
-        bind(
-            None,
-            self.0.erased(),
-            Rounding::NearestEven,
-            Complex::new(ty.round(re), ty.round(im)),
-        )?
-        .run()
+        self.bind_fill(value)?.run()
+    }
+
+    /// [`copy_from`](Self::copy_from), to run later or in a [`Graph`](crate::Graph).
+    pub fn bind_copy<'s, S>(&mut self, source: impl Into<View<'s, S>>) -> Result<Launch> {
+        self.bind_copy_rounded(source, Rounding::NearestEven)
+    }
+
+    /// [`copy_rounded`](Self::copy_rounded), to run later.
+    pub fn bind_copy_rounded<'s, S>(
+        &mut self,
+        source: impl Into<View<'s, S>>,
+        rounding: Rounding,
+    ) -> Result<Launch> {
+        bind(Some(source.into().erased()), self.0.erased(), rounding, 0.0.into())
+    }
+
+    /// [`fill`](Self::fill), to run later.
+    pub fn bind_fill(&mut self, value: impl Into<Scalar>) -> Result<Launch> {
+        let (Complex { re, im }, ty) = (value.into().0, self.0.ty);
+        bind(None, self.0.erased(), Rounding::NearestEven, Complex::new(ty.round(re), ty.round(im)))
+    }
+}
+
+impl<T: Element> ViewMut<'_, T> {
+    /// Replaces its elements by `values`, in row-major order, after the work enqueued so far.
+    pub fn write(&mut self, values: &[T]) -> Result<()> {
+        let staged = Tensor::from_slice(&self.0.storage.device, self.0.shape(), values)?;
+        self.copy_from(&staged)
     }
 }
 
 impl<T> View<'_, T> {
     /// A new, packed tensor of type `U`, [copied](ViewMut::copy_from) on the device.
     pub fn to_tensor<U: Element>(&self) -> Result<Tensor<U>> {
-        let mut tensor = Tensor::zeros(&self.storage.device, self.layout.extents)?;
+        self.copied_as(U::TYPE)
+    }
+
+    pub(crate) fn copied_as<U>(&self, ty: ElementType) -> Result<Tensor<U>> {
+        let mut tensor = Tensor::allocate(&self.storage.device, ty, self.shape())?;
         tensor.view_mut().copy_from(*self)?;
         Ok(tensor)
+    }
+}
+
+impl<T: Element> Tensor<T> {
+    /// The rows of two views of one shape in turn, as a [gated](crate::Gemm::gated) product takes
+    /// its weights. For its bias, give two columns.
+    pub fn alternating_rows<'s, A, B>(
+        even: impl Into<View<'s, A>>,
+        odd: impl Into<View<'s, B>>,
+    ) -> Result<Self> {
+        let halves = [even.into().erased(), odd.into().erased()];
+        let [shape @ Shape { extents: [.., rows, columns], .. }, other] = halves.map(|x| x.shape());
+        ensure!(
+            shape == other,
+            InvalidProblem,
+            "the rows of a {shape} and a {other} view cannot alternate"
+        );
+        let mut all = Self::zeros(
+            &halves[0].storage.device,
+            shape.with_matrix([rows.saturating_mul(2), columns]),
+        )?;
+        for (first, half) in halves.into_iter().enumerate() {
+            let own = all.view().t().layout.alternate_columns(first).t();
+            all.view_mut_as(own)?.copy_from(half)?;
+        }
+        Ok(all)
+    }
+}
+
+impl<T> Tensor<T> {
+    /// A copy in new memory on the same device.
+    pub fn try_clone(&self) -> Result<Self> {
+        self.view().copied_as(self.element_type())
     }
 }
 
@@ -81,18 +140,19 @@ pub(crate) fn bind(
     let broadcast = |view: View<'_, Dynamic>| -> Result<_> {
         let operand = view.operand(Slot::A, to)?;
         Ok(Operand {
-            layout: operand.layout.broadcast("the source", to.layout.extents)?,
+            layout: operand.layout.broadcast("the source", to.shape())?.flattened(),
             ..operand
         })
     };
     let input = source.map(broadcast).transpose()?;
-    let schedule = Schedule::copy(input, output, rounding, device.backend().caps())?;
+    let schedule = Schedule::copy(input, output.flattened(), rounding, device.backend().caps())?;
     let arguments = Arguments {
         view: |slot| match slot {
             Slot::A => source,
             Slot::D => Some(to),
             _ => None,
         },
+        written: vec![],
         scales: Scales { alpha: 1.0.into(), beta: 1.0.into(), literals: vec![value] },
         workspace: None,
     };

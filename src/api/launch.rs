@@ -14,8 +14,8 @@ use crate::{
     runtime::binding,
 };
 
-/// A [`Plan`](crate::Plan) bound to its tensors and scalars. It keeps their memory alive.
-/// The plan's page has an example.
+/// An operation bound to its tensors and scalars, to run any number of times. It keeps their memory
+/// alive. Each operator's `bind` makes one, and a [`Graph`](crate::Graph) joins many.
 #[derive(Clone)]
 pub struct Launch {
     pub(crate) device: Device,
@@ -26,13 +26,15 @@ pub struct Launch {
 pub(crate) struct Arguments<'a, F> {
     /// Gives the view in a slot.
     pub view: F,
+    /// The slots that are written beside D.
+    pub written: Vec<Slot>,
     pub scales: Scales,
     /// The caller's workspace, which is large enough. Without one, the device's own is used.
     pub workspace: Option<View<'a, Dynamic>>,
 }
 
 impl Launch {
-    /// Enqueues the product and returns. It compiles nothing and allocates no device memory.
+    /// Enqueues the work and returns. It compiles nothing and allocates no device memory.
     pub fn run(&self) -> Result<()> {
         self.device.backend().submit(&self.commands)
     }
@@ -41,12 +43,12 @@ impl Launch {
         device: &Device,
         schedule: &Schedule,
         programs: &[Program],
-        Arguments { view, scales, workspace }: Arguments<
+        Arguments { view, written, scales, workspace }: Arguments<
             '_,
             impl Fn(Slot) -> Option<View<'v, Dynamic>>,
         >,
     ) -> Result<Self> {
-        check_apart(&view, workspace)?;
+        check_apart(&view, &written, workspace)?;
         let place = |slot| view(slot).map(|view| view.place());
         let workspace = workspace.map(|view| view.place());
         let arguments = binding::Arguments { place, scales, workspace };
@@ -58,18 +60,23 @@ impl Launch {
 /// Fails if what is written shares memory with any other operand, as only a caller's buffers can.
 fn check_apart<'v>(
     view: &impl Fn(Slot) -> Option<View<'v, Dynamic>>,
+    written: &[Slot],
     workspace: Option<View<'_, Dynamic>>,
 ) -> Result<()> {
-    let Some(d) = view(Slot::D) else { return Ok(()) };
     let slotted = |slot| Some((slot, view(slot)?));
-    let named = [Slot::A, Slot::B, Slot::C, Slot::Bias, Slot::D].into_iter().filter_map(slotted);
-    for (slot, x) in named.chain((0..).map(Slot::Loaded).map_while(slotted)) {
-        let in_place = !matches!(slot, Slot::A | Slot::B) && x.rewraps(d);
-        ensure!(
-            in_place || !x.overlaps(d),
-            InvalidLayout,
-            "{slot} overlaps D, so it would change while it is read: give D memory of its own"
-        );
+    let named = [Slot::A, Slot::B, Slot::C, Slot::Bias, Slot::D, Slot::Indices];
+    let loaded = (0..).map(Slot::Loaded).map_while(slotted);
+    for (slot, x) in named.into_iter().filter_map(slotted).chain(loaded) {
+        let outputs = [Slot::D].iter().chain(written).filter(|&&output| output != slot);
+        for (output, y) in outputs.copied().filter_map(slotted) {
+            let in_place = output == Slot::D && slot.may_be_d() && !written.contains(&slot);
+            ensure!(
+                (in_place && x.rewraps(y)) || !x.overlaps(y),
+                InvalidLayout,
+                "{slot} overlaps {output}, so it would change while it is read: \
+                 give {output} memory of its own"
+            );
+        }
         let apart = workspace.is_none_or(|workspace| !x.overlaps(workspace));
         ensure!(apart, InvalidLayout, "{slot} overlaps the workspace");
     }

@@ -1,12 +1,12 @@
-//! A product with its kernels compiled.
+//! An operation with its kernels compiled.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, marker::PhantomData, sync::Arc};
 
 use super::device::Device;
 use crate::{
     base::error::{Result, ensure},
     ops::{
-        Spec,
+        Schedule, Spec,
         gemm::{Kernel, Problem, SplitK},
     },
     runtime::Compiled,
@@ -28,12 +28,24 @@ use crate::{
 /// assert_eq!(y.to_vec()?, [18.]);
 /// # Ok::<(), warptile::Error>(())
 /// ```
+///
+/// Only products have kernels to choose from. The other operators give a `Plan<()>`, and their own
+/// `bind` finds its kernels compiled.
 #[derive(Clone)]
-pub struct Plan {
+pub struct Plan<Choice = Kernel> {
     pub(crate) device: Device,
-    pub(crate) compiled: Arc<Compiled>,
-    /// The problem as it was asked for, if it was compiled in an older edition.
-    pub(crate) asked: Option<Arc<Problem>>,
+    planned: Planned,
+    choice: PhantomData<Choice>,
+}
+
+#[derive(Clone)]
+enum Planned {
+    Product {
+        compiled: Arc<Compiled>,
+        /// The problem as it was asked for, if it was compiled in an older edition.
+        asked: Option<Arc<Problem>>,
+    },
+    Other(Arc<Schedule>),
 }
 
 /// One of the kernels of a [`Plan`].
@@ -49,21 +61,67 @@ pub struct KernelSource {
 impl Plan {
     /// The kernel that multiplies.
     pub fn kernel(&self) -> Kernel {
-        self.compiled.choice.kernel
+        self.compiled().choice.kernel
     }
 
     /// The M, N and K of that kernel's multiply instruction.
     pub fn instruction(&self) -> [u32; 3] {
-        self.compiled.choice.instruction
+        self.compiled().choice.instruction
     }
 
     /// How K is split. Slices are equal numbers of whole tiles, but for the last, so there may be
     /// fewer than were asked for. No split is `Parallel(1)`.
     pub fn split_k(&self) -> SplitK {
-        match (self.compiled.choice.split, self.compiled.schedule.slices) {
+        match (self.compiled().choice.split, self.schedule().slices) {
             (_, 0 | 1) => SplitK::NONE,
             (SplitK::Parallel(_), slices) => SplitK::Parallel(slices),
             (SplitK::Serial(_), slices) => SplitK::Serial(slices),
+        }
+    }
+
+    pub(crate) fn of_product(
+        device: &Device,
+        compiled: Arc<Compiled>,
+        asked: Option<Arc<Problem>>,
+    ) -> Self {
+        Self {
+            device: device.clone(),
+            planned: Planned::Product { compiled, asked },
+            choice: PhantomData,
+        }
+    }
+
+    pub(crate) fn compiled(&self) -> &Arc<Compiled> {
+        let Planned::Product { compiled, .. } = &self.planned else {
+            unreachable!("it has a Kernel")
+        };
+        compiled
+    }
+
+    /// The problem as it was asked for.
+    pub(crate) fn problem(&self) -> &Problem {
+        match &self.planned {
+            Planned::Product { asked: Some(asked), .. } => asked,
+            _ => &self.compiled().problem,
+        }
+    }
+}
+
+impl Plan<()> {
+    pub(crate) fn of_schedule(device: &Device, schedule: Schedule) -> Self {
+        Self {
+            device: device.clone(),
+            planned: Planned::Other(schedule.into()),
+            choice: PhantomData,
+        }
+    }
+}
+
+impl<Choice> Plan<Choice> {
+    fn schedule(&self) -> &Schedule {
+        match &self.planned {
+            Planned::Product { compiled, .. } => &compiled.schedule,
+            Planned::Other(schedule) => schedule,
         }
     }
 
@@ -78,25 +136,39 @@ impl Plan {
         let whole = |spec: &Spec| {
             Ok(KernelSource { name: spec.name(), text: spec.source(caps)?.standalone() })
         };
-        self.compiled.schedule.specs.iter().map(whole).collect()
+        self.schedule().specs.iter().map(whole).collect()
     }
 
     /// The device memory that a launch needs beside its operands. The device keeps and shares it,
-    /// unless the caller [supplies](Self::bind_with_workspace) it.
+    /// unless the caller [supplies](Plan::bind_with_workspace) it.
     pub fn workspace_bytes(&self) -> usize {
-        self.compiled.schedule.workspaces.iter().sum()
+        self.schedule().workspaces.iter().sum()
     }
 }
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.kernel(), self.compiled.choice.reason)?;
+        write!(f, "{}: {}", self.kernel(), self.compiled().choice.reason)?;
         match self.split_k() {
             split if split.slices() == 1 => {}
             SplitK::Parallel(slices) => write!(f, "; K in {slices} parallel slices")?,
             SplitK::Serial(slices) => write!(f, "; K in {slices} serial slices")?,
         }
-        match (self.compiled.schedule.steps.len(), self.workspace_bytes()) {
+        self.describe_steps(f)
+    }
+}
+
+impl fmt::Display for Plan<()> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.schedule().specs.iter().map(Spec::name).collect();
+        f.write_str(&if names.is_empty() { "nothing to do".into() } else { names.join(", ") })?;
+        self.describe_steps(f)
+    }
+}
+
+impl<Choice> Plan<Choice> {
+    fn describe_steps(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.schedule().steps.len(), self.workspace_bytes()) {
             (0 | 1, 0) => Ok(()),
             (1, bytes) => write!(f, "; {bytes} bytes of workspace"),
             (steps, bytes) => write!(f, "; {steps} dispatches, {bytes} bytes of workspace"),
@@ -104,7 +176,10 @@ impl fmt::Display for Plan {
     }
 }
 
-impl fmt::Debug for Plan {
+impl<Choice> fmt::Debug for Plan<Choice>
+where
+    Self: fmt::Display,
+{
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Plan({self})")
     }

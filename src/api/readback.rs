@@ -64,7 +64,7 @@ impl<T> View<'_, T> {
 
     /// [`to_packed`](Self::to_packed) for a browser, which cannot block. Elsewhere it blocks too.
     pub async fn to_packed_async(&self) -> Result<Vec<u8>> {
-        let mut bytes = try_vec(self.storage.ty.bytes(self.layout.len()))?;
+        let mut bytes = try_vec(self.ty.bytes(self.layout.len()))?;
         self.erased().read(&mut bytes).await?;
         Ok(bytes)
     }
@@ -72,7 +72,7 @@ impl<T> View<'_, T> {
     /// Waits for the device and copies the elements back in row-major order, widened exactly. A
     /// complex element gives two values: its real part, then its imaginary part.
     pub fn to_f64_vec(&self) -> Result<Vec<f64>> {
-        let ty = self.storage.ty;
+        let ty = self.ty;
         let mut values = try_vec(self.layout.len().saturating_mul(ty.parts()))?;
         let bytes = self.to_packed()?;
         values.iter_mut().enumerate().for_each(|(i, value)| *value = ty.real().load(&bytes, i));
@@ -82,16 +82,16 @@ impl<T> View<'_, T> {
 
 impl View<'_, Dynamic> {
     async fn read(self, packed: &mut [u8]) -> Result<()> {
-        let Storage { device, ty, foreign, .. } = self.storage;
+        let (Storage { device, foreign, .. }, ty) = (self.storage, self.ty);
         if self.layout.is_empty() {
             return device.backend().wait_async().await;
         }
         let gathered = if foreign.is_some() {
             // A caller's buffer need not allow transfers, least of all past the tensor's ends.
-            Some(self.gathered()?)
+            Some(self.copied_as::<Dynamic>(ty)?)
         } else if !self.is_packed() && ty.bytes(self.layout.span()) >= DEVICE_GATHER_BYTES {
             // If the device has no room for the copy, the host does the work.
-            self.gathered().ok()
+            self.copied_as::<Dynamic>(ty).ok()
         } else {
             None
         };
@@ -99,18 +99,11 @@ impl View<'_, Dynamic> {
     }
 
     fn is_packed(self) -> bool {
-        self.rebased().1 == Layout::row_major(self.layout.extents)
-    }
-
-    fn gathered(self) -> Result<Tensor<Dynamic>> {
-        let Storage { device, ty, .. } = self.storage;
-        let mut tensor = Tensor::zeros_of(device, *ty, self.layout.extents)?;
-        tensor.view_mut().copy_from(self)?;
-        Ok(tensor)
+        self.rebased().1 == Layout::row_major(self.shape())
     }
 
     async fn transfer(self, packed: &mut [u8]) -> Result<()> {
-        let Storage { device, buffer, ty, .. } = self.storage;
+        let (Storage { device, buffer, .. }, ty) = (self.storage, self.ty);
         let (start, layout) = self.rebased();
         if self.is_packed() {
             device.backend().read_async(buffer, start, packed).await?;

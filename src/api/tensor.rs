@@ -13,7 +13,7 @@ use crate::base::{
     numeric::{Element, ElementType, packed_bytes},
 };
 
-/// A vector, a matrix or a batch of matrices on a device, packed in row-major order.
+/// An array of up to five [axes](Shape) on a device, packed in row-major order.
 ///
 /// [Views](View) give any other arrangement of the same memory. A vector counts as one row.
 ///
@@ -55,8 +55,7 @@ impl<T: Element> Tensor<T> {
         check_count(self.layout.shape(), 1, values.len())?;
         let Storage { device, buffer, foreign, .. } = &self.storage;
         if foreign.is_some() {
-            let staged = Self::from_slice(device, self.extents(), values)?;
-            return self.view_mut().copy_from(&staged);
+            return self.view_mut().write(values);
         }
         device.backend().write(buffer, &packed_bytes(values))
     }
@@ -112,9 +111,14 @@ impl<T> Tensor<T> {
         self.storage.ty
     }
 
-    /// `[batch, rows, columns]`.
+    /// `[batch, rows, columns]`, where the batch is all leading axes together.
     pub fn extents(&self) -> [usize; 3] {
         self.layout.extents
+    }
+
+    /// The extent of every axis.
+    pub fn shape(&self) -> Shape {
+        self.layout.shape()
     }
 
     /// The whole tensor, to read.
@@ -134,12 +138,13 @@ impl<T> Tensor<T> {
 
     /// This tensor's memory arranged as `layout`, which must lie within it.
     pub fn view_as(&self, layout: Layout) -> Result<View<'_, T>> {
-        let Layout { strides, offset, .. } = layout;
+        let offset = layout.offset;
         ensure!(
             layout.end() <= self.storage.len,
             InvalidLayout,
-            "a {} view with strides {strides:?} at offset {offset} does not fit in {} elements",
+            "a {} view with strides {:?} at offset {offset} does not fit in {} elements",
             layout.shape(),
+            layout.named_strides(),
             self.storage.len
         );
         Ok(View::new(&self.storage, layout))

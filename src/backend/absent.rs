@@ -89,6 +89,10 @@ impl Backend for Absent {
         if self.ignores_launches { Ok(Handle::new(())) } else { Self::refuse() }
     }
 
+    fn join(&self, _parts: &[Commands]) -> Result<Commands> {
+        self.bind(vec![])
+    }
+
     fn submit(&self, _commands: &Commands) -> Result<()> {
         if self.ignores_launches { Ok(()) } else { Self::refuse() }
     }

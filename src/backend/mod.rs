@@ -60,6 +60,12 @@ impl Handle {
     }
 }
 
+/// The items of commands that are each a `Vec<T>`, in one.
+fn concatenated<T: Any + Clone + Send + Sync>(parts: &[Commands]) -> Result<Commands> {
+    let lists = parts.iter().map(Handle::get::<Vec<T>>).collect::<Result<Vec<_>>>()?;
+    Ok(Handle::new(lists.into_iter().flatten().cloned().collect::<Vec<T>>()))
+}
+
 /// A tensor in memory. The layout lies within the buffer.
 #[derive(Clone)]
 pub(crate) struct Binding {
@@ -134,6 +140,9 @@ pub(crate) trait Backend: Any + Send + Sync {
     }
 
     fn bind(&self, dispatches: Vec<Dispatch>) -> Result<Commands>;
+
+    /// The dispatches of all `parts` in order, made as cheap to submit as they can be.
+    fn join(&self, parts: &[Commands]) -> Result<Commands>;
 
     /// Enqueues the dispatches with no other thread's between them, as launches share workspace.
     fn submit(&self, commands: &Commands) -> Result<()>;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{
     error::{Result, ensure},
-    layout::{COLUMN, Layout},
+    layout::{COLUMN, Layout, Shape},
     numeric::ElementType,
 };
 
@@ -16,6 +16,8 @@ pub(crate) enum Slot {
     C,
     Bias,
     D,
+    /// The rows to gather or scatter, or the columns that a reduction has chosen.
+    Indices,
     /// The n-th tensor that an epilogue expression loads.
     Loaded(usize),
     /// The n-th scratch buffer of the launch.
@@ -24,11 +26,19 @@ pub(crate) enum Slot {
     Turns,
 }
 
+impl Slot {
+    /// Whether it is read only where D is written, so that the two may be one.
+    pub fn may_be_d(self) -> bool {
+        !matches!(self, Self::A | Self::B | Self::Indices)
+    }
+}
+
 impl fmt::Display for Slot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Bias => f.write_str("the bias"),
-            Self::Loaded(index) => write!(f, "the epilogue's tensor {}", index + 1),
+            Self::Indices => f.write_str("the index tensor"),
+            Self::Loaded(index) => write!(f, "the expression's tensor {}", index + 1),
             _ => fmt::Debug::fmt(self, f),
         }
     }
@@ -52,8 +62,13 @@ impl Operand {
         Self { layout: self.layout.window(origin, extents), ..self }
     }
 
-    pub fn broadcast(self, extents: [usize; 3]) -> Result<Self> {
-        Ok(Self { layout: self.layout.broadcast(self.slot, extents)?, ..self })
+    /// Stretched to `shape`, with no more axes to its batch than it needs.
+    pub fn broadcast(self, shape: Shape) -> Result<Self> {
+        Ok(Self { layout: self.layout.broadcast(self.slot, shape)?, ..self }.flattened())
+    }
+
+    pub fn flattened(self) -> Self {
+        Self { layout: self.layout.flattened(), ..self }
     }
 
     /// Fails if it cannot be written to. An error calls it `name`.
@@ -63,7 +78,7 @@ impl Operand {
             InvalidLayout,
             "{name} is {} with strides {:?}, so its elements overlap: each needs its own place",
             self.layout.shape(),
-            self.layout.strides
+            self.layout.named_strides()
         );
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! CUDA C++: the header, between the files of `cuda/` that it builds on and those that call it.
 
 use super::{
+    formula::Save,
     header::Header,
     interface::{Interface, Role},
 };
@@ -15,6 +16,7 @@ pub(crate) const FILES: &[(&str, &str)] = files![
     "arch/copy.cuh",
     "arch/mma.cuh",
     "arch/scalar.cuh",
+    "arch/shuffle.cuh",
     "arch/thread.cuh",
     "arch/tma.cuh",
     "arch/turn.cuh",
@@ -26,6 +28,7 @@ pub(crate) const FILES: &[(&str, &str)] = files![
     "common/tensor.cuh",
     "common/types.cuh",
     "gemm/hopper/consumer.cuh",
+    "gemm/hopper/fold.cuh",
     "gemm/hopper/inputs.cuh",
     "gemm/hopper/kernel.cuh",
     "gemm/hopper/pipeline.cuh",
@@ -44,9 +47,22 @@ pub(crate) const FILES: &[(&str, &str)] = files![
     "order/persistent.cuh",
     "order/work.cuh",
     "pass/copy.cuh",
+    "pass/direct.cuh",
+    "pass/indexed.cuh",
     "pass/reduce.cuh",
     "pass/transpose.cuh",
+    "rows/best.cuh",
+    "rows/layer_norm.cuh",
+    "rows/normalize.cuh",
+    "rows/reduce.cuh",
+    "rows/rms_norm.cuh",
+    "rows/segment.cuh",
+    "rows/softmax.cuh",
+    "rows/sum.cuh",
+    "rows/team.cuh",
     "store/finish.cuh",
+    "store/folded.cuh",
+    "store/folding.cuh",
     "store/serial_split.cuh",
     "store/slab.cuh",
     "store/unordered_split.cuh",
@@ -69,11 +85,16 @@ pub(crate) fn assemble_with(
     load: impl Fn(usize) -> Option<String>,
 ) -> String {
     header.alias("Output", element(interface.tensor(Role::D).ty));
-    header.epilogue(interface, |index, part| {
-        let ty = element(interface.tensor(Role::Input(index)).ty);
-        load(index)
-            .unwrap_or_else(|| format!("load_run<{ty}, N>(params.input{index}, span, {part})"))
-    });
+    let ty = |index| element(interface.tensor(Role::Input(index)).ty);
+    let plain =
+        |index, part| format!("load_run<{}, N>(params.input{index}, span, {part})", ty(index));
+    header.formulas(
+        interface,
+        |index, part| load(index).unwrap_or_else(|| plain(index, part)),
+        |Save { index, part, value }| {
+            format!("store_run<{}, N>(params.input{index}, span, {part}, {value})", ty(index))
+        },
+    );
     let files = ["store/finish.cuh"].iter().chain(files);
     let includes: String = files.map(|file| format!("#include \"{file}\"\n")).collect();
     format!("#include \"common/prelude.cuh\"\n\n{}\n{includes}", header.text)

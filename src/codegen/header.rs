@@ -2,11 +2,12 @@
 //! are `A::COPIES` and `A::copy_k` in CUDA, and `A_COPIES` and `a_copy_k` in WGSL.
 
 use super::{
-    formula::Leaf,
+    formula::{Formula, Leaf, Save},
     index::Index,
     interface::{Access, Interface, Role},
     language::Language::{self, Cuda, Wgsl},
 };
+use crate::base::layout::ROW;
 
 pub(crate) struct Header {
     language: Language,
@@ -38,7 +39,7 @@ impl Header {
         self.line(format!("{keyword} {name} = {ty};"));
     }
 
-    fn define(&mut self, ty: &str, name: &str, value: &str) {
+    pub fn define(&mut self, ty: &str, name: &str, value: &str) {
         self.line(match (self.language, self.scope) {
             (Wgsl, None) => format!("const {name} = {value};"),
             (Wgsl, Some(scope)) => format!("const {}_{name} = {value};", scope.to_uppercase()),
@@ -65,7 +66,7 @@ impl Header {
     /// The struct that `Params::encode` fills, and the types that
     /// the epilogue takes and gives. With `all_in_runs`, A and B are read as its inputs are.
     pub fn interface(&mut self, interface: &Interface, all_in_runs: bool) {
-        let (Interface { tensors, words, scalars, sum, formula }, output) =
+        let (Interface { tensors, words, scalars, sum, formula, .. }, output) =
             (interface, interface.tensor(Role::D));
         let tensors = tensors.iter().map(|tensor| {
             let access =
@@ -76,10 +77,11 @@ impl Header {
                 Cuda if in_runs && access == Access::Vector => "Aligned",
                 _ => "Tensor",
             };
-            (tensor.role.to_string(), ty)
+            let nested = tensor.nested && self.language == Cuda;
+            (tensor.role.to_string(), if nested { format!("Nested<{ty}>") } else { ty.into() })
         });
-        let words = words.iter().map(|word| (word.to_string(), "u32"));
-        let scalars = scalars.iter().enumerate().map(|(i, ty)| (format!("scalar{i}"), ty.name()));
+        let words = words.iter().map(|word| (word.to_string(), "u32".into()));
+        let scalars = (0..).zip(scalars).map(|(i, ty)| (format!("scalar{i}"), ty.to_string()));
         let fields: Vec<_> = tensors.chain(words).chain(scalars).collect();
         self.line("struct Params {");
         for (name, ty) in fields {
@@ -98,42 +100,64 @@ impl Header {
         self.constant("RESULT_PARTS", formula.outputs.len() as u32);
     }
 
-    /// The formula, as a function from the parts of a run of sums to those of its results.
-    /// `load` prints a run of one part of the n-th input.
-    pub fn epilogue(
+    /// The epilogue, as a function from the parts of a run of sums to those of its results, and each
+    /// source as one that gives a run. `load` prints a run of one part of the n-th input, and `store`
+    /// the call that stores one there.
+    pub fn formulas(
         &mut self,
-        Interface { formula, .. }: &Interface,
+        Interface { formula, sources, .. }: &Interface,
         load: impl Fn(usize, usize) -> String,
+        store: impl Fn(Save) -> String,
     ) {
-        let (signature, keyword, splat, [open, close]) = match self.language {
-            // naga would make `array(..)` a second type beside the alias, which no driver need take.
-            Wgsl => (
-                "fn epilogue(span: Span, sums: Sums) -> Results {",
-                "let",
-                "vec4",
-                ["Results(", ")"],
+        const GENERIC: &str = "template <u32 N, typename Place>\nDEVICE";
+        self.line(match self.language {
+            Wgsl => "\nfn epilogue(span: Span, sums: Sums) -> Results {".into(),
+            Cuda => format!(
+                "\n{GENERIC} Parts<Result, N, RESULT_PARTS> \
+                 epilogue(const Params &params, Place span, const Parts<Sum, N, SUM_PARTS> &sums) {{"
             ),
-            Cuda => (
-                "template <u32 N, typename Place>\nDEVICE Parts<Result, N, RESULT_PARTS> \
-                 epilogue(const Params &params, Place span, const Parts<Sum, N, SUM_PARTS> &sums) {",
-                "const auto",
-                "splat<N>",
-                ["{{", "}}"],
-            ),
+        });
+        self.steps(formula, &load, &store);
+        let outputs: Vec<_> = formula.outputs.iter().map(|value| value.to_string()).collect();
+        // naga would make `array(..)` a second type beside the alias, which no driver need take.
+        let [open, close] = if self.language == Wgsl { ["Results(", ")"] } else { ["{{", "}}"] };
+        self.line(format!("    return {open}{}{close};\n}}", outputs.join(", ")));
+
+        for (name, formula) in sources {
+            let (result, ty) = (formula.outputs[0], formula.ty(formula.outputs[0]));
+            self.line(match self.language {
+                Wgsl => format!("\nfn {name}(span: Span) -> vec4<{ty}> {{"),
+                Cuda => format!(
+                    "\n{GENERIC} Vector<{ty}, N> {name}(const Params &params, Place span) {{"
+                ),
+            });
+            self.steps(formula, &load, &store);
+            self.line(format!("    return {result};\n}}"));
+        }
+    }
+
+    fn steps(
+        &mut self,
+        formula: &Formula,
+        load: impl Fn(usize, usize) -> String,
+        store: impl Fn(Save) -> String,
+    ) {
+        let (keyword, splat, sums, columns) = match self.language {
+            Wgsl => ("let", "vec4", "sums", "columns_of(span)"),
+            Cuda => ("const auto", "splat<N>", "sums.parts", "columns_of<N>(span)"),
         };
-        let sums = if self.language == Cuda { "sums.parts" } else { "sums" };
-        self.line(format!("\n{signature}"));
         let steps = formula.print(|leaf, ty| match leaf {
             Leaf::Accumulator(part) => format!("{sums}[{part}]"),
             Leaf::Input { index, part } => load(index, part),
             Leaf::Scalar(index) => format!("{splat}(params.scalar{index})"),
             Leaf::Constant(value) => format!("{splat}({ty}({value}))"),
+            Leaf::Position(ROW) => format!("{splat}(i32(span.row))"),
+            Leaf::Position(_) => columns.into(),
         });
         for (value, step) in steps {
             self.line(format!("    {keyword} {value} = {step};"));
         }
-        let outputs: Vec<_> = formula.outputs.iter().map(|value| value.to_string()).collect();
-        self.line(format!("    return {open}{}{close};\n}}", outputs.join(", ")));
+        formula.saves.iter().for_each(|&save| self.line(format!("    {};", store(save))));
     }
 
     /// Makes what `describe` defines a part of the operand `name`.

@@ -17,6 +17,32 @@ pub(crate) struct Interface {
     /// columns.
     pub sum: ElementType,
     pub formula: Formula,
+    /// Further formulas that the kernel calls, which take no sums. They share the epilogue's list of
+    /// tensors and its list of scalars.
+    pub sources: Vec<(Named, Formula)>,
+}
+
+/// A formula beside the epilogue. It prints as its function's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Named {
+    /// The elements of the rows that an operator works on.
+    Values,
+    /// The index that goes with each, or with each row of a gather or a scatter.
+    Indices,
+    Epsilon,
+    /// The statistics that an earlier dispatch has stored.
+    Stored,
+}
+
+impl fmt::Display for Named {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Values => "values_at",
+            Self::Indices => "indices_at",
+            Self::Epsilon => "epsilon_at",
+            Self::Stored => "stored_at",
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +52,10 @@ pub(crate) struct TensorSpec {
     pub ty: ElementType,
     pub access: Access,
     pub interleaved: bool,
+    /// Whether its batch has several axes.
+    pub nested: bool,
+    /// Whether the kernel stores to it.
+    pub written: bool,
     /// Whether it may lie in a buffer that is written, which wgpu must then bind alike.
     pub writable: bool,
 }
@@ -40,6 +70,8 @@ pub(crate) enum Role {
     Partial,
     /// Two counters for each tile: the slices that have started, and that have finished.
     Turns,
+    /// The columns that a reduction has chosen.
+    Indices,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,12 +97,33 @@ pub(crate) enum Word {
     Slices,
     /// How deep all but the last of them are.
     SliceDepth,
+    /// How many threads share a segment of a row.
+    Team,
+    /// The rows of an indexed table: the first that a dispatch has, how many it has, and all of them.
+    FirstRow,
+    OwnRows,
+    AllRows,
 }
 
 impl Word {
     /// Those of a batch of matrices that are summed over K: a product's, and a pass's.
     pub const OF_MATRICES: &[Self] =
         &[Self::M, Self::N, Self::K, Self::Zero, Self::Batches, Self::Slices, Self::SliceDepth];
+    /// Those of a pass that gathers or scatters rows.
+    pub const OF_TABLES: &[Self] = &[
+        Self::M,
+        Self::N,
+        Self::K,
+        Self::Zero,
+        Self::Batches,
+        Self::Slices,
+        Self::FirstRow,
+        Self::OwnRows,
+        Self::AllRows,
+    ];
+    /// Those of an operator on rows, which are cut into so many `Slices`.
+    pub const OF_ROWS: &[Self] =
+        &[Self::M, Self::N, Self::K, Self::Zero, Self::Batches, Self::Slices, Self::Team];
 }
 
 impl fmt::Display for Word {
@@ -83,6 +136,10 @@ impl fmt::Display for Word {
             Self::Batches => "batches",
             Self::Slices => "slices",
             Self::SliceDepth => "slice_depth",
+            Self::Team => "team",
+            Self::FirstRow => "first_row",
+            Self::OwnRows => "own_rows",
+            Self::AllRows => "all_rows",
         })
     }
 }
@@ -96,6 +153,7 @@ impl fmt::Display for Role {
             Self::Input(index) => write!(f, "input{index}"),
             Self::Partial => f.write_str("partial"),
             Self::Turns => f.write_str("turns"),
+            Self::Indices => f.write_str("indices"),
         }
     }
 }
@@ -104,7 +162,12 @@ impl Interface {
     pub fn new(tensors: Vec<TensorSpec>, words: &'static [Word], epilogue: &Epilogue) -> Self {
         let scalars = epilogue.scalars.iter().map(|scalar| scalar.ty).collect();
         let (sum, formula) = (epilogue.accumulator, epilogue.formula.clone());
-        Self { tensors, words, scalars, sum, formula }
+        Self { tensors, words, scalars, sum, formula, sources: vec![] }
+    }
+
+    /// The epilogue's formula, and the sources.
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        [&self.formula].into_iter().chain(self.sources.iter().map(|(_, formula)| formula))
     }
 
     /// Where the tensor of this role is in the parameter block. The kernel must have one.
@@ -117,7 +180,7 @@ impl Interface {
         self.tensors[self.position(role)]
     }
 
-    /// The tensors that the epilogue reads.
+    /// The tensors that its formulas read or save to.
     pub fn inputs(&self) -> impl Iterator<Item = TensorSpec> + Clone {
         self.tensors.iter().copied().filter(|tensor| matches!(tensor.role, Role::Input(_)))
     }

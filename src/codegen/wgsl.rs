@@ -1,6 +1,7 @@
 //! WGSL: the header, then the files of `shaders/` that a kernel needs, instantiated and unrolled.
 
 use super::{
+    formula::{Formula, Operator, Save},
     header::Header,
     interface::{Access, Interface, Role, TensorSpec},
     template::{instantiate, unroll},
@@ -76,10 +77,11 @@ impl<'a> Shader<'a> {
             bound <= caps.bindings as usize,
             NotSupported,
             "the kernel would bind {bound} tensors, and this device allows {}: \
-             load fewer in the epilogue",
+             load fewer in the expression",
             caps.bindings
         );
         let mut shader = Self { interface, extensions: vec![], header, body: String::new() };
+        shader.header.flag("NESTED", tensors.iter().any(|tensor| tensor.nested));
         shader.header.flag("PACKS_HALVES", packs_halves(caps));
         shader.header.flag("UNPACKS_HALVES", caps.wgsl().is_some_and(|wgsl| wgsl.unpacks_halves));
         shader.include(&[
@@ -88,41 +90,52 @@ impl<'a> Shader<'a> {
             shader!("common/f32"),
         ]);
         shader.include_for("", I32, &[shader!("common/arithmetic")]);
-        let float_operations = [shader!("common/arithmetic"), shader!("common/floating")];
-        shader.include_for("", F32, &float_operations);
-        if tensors.iter().any(|tensor| tensor.ty == F64) || interface.formula.uses(F64) {
+        let operators: Vec<_> = interface.formulas().flat_map(Formula::operators).collect();
+        let mut floating = vec![shader!("common/arithmetic"), shader!("common/floating")];
+        let has_rare = operators.iter().any(|operator| operator.is_rare());
+        if has_rare {
+            floating.push(shader!("common/functions"));
+            shader.include(&[shader!("common/functions_f32")]);
+        }
+        shader.include_for("", F32, &floating);
+        let uses_f64 = interface.formulas().any(|formula| formula.uses(F64));
+        if uses_f64 || tensors.iter().any(|tensor| tensor.ty == F64) {
             check_type(F64, caps)?;
             shader.extensions.push("wgpu_f64");
             shader.include(&[shader!("common/f64")]);
-            shader.include_for("", F64, &float_operations);
+            if has_rare {
+                shader.include(&[shader!("common/functions_f64")]);
+            }
+            shader.include_for("", F64, &floating);
         }
-        for ty in ElementType::ALL.into_iter().filter(|&ty| interface.formula.rounds_to(ty)) {
+        for ty in ElementType::ALL.into_iter().filter(|&x| operators.contains(&Operator::Round(x)))
+        {
             shader.header.alias(&format!("Wide_{ty}"), ty.widened());
             shader.include_for("", ty, &[shader!("common/narrow")]);
         }
 
-        shader.header.epilogue(interface, |index, part| {
-            format!(
-                "{}_load(params.input{index}, span, {part}u)",
-                reader(interface.tensor(Role::Input(index)))
-            )
-        });
+        let reader = |index| reader(interface.tensor(Role::Input(index)));
+        shader.header.formulas(
+            interface,
+            |index, part| format!("{}_load(params.input{index}, span, {part}u)", reader(index)),
+            |Save { index, part, value }| format!("input{index}_store(span, {part}u, {value})"),
+        );
         shader.bind_runs(Role::D);
         interface.inputs().for_each(|input| shader.bind_runs(input.role));
         shader.include(&[shader!("store/finish")]);
         Ok(shader)
     }
 
-    /// Declares a tensor that is loaded in runs, and if it is D stored in them too.
+    /// Declares a tensor that is loaded in runs, and if it is written, stored in them too.
     pub fn bind_runs(&mut self, role: Role) {
-        let tensor @ TensorSpec { ty, .. } = self.interface.tensor(role);
+        let tensor @ TensorSpec { ty, written, .. } = self.interface.tensor(role);
         let (stored, load, store) = match tensor.access {
             Access::Output => return,
             Access::Vector if ty == F64 => {
                 ("vec2<f64>", shader!("load/pairs"), shader!("store/pairs"))
             }
             Access::Vector => (quad(ty), shader!("load/vector"), shader!("store/vector")),
-            Access::Strided if role == Role::D && ty.bits() < 32 => {
+            Access::Strided if written && ty.bits() < 32 => {
                 (ATOMIC, shader!("load/strided"), shader!("store/masked"))
             }
             Access::Strided => (word(ty), shader!("load/strided"), shader!("store/strided")),
@@ -132,13 +145,13 @@ impl<'a> Shader<'a> {
         self.header.flag(&format!("{}_INTERLEAVED", name.to_uppercase()), tensor.interleaved);
         self.header
             .flag(&format!("{}_GUARDED", name.to_uppercase()), !matches!(role, Role::A | Role::B));
-        self.include_for(&name, ty, &[load, if role == Role::D { store } else { "" }]);
+        self.include_for(&name, ty, &[load, if written { store } else { "" }]);
     }
 
     /// Declares a tensor, and the only functions that touch its binding.
     pub fn bind(&mut self, role: Role, stored: &str) {
         let index = self.interface.position(role);
-        let TensorSpec { ty, writable, .. } = self.interface.tensors[index];
+        let TensorSpec { ty, written, writable, .. } = self.interface.tensors[index];
         let (header, name) = (&mut self.header, &role.to_string());
         let (upper, mode) = (name.to_uppercase(), if writable { "read_write" } else { "read" });
         header.line(format!(
@@ -151,12 +164,16 @@ impl<'a> Shader<'a> {
         header.alias(&format!("{upper}_Word"), word(ty));
         header.alias(&format!("{upper}_Value"), ty.widened());
         if stored == ATOMIC {
-            return header.line("fn d_read(i: u32) -> u32 { return atomicLoad(&d_data[i]); }");
+            return header.line(format!(
+                "fn {name}_read(i: u32) -> u32 {{ return atomicLoad(&{name}_data[i]); }}"
+            ));
         }
         header.alias(&format!("{upper}_Stored"), stored);
         header.line(format!("fn {name}_read(i: u32) -> {stored} {{ return {name}_data[i]; }}"));
-        if role == Role::D {
-            header.line(format!("fn d_write(i: u32, value: {stored}) {{ d_data[i] = value; }}"));
+        if written {
+            header.line(format!(
+                "fn {name}_write(i: u32, value: {stored}) {{ {name}_data[i] = value; }}"
+            ));
         }
     }
 
@@ -170,6 +187,11 @@ impl<'a> Shader<'a> {
         let width = ty.bits().to_string();
         let names = [("x", name), ("ty", ty.name()), ("width", &width), ("unit", word(ty))];
         files.iter().for_each(|file| self.include(&[&instantiate(file, &names)]));
+    }
+
+    /// Includes files that are written for values of type `ty`.
+    pub fn include_typed(&mut self, ty: ElementType, files: &[&str]) {
+        files.iter().for_each(|file| self.include(&[&instantiate(file, &[("ty", ty.name())])]));
     }
 
     pub fn text(self) -> Result<String> {

@@ -2,11 +2,13 @@
 
 pub(crate) mod gemm;
 pub(crate) mod pass;
+pub(crate) mod rows;
 #[cfg(any(test, feature = "cuda-unpinned"))]
 mod signature;
 
 use gemm::Multiply;
 use pass::Pass;
+use rows::RowKernel;
 
 use crate::{
     base::{caps::Caps, error::Result},
@@ -21,6 +23,7 @@ pub(crate) type Schedule = crate::schedule::Schedule<Spec>;
 pub(crate) enum Spec {
     Multiply(Multiply),
     Pass(Pass),
+    Rows(RowKernel),
 }
 
 impl Spec {
@@ -29,6 +32,7 @@ impl Spec {
         match self {
             Self::Multiply(spec) => spec.name(),
             Self::Pass(spec) => spec.name(),
+            Self::Rows(spec) => spec.name(),
         }
     }
 
@@ -36,24 +40,24 @@ impl Spec {
         match self {
             Self::Multiply(spec) => spec.source(caps),
             Self::Pass(spec) => spec.source(caps),
+            Self::Rows(spec) => spec.source(caps),
         }
     }
 
-    #[cfg_attr(not(any(feature = "wgpu", feature = "cuda-unpinned")), expect(dead_code))]
     pub fn interface(&self) -> &Interface {
         match self {
-            Self::Multiply(Multiply { interface, .. }) | Self::Pass(Pass { interface, .. }) => {
-                interface
-            }
+            Self::Multiply(Multiply { interface, .. })
+            | Self::Pass(Pass { interface, .. })
+            | Self::Rows(RowKernel { interface, .. }) => interface,
         }
     }
 
-    #[cfg(feature = "wgpu")]
+    #[cfg(any(feature = "wgpu", feature = "cuda-unpinned"))]
     pub fn interface_mut(&mut self) -> &mut Interface {
         match self {
-            Self::Multiply(Multiply { interface, .. }) | Self::Pass(Pass { interface, .. }) => {
-                interface
-            }
+            Self::Multiply(Multiply { interface, .. })
+            | Self::Pass(Pass { interface, .. })
+            | Self::Rows(RowKernel { interface, .. }) => interface,
         }
     }
 

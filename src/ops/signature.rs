@@ -7,9 +7,10 @@ use super::{
     Spec,
     gemm::{AsyncEpilogue, Multiply, Precision, Split, Stream},
     pass::{Pass, PassKind},
+    rows::{Block, RowKernel},
 };
 use crate::codegen::{
-    formula::Leaf,
+    formula::{Leaf, Save},
     interface::{Access, Interface, TensorSpec},
 };
 
@@ -18,26 +19,34 @@ impl Spec {
     pub fn signature(&self) -> String {
         let mut lines = vec![self.name()];
         match self {
-            Self::Multiply(Multiply { factors, split, asynchronous, .. }) => {
+            Self::Multiply(Multiply { factors, split, asynchronous, fold, .. }) => {
                 let AsyncEpilogue { stores, streams } = asynchronous;
                 lines.push(format!("{} {} {stores}", factors.precision.word(), split.word()));
+                lines.extend(fold.map(|fold| format!("folds to {}, revision 1", fold.name())));
                 lines.extend(streams.iter().map(|stream| match stream {
                     Some(Stream { bits, one_row }) => format!("streamed {bits} {one_row}"),
                     None => "loaded".into(),
                 }));
             }
             Self::Pass(Pass { kind, .. }) => lines.push(kind.word()),
+            Self::Rows(RowKernel { block: Block { threads, run, runs }, .. }) => {
+                lines.push(format!("revision 1, {threads} threads, {runs} runs of {run}"));
+            }
         }
-        let Interface { tensors, scalars, sum, formula, .. } = self.interface();
-        for TensorSpec { role, ty, access, interleaved, writable } in tensors {
+        let Interface { tensors, scalars, sum, .. } = self.interface();
+        for TensorSpec { role, ty, access, interleaved, nested, writable, .. } in tensors {
             lines.push(format!("{role} {ty} {} {interleaved} {writable}", access.word()));
+            lines.extend(nested.then(|| "nested".into()));
         }
         lines.push(format!("sum {sum}"));
         lines.extend(scalars.iter().map(|ty| format!("scalar {ty}")));
-        lines.extend(
-            formula.print(|leaf, ty| format!("{} {ty}", leaf.word())).map(|(_, step)| step),
-        );
-        lines.extend(formula.outputs.iter().map(ToString::to_string));
+        for formula in self.interface().formulas() {
+            let steps = formula.print(|leaf, ty| format!("{} {ty}", leaf.word()));
+            lines.extend(steps.map(|(_, step)| step));
+            lines.extend(formula.outputs.iter().map(ToString::to_string));
+            let save = |Save { index, part, value }: &Save| format!("save {index} {part} {value}");
+            lines.extend(formula.saves.iter().map(save));
+        }
         lines.join("\n")
     }
 }
@@ -86,6 +95,8 @@ impl Spelling for PassKind {
             Self::Copy => "Copy".into(),
             Self::Transpose(cell) => format!("Transpose({cell})"),
             Self::Reduce(ways) => format!("Reduce({ways})"),
+            Self::Gather => "Gather, revision 1".into(),
+            Self::Scatter => "Scatter, revision 1".into(),
         }
     }
 }
@@ -97,6 +108,7 @@ impl Spelling for Leaf {
             Self::Input { index, part } => format!("Input {{ index: {index}, part: {part} }}"),
             Self::Scalar(index) => format!("Scalar({index})"),
             Self::Constant(value) => format!("Constant({value})"),
+            Self::Position(axis) => format!("Position({axis})"),
         }
     }
 }

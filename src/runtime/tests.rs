@@ -89,7 +89,7 @@ fn a_plan_in_use_outlasts_any_number_of_others() -> Result<()> {
         Gemm::new(&x, &x)
             .epilogue((0..12).fold(crate::acc(), step))
             .plan(&x)
-            .map(|plan| plan.compiled)
+            .map(|plan| plan.compiled().clone())
     };
     let (busy, idle) = (plan(0)?, plan(1)?);
     for number in 2..3000 {

@@ -1,32 +1,39 @@
-//! A step's tensors, and how its kernel reaches them.
+//! A step's tensors and formulas, and how its kernel reaches them.
 
+use super::{Step, Words};
 use crate::{
     base::{
         caps::Caps,
         operand::{Operand, Slot},
     },
     codegen::{
-        epilogue::{Epilogue, Input},
-        interface::{Access, Role, TensorSpec},
+        epilogue::{Epilogue, Input, ScalarInput},
+        formula::Formula,
+        interface::{Access, Interface, Named, Role, TensorSpec, Word},
     },
 };
 
 pub(crate) struct Tensors {
     d: Operand,
-    /// Whether runs of four columns may be taken as vectors. A binding of WGSL has a type, and
+    /// The length of the runs that may be taken as vectors, if any. A binding of WGSL has a type, and
     /// branches would slow Hopper's epilogue and a transpose. Other CUDA kernels test as they go.
-    pub quads: bool,
-    pub inputs: Vec<(Role, Input)>,
-    pub specs: Vec<TensorSpec>,
+    pub vectors: Option<usize>,
+    inputs: Vec<(Role, Input)>,
+    specs: Vec<TensorSpec>,
+    scalars: Vec<ScalarInput>,
+    sources: Vec<(Named, Formula)>,
 }
 
 impl Tensors {
+    pub const QUADS: Option<usize> = Some(4);
+
     pub fn new(d: Operand, caps: &Caps) -> Self {
-        Self { d, quads: caps.wgsl().is_some(), inputs: vec![], specs: vec![] }
+        let vectors = caps.wgsl().and(Self::QUADS);
+        Self { d, vectors, inputs: vec![], specs: vec![], scalars: vec![], sources: vec![] }
     }
 
     pub fn push(&mut self, role: Role, input: Input, access: Access) {
-        let operand = input.operand.real_parts();
+        let (operand, written) = (input.operand.real_parts(), input.written || role == Role::D);
         let in_workspace = |operand: Operand| matches!(operand.slot, Slot::Workspace(_));
         self.inputs.push((role, Input { operand, ..input }));
         self.specs.push(TensorSpec {
@@ -34,16 +41,19 @@ impl Tensors {
             ty: operand.ty,
             access,
             interleaved: operand.layout.interleave.is_some(),
-            writable: role == Role::D || (in_workspace(operand) && in_workspace(self.d)),
+            nested: operand.layout.nest.is_some(),
+            written,
+            writable: written || (in_workspace(operand) && in_workspace(self.d)),
         });
     }
 
     /// Adds a tensor that is read or written in runs along its rows.
     pub fn push_runs(&mut self, role: Role, input: Input) {
         let Operand { ty, layout, .. } = input.operand;
+        let has_vectors = self.vectors.is_some_and(|width| layout.has_vectors(width));
         let access = if role != Role::D && input.operand == self.d {
             Access::Output
-        } else if self.quads && ty.bits() >= 8 && !ty.is_complex() && layout.has_vectors(4) {
+        } else if has_vectors && ty.bits() >= 8 && !ty.is_complex() {
             Access::Vector
         } else {
             Access::Strided
@@ -51,11 +61,36 @@ impl Tensors {
         self.push(role, input, access);
     }
 
-    /// Adds D and what `epilogue` reads.
+    /// Adds D and what `epilogue` takes.
     pub fn push_output(&mut self, epilogue: &Epilogue) {
         self.push_runs(Role::D, self.d.into());
-        for (index, &input) in epilogue.inputs.iter().enumerate() {
+        self.push_formula(epilogue);
+    }
+
+    /// Adds a formula beside the epilogue, which must have been added.
+    pub fn push_source(&mut self, name: Named, source: &Epilogue) {
+        let formula = self.push_formula(source);
+        self.sources.push((name, formula));
+    }
+
+    /// Adds what a formula takes, and returns it as it then is.
+    pub fn push_formula(&mut self, of: &Epilogue) -> Formula {
+        let first = self.specs.iter().filter(|x| matches!(x.role, Role::Input(_))).count();
+        for (index, &input) in (first..).zip(&of.inputs) {
             self.push_runs(Role::Input(index), input);
         }
+        let formula = of.formula.clone().behind(first, self.scalars.len());
+        self.scalars.extend(&of.scalars);
+        formula
+    }
+
+    pub fn interface(&self, words: &'static [Word], epilogue: &Epilogue) -> Interface {
+        let scalars = self.scalars.iter().map(|scalar| scalar.ty).collect();
+        let sources = self.sources.clone();
+        Interface { scalars, sources, ..Interface::new(self.specs.clone(), words, epilogue) }
+    }
+
+    pub fn step(self, spec: usize, grid: [u32; 3], words: Words) -> Step {
+        Step { spec, grid, tensors: self.inputs, words, scalars: self.scalars }
     }
 }

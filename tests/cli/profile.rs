@@ -204,6 +204,21 @@ fn copies_are_checked() {
 }
 
 #[test]
+fn rows_and_searches_are_checked() {
+    let folder = Folder::new();
+    let flags = "--m=3,41 --n=130 --profiling-enabled=false";
+    let rows = folder.succeeds(&format!("profile --operation=rows {flags} --type=f16,f64"));
+    assert_eq!(rows.out.matches(" passed").count(), 20, "{}", rows.out);
+    assert!(rows.out.contains("top8 41x130 f64") && rows.err.is_empty(), "{}", rows.err);
+    let search = folder.succeeds(&format!("profile --operation=nearest {flags} --k=24 --type=f16"));
+    assert_eq!(search.out.matches("passed").count(), 2, "{}", search.out);
+    for operation in ["rows", "nearest"] {
+        folder
+            .fails(&format!("profile --operation={operation} {flags} -o out.csv"), "only printed");
+    }
+}
+
+#[test]
 fn listing_modes_allocate_and_write_nothing() {
     let folder = Folder::new();
     let flags = "profile --m=1000000,2000000 --n=1000000 --accum=f16 -o out.csv --mode";

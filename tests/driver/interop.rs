@@ -3,7 +3,9 @@
 use std::ptr::{null_mut, without_provenance_mut};
 
 use cudarc::driver::sys;
-use warptile::{Device, ErrorKind::*, Gemm, Result, SplitK, Tensor, f16, interop::cuda as interop};
+use warptile::{
+    Device, ErrorKind::*, Gemm, Graph, Result, SplitK, Tensor, f16, interop::cuda as interop,
+};
 
 use crate::{assert_refused, cuda, mock, operands};
 
@@ -161,6 +163,29 @@ fn the_default_stream_is_adopted_unless_it_is_per_thread() {
         assert_refused(adopt(2), NotSupported, "per-thread");
         crate::multiply(&adopt(0)?, [64; 3])?;
         assert!(mock::journal().iter().any(|line| line.contains(" on 0 with")));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_graph_is_one_launch_unless_the_caller_captures_or_records_it() {
+    as_guest(|device, stream, _| {
+        let [x, w, mut y] = operands(&device, [64; 3])?;
+        let launches = [y.view_mut().bind_fill(1)?, Gemm::new(&x, w.t()).bind(&mut y)?];
+        let graph = Graph::new(&device, launches)?;
+        drop((x, w, y));
+        device.wait()?;
+        mock::journal();
+        graph.run()?;
+        assert_eq!(mock::verbs(), ["run"; 2]);
+
+        let captured = [&["launch"; 2][..], &["run"; 2], &["wait"]].concat();
+        assert_eq!(capture(stream, || graph.run())?, captured);
+        // SAFETY: it is the device's own stream.
+        assert_eq!(
+            capture(stream, || unsafe { interop::record(&graph, stream.cast()) })?,
+            captured
+        );
         Ok(())
     });
 }

@@ -7,7 +7,8 @@ use warptile::{
     Activation, Device, Dynamic,
     ElementType::{self, *},
     ErrorKind::*,
-    Family, Gemm, Layout, Plan, Precision, Result, SplitK, Tensor, acc, interop, load, previous,
+    Family, Gather, Gemm, Layout, Map, Norm, Plan, Precision, Reduce, Result, SplitK, Tensor, TopK,
+    acc, interop, load, previous,
 };
 
 use crate::{assert_refused, files, mock, multiply, operands};
@@ -237,6 +238,30 @@ fn the_command_line_precompiles_what_matmul_asks_for_by_the_same_flags() {
             let (passed, notes) = warptile(&matmul);
             assert!(!passed && notes.contains("bf16 into f32 with the epilogue gelu("), "{notes}");
         });
+        Ok(())
+    });
+}
+
+#[test]
+fn rows_of_any_length_and_layout_run_from_a_folder() {
+    let work = |device: &Device, length: usize, across: bool| -> Result<()> {
+        let zeros = |ty, columns| Tensor::zeros_of(device, ty, [40, columns]);
+        let (x, mut y) = (zeros(F16, length)?, zeros(F16, length)?);
+        let (mut best, mut places) = (zeros(F16, 3)?, zeros(I32, 3)?);
+        let x = if across { x.view_as(Layout::column_major([40, length]))? } else { x.view() };
+        Norm::layer(x).weight(x.rows(..1)?).run(&mut y)?;
+        TopK::new(x, 3).run(&mut best, &mut places)?;
+        Reduce::sum(x).run(best.view_mut().columns(..1)?)?;
+        Map::new(load(x).gelu() * 2.0).run(&mut y)?;
+        Gather::new(x, places.view().columns(..1)?).run(&mut y)
+    };
+    mock::run(|| {
+        work(&compiling(90)?, 64, false)?;
+        let device = open(90)?;
+        for length in [3, 64, 1001, 5000, 20_000, 100_003] {
+            [false, true].into_iter().try_for_each(|across| work(&device, length, across))?;
+        }
+        assert!(!mock::verbs().contains(&"compile".into()));
         Ok(())
     });
 }

@@ -38,6 +38,9 @@ void copy_async(void *shared, const void *global, unsigned source_bytes);
 void commit_group();
 void wait_group(unsigned pending);
 
+// shfl.sync.bfly of the whole warp.
+unsigned long long shuffle_xor(unsigned long long bits, unsigned mask);
+
 // These are .m8n8.x4.b16.
 void ldmatrix(unsigned *registers, const void *row, bool transposed);
 void stmatrix(void *row, const unsigned *registers);

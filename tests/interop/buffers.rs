@@ -1,7 +1,7 @@
 //! Tensors in a program's own wgpu buffers.
 
 use warptile::{
-    Element, ErrorKind, Gemm, Layout, Result, SplitK, Tensor, f16,
+    Element, ErrorKind, Gemm, Graph, Layout, Result, SplitK, Tensor, acc, f16,
     interop::wgpu::{self as interop, wrap},
 };
 
@@ -85,6 +85,37 @@ fn launches_in_one_encoder_keep_their_own_scalars() -> Result<()> {
     assert_eq!(results[0].to_vec()?, [0.0; 400], "recording submits nothing");
     program.queue.submit([encoder.finish()]);
     assert_eq!([results[0].to_vec()?, results[1].to_vec()?], [[600.0; 400], [1500.0; 400]]);
+    Ok(())
+}
+
+#[test]
+fn a_recorded_graph_keeps_its_copies_in_order() -> Result<()> {
+    let Some(program) = Program::new("recording a graph") else { return Ok(()) };
+    let (device, arena) = (&program.device, program.buffer(&[1f32; 128]));
+    let [mut x, mut y] = [0, 64].map(|at| wrap::<f32>(device, &arena, at, [8, 8]).unwrap());
+    let graph = Graph::new(device, [Gemm::new(&x, &x).bind(&mut y)?, x.view_mut().bind_copy(&y)?])?;
+
+    let mut encoder = program.gpu.create_command_encoder(&Default::default());
+    (0..2).try_for_each(|_| interop::record(&graph, &mut encoder))?;
+    assert_eq!(x.to_vec()?, [1.0; 64], "recording submits nothing");
+    program.queue.submit([encoder.finish()]);
+    assert_eq!(x.to_vec()?, [512.0; 64]);
+    Ok(())
+}
+
+#[test]
+fn a_second_output_may_share_the_arena_but_not_its_elements() -> Result<()> {
+    let Some(program) = Program::new("two outputs in an arena") else { return Ok(()) };
+    let (device, arena) = (&program.device, program.buffer(&[2f32; 192]));
+    let at = |offset| wrap::<f32>(device, &arena, offset, [8, 8]).unwrap();
+    let (x, mut own) = (at(0), Tensor::<f32>::zeros(device, [8, 8])?);
+    let mut saving_at =
+        |offset| Gemm::new(&x, &x).epilogue(acc().save(&mut at(offset)) + 1.0).run(&mut own);
+    saving_at(64)?;
+    assert_eq!(saving_at(63).unwrap_err().kind(), ErrorKind::InvalidLayout);
+    assert_eq!([at(64).to_vec()?, own.to_vec()?], [[32.0; 64], [33.0; 64]]);
+    let twice = Gemm::new(&x, &x).epilogue(acc().save(&mut at(64))).run(&mut at(64));
+    assert_eq!(twice.unwrap_err().kind(), ErrorKind::InvalidLayout);
     Ok(())
 }
 

@@ -9,9 +9,12 @@ mod experts;
 #[cfg(unix)]
 #[path = "../common/fork.rs"]
 mod fork;
+mod graphs;
 mod memory;
 mod nans;
+mod outputs;
 mod plans;
+mod rows;
 mod scales;
 mod split_k;
 #[allow(dead_code, reason = "the library's own tests use the rest")]
@@ -22,7 +25,7 @@ mod views;
 
 use std::sync::LazyLock;
 
-use warptile::{BackendKind, Device, Element, Result, Shape, Tensor, verify};
+use warptile::{BackendKind, Device, Element, ErrorKind, Result, Shape, Tensor, verify};
 
 /// One device of each backend that this machine has. Tests share them, and so their kernels.
 /// Cooperative matrices are left to the suite, as a software adapter compiles them very slowly.
@@ -51,6 +54,13 @@ fn on_each_device(test: impl Fn(&Device) -> Result<()>) {
 fn tensor<T: Element>(device: &Device, shape: impl Into<Shape>, values: &[f64]) -> Tensor<T> {
     let values: Vec<T> = values.iter().copied().map(T::from_f64).collect();
     Tensor::from_slice(device, shape, &values).unwrap()
+}
+
+/// `outcome` must be an error of this kind, whose message has `text`.
+#[track_caller]
+fn assert_refused<T: std::fmt::Debug>(outcome: Result<T>, kind: ErrorKind, text: &str) {
+    let why = outcome.expect_err(text);
+    assert!(why.kind() == kind && why.to_string().contains(text), "{:?}: {why}", why.kind());
 }
 
 fn values<T>(tensor: &Tensor<T>) -> Vec<f64> {

@@ -1,8 +1,10 @@
 //! Tensors, and the views that rearrange them.
 
-use warptile::{ElementType, Gemm, I4, Layout, Tensor};
+use warptile::{
+    ElementType, ErrorKind::*, Gemm, I4, Layout, Map, Result, Shape, Tensor, U4, load, previous,
+};
 
-use crate::{on_each_device, tensor, values};
+use crate::{assert_refused, cpu, on_each_device, tensor, values};
 
 #[test]
 fn every_type_comes_back_as_it_went_in() {
@@ -94,4 +96,77 @@ fn an_empty_tensor_may_have_any_other_extents() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn five_axes_can_be_sliced_reordered_and_regrouped() {
+    on_each_device(|device| {
+        let shape = Shape::try_from(&vec![1, 2, 3, 2, 2][..])?;
+        let mut x = Tensor::from_slice(device, shape, &(0..24).collect::<Vec<i32>>())?;
+        assert_eq!((&*x.shape(), x.extents()), (&[1, 2, 3, 2, 2][..], [6, 2, 2]));
+        let part = x.view().slice(2, 1..)?.slice(4, 1..)?.permute([0, 3, 2, 1, 4])?;
+        assert_eq!(part.layout().all_strides(), [0, 2, 4, 12, 0]);
+        assert_eq!(part.to_vec()?, [5, 17, 9, 21, 7, 19, 11, 23]);
+        assert_eq!(
+            part.to_tensor::<i32>()?.view().reshape([2, 4])?.t().to_vec()?,
+            [5, 7, 17, 19, 9, 11, 21, 23]
+        );
+
+        x.view_mut().reshape([6, 4])?.rows(4..)?.columns(1..3)?.t().write(&[-1, -2, -3, -4])?;
+        assert_eq!(x.to_vec()?[16..], [16, -1, -3, 19, 20, -2, -4, 23]);
+        Ok(())
+    });
+}
+
+#[test]
+fn cholesky_s_factor_is_found_in_place() {
+    on_each_device(|device| {
+        let mut a =
+            tensor::<f32>(device, [3, 3], &[4., 12., -16., 12., 37., -43., -16., -43., 98.]);
+        for step in 0..3 {
+            let (mut column, rest) =
+                a.view_mut().rows(step..)?.columns(step..)?.split_columns(1)?;
+            let (mut pivot, mut below) = column.view_mut().split_rows(1)?;
+            Map::new(previous().sqrt()).run(&mut pivot)?;
+            Map::new(previous() / load(&pivot)).run(&mut below)?;
+            Gemm::new(&below, below.view().t()).alpha(-1).beta(1).run(rest.rows(1..)?)?;
+        }
+        let lower = [0, 3, 4, 6, 7, 8].map(|at| (values(&a)[at] * 100.0).round() / 100.0);
+        assert_eq!(lower, [2., 6., 1., -8., 5., 3.]);
+        Ok(())
+    });
+}
+
+#[test]
+fn bits_can_be_seen_as_another_type() {
+    on_each_device(|device| {
+        let mut x = Tensor::from_slice(device, [2, 2], &[1f32, -2., 0., 0.])?;
+        let kept = x.try_clone()?;
+        assert_eq!(x.t().reinterpret::<i32>()?.to_vec()?, [0x3f80_0000, 0, -0x4000_0000, 0]);
+        let bytes = x.view().rows(..1)?.columns(1..)?.reinterpret::<u8>()?;
+        assert_eq!(bytes.to_vec()?, [0, 0, 0, 0xc0]);
+        assert_eq!(bytes.reinterpret::<f32>()?.to_vec()?, [-2.]);
+        x.view_mut().reinterpret::<U4>()?.rows(1..)?.columns(7..8)?.fill(4)?;
+        assert_eq!([x.to_vec()?, kept.to_vec()?], [[1., -2., 2., 0.], [1., -2., 0., 0.]]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_view_that_cannot_be_made_is_refused_with_its_cause() -> Result<()> {
+    let mut x = Tensor::<u8>::zeros(&cpu(), [2, 3, 4, 6])?;
+    let view = x.view();
+    assert_refused(Shape::try_from(&[1; 6][..]), InvalidLayout, "at most 5 axes, not 6");
+    assert_refused(Layout::from_strides(&[2, 2], &[1]), InvalidLayout, "2 strides, not 1");
+    assert_refused(view.slice(4, ..), InvalidLayout, "has 4 axes, so no axis 4");
+    assert_refused(view.slice(0, 1..3), InvalidLayout, "along its axis 0 the indices 1..3");
+    assert_refused(view.permute([0, 1, 1, 2]), InvalidLayout, "each of the 4 axes");
+    assert_refused(view.reshape([5, 5]), InvalidLayout, "has 144 elements");
+    assert_refused(view.t().reshape([144]), InvalidLayout, "copy it first");
+    assert_refused(view.reinterpret::<f32>(), InvalidLayout, "cannot be seen as f32");
+    assert_refused(view.t().reinterpret::<U4>(), InvalidLayout, "contiguous");
+    assert_refused(view.broadcast([6, 4, 6]), InvalidProblem, "2x3x4x6, which does not broadcast");
+    let repeated = x.view_mut_as(Layout::strided([2, 6], [0, 1]))?;
+    assert_refused(repeated.split_rows(1), InvalidLayout, "its elements overlap");
+    Ok(())
 }

@@ -20,8 +20,8 @@ template <typename T, typename Layout> DEVICE void prefetch_run(const Layout &te
 }
 
 // The warp starts copying the first ROWS rows of a chunk of an aligned input.
-template <typename T, u32 ROWS>
-DEVICE void stream_chunk(const Params &params, const Aligned &tensor, arch::Corner chunk, u8 *to) {
+template <typename T, u32 ROWS, typename Layout>
+DEVICE void stream_chunk(const Params &params, const Layout &tensor, arch::Corner chunk, u8 *to) {
     constexpr u32 VECTOR = 128 / T::BITS, LANES = CHUNK / VECTOR;
     const u32 row = arch::lane() / LANES, column = arch::lane() % LANES * VECTOR;
     const Span first = {chunk.batch, chunk.across + row, chunk.along + column, VECTOR};

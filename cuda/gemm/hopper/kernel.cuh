@@ -12,10 +12,13 @@ static_assert(K_STEPS * STEP_K == BLOCK_K, "whole instructions make a stage");
 static_assert(CLUSTER_M <= 2 && CLUSTER_N <= 2, "the multicast masks are made for two by two");
 static_assert(BUFFERS_BASE % 1024 == 0, "TMA's swizzle repeats every 1024 bytes");
 
+// From `fold.cuh`, if the kernel FOLDS.
+struct Folder;
+
 // `warp` counts the consumers' warps.
 DEVICE void consume(const Params &params, const Maps &maps, u32 warp) {
     const u32 team = warp / TEAM_WARPS, first = warp % TEAM_WARPS * 32;
-    Storer<Output, BUFFERS> storer = {params, maps.d, warp, first};
+    Choose<FOLDS, Folder, Storer<Output, BUFFERS>>::Type storer = {params, maps.d, warp, first};
     if (BOXED_OUTPUT && arch::thread_index() == 128) arch::prefetch(maps.d);
     const auto pass_turn = [&] {
         if (TEAMS > 1 && arch::lane() == 0) turn_of(1 - team).arrive();

@@ -42,8 +42,8 @@ DEVICE void produce(const Params &params, const Maps &maps) {
     Cursor cursor;
     for (; more; more = queue.take(work)) {
         // The map of a factor that is broadcast has one matrix.
-        const u32 a_batch = params.a.batch_stride == 0 ? 0 : work.batch;
-        const u32 b_batch = params.b.batch_stride == 0 ? 0 : work.batch;
+        const u32 a_batch = params.a.batch_stride == 0 ? 0 : params.a.matrix(work.batch);
+        const u32 b_batch = params.b.batch_stride == 0 ? 0 : params.b.matrix(work.batch);
 #pragma unroll 1
         for (u32 tile = 0, k = work.k; tile < work.k_tiles;
              tile++, k += BLOCK_K, cursor.advance()) {

@@ -136,12 +136,14 @@ template <typename Output, u32 BUFFERS> struct Storer {
         deposit(own, results);
         if constexpr (BOXED_OUTPUT) arch::publish_to_tma();
         arch::sync_warp();
+        const arch::Corner box = {chunk.along, chunk.across, params.d.matrix(chunk.batch)};
         if constexpr (!BOXED_OUTPUT) inside ? drain<true>(chunk, own) : drain<false>(chunk, own);
-        else if (arch::is_leader()) arch::store_box(map, chunk, arch::shared_address(own));
+        else if (arch::is_leader()) arch::store_box(map, box, arch::shared_address(own));
     }
 
-    // A long epilogue's loop stays rolled, so that it fits the instruction cache.
-    DEVICE void store(const Work &work, const Sum *sums) {
+    // Gives `take` each chunk that reaches into D, once its inputs are here. A long epilogue's loop
+    // stays rolled, so that it fits the instruction cache.
+    template <typename F> DEVICE void each_chunk(const Work &work, const Sum *sums, F take) const {
 #pragma unroll UNROLLED_CHUNKS
         for (u32 index = 0; index < CHUNKS; stream(work, index + 2), index++) {
             if constexpr (INBOX_BYTES > 0) {
@@ -161,9 +163,15 @@ template <typename Output, u32 BUFFERS> struct Storer {
                     arch::pin(own[i / 2].at[i % 2]);
                 }
             }
+            take(chunk, index, own);
+        }
+    }
+
+    DEVICE void store(const Work &work, const Sum *sums) {
+        each_chunk(work, sums, [&](arch::Corner chunk, u32 index, const Pair *own) {
             if constexpr (BUFFERS == 0) store_directly(chunk, work.slice, own);
             else store_buffered(chunk, index, own);
-        }
+        });
     }
 
     // The buffers must outlast the stores from them.

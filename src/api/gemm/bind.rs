@@ -68,30 +68,31 @@ impl Plan {
             "the plan is for another Device"
         );
         let given = gemm.problem(d)?;
-        let planned = self.asked.as_deref().unwrap_or(&self.compiled.problem);
-        let splits = [self.compiled.choice.split, self.split_k()];
-        let same_form = (given.precision, given.conjugates)
-            == (planned.precision, planned.conjugates)
+        let planned = self.problem();
+        let splits = [self.compiled().choice.split, self.split_k()];
+        let same_form = (given.precision, given.conjugates, given.gated)
+            == (planned.precision, planned.conjugates, planned.gated)
             && gemm.constraints.kernel.is_none_or(|kernel| kernel == self.kernel())
             && gemm.constraints.split.is_none_or(|split| splits.contains(&split))
-            && given.operands().map(|x| x.slot).eq(planned.operands().map(|x| x.slot));
+            && given.tensors().map(|x| x.slot).eq(planned.tensors().map(|x| x.slot));
         let other_form =
             "the plan is for another epilogue, precision, kernel or split: make a new one";
         ensure!(same_form, InvalidProblem, "{other_form}");
-        for (given, planned) in given.operands().zip(planned.operands()) {
+        for (given, planned) in given.tensors().zip(planned.tensors()) {
             // A problem holds B transposed.
             let [given, planned] =
                 [given, planned].map(|x| if x.slot == Slot::B { x.t() } else { x });
             let (slot, ty, [new, old]) = (given.slot, given.ty, [given.layout, planned.layout]);
             ensure!(
-                (ty, new.extents, new.strides) == (planned.ty, old.extents, old.strides),
+                (ty, new.extents, new.strides, new.nest)
+                    == (planned.ty, old.extents, old.strides, old.nest),
                 InvalidProblem,
                 "{slot} is {} {ty} with strides {:?}, but the plan is for {} {} with strides {:?}",
                 new.shape(),
-                new.strides,
+                new.named_strides(),
                 old.shape(),
                 planned.ty,
-                old.strides
+                old.named_strides()
             );
             ensure!(
                 new.interleave == old.interleave,
@@ -107,7 +108,9 @@ impl Plan {
                 old.offset
             );
         }
-        ensure!(given.epilogue == planned.epilogue, InvalidProblem, "{other_form}");
+        let same_ends =
+            (&given.epilogue, &given.reduction) == (&planned.epilogue, &planned.reduction);
+        ensure!(same_ends, InvalidProblem, "{other_form}");
         Ok(())
     }
 
@@ -123,8 +126,13 @@ impl Plan {
         workspace: Option<View<'_, Dynamic>>,
     ) -> Result<Launch> {
         let scales = gemm.scales();
-        let schedule = self.compiled.schedule_for(&scales);
-        let arguments = Arguments { view: |slot| gemm.view(slot, d), scales, workspace };
-        Launch::new(&self.device, &schedule, &self.compiled.programs, arguments)
+        let schedule = self.compiled().schedule_for(&scales);
+        let arguments = Arguments {
+            view: |slot| gemm.view(slot, d),
+            written: gemm.written(),
+            scales,
+            workspace,
+        };
+        Launch::new(&self.device, &schedule, &self.compiled().programs, arguments)
     }
 }

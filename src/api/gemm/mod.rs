@@ -1,6 +1,7 @@
 //! The description of a product.
 
 mod bind;
+mod problem;
 
 use std::sync::Arc;
 
@@ -9,28 +10,27 @@ use num_complex::Complex;
 use super::{
     device::Device,
     expr::Expr,
+    launch::Launch,
     plan::Plan,
+    rows::reduce::Reduction,
     storage::Dynamic,
     view::{View, ViewMut},
 };
 use crate::{
     base::{
-        error::{ErrorKind, Result, ensure, error},
+        error::{ErrorKind, Result},
+        layout::{COLUMN, ROW},
         numeric::{Rounding, Scalar},
-        operand::Slot,
     },
-    codegen::{
-        epilogue::{Edition, Scales, Terms},
-        formula::Activation,
-    },
-    ops::gemm::{self, Constraints, Factors, Family, Kernel, Precision, Problem, SplitK},
+    codegen::{epilogue::Edition, formula::Activation},
+    ops::gemm::{self, Constraints, Factors, Family, Kernel, Precision, SplitK},
     runtime::{Request, tune},
 };
 
 /// `D = activation(alpha·A·B + beta·C + bias)`, or any other [epilogue](Self::epilogue) of A·B.
 ///
-/// A is M × K, B is K × N and D is M × N, each in any layout. A and B may be one matrix or a batch
-/// as long as D's. C and the bias broadcast against D, and they and D may each have any type.
+/// A is M × K, B is K × N and D is M × N, each in any layout. The batches of A and B broadcast
+/// against D's, axis by axis. C and the bias broadcast against D, and they and D may each have any type.
 ///
 /// ```
 /// use warptile::{Activation, Device, Gemm, Tensor};
@@ -55,7 +55,11 @@ pub struct Gemm<'a> {
     alpha: Option<Complex<f64>>,
     beta: Option<Complex<f64>>,
     activation: Option<Activation>,
+    gated: bool,
     expression: Option<Expr<'a>>,
+    /// With the axis of D that is left: [`ROW`] for a value for each row.
+    reduction: Option<(Reduction, usize)>,
+    indices: Option<View<'a, Dynamic>>,
     conjugates: [bool; 2],
     rounding: Rounding,
     precision: Precision,
@@ -74,7 +78,10 @@ impl<'a> Gemm<'a> {
             alpha: None,
             beta: None,
             activation: None,
+            gated: false,
             expression: None,
+            reduction: None,
+            indices: None,
             conjugates: [false; 2],
             rounding: Rounding::default(),
             precision: Precision::Full,
@@ -112,8 +119,61 @@ impl<'a> Gemm<'a> {
     /// Stores `expression`, in which [`acc`](crate::acc) is the result of all the above, and of
     /// any earlier expression.
     pub fn epilogue(self, expression: Expr<'a>) -> Self {
-        let expression = self.expression.iter().fold(expression, |then, first| then.after(first));
-        Self { expression: Some(expression), ..self }
+        Self { expression: Some(expression.following(self.expression.as_ref())), ..self }
+    }
+
+    /// `activation(A·B₁) * (A·B₂)` in one product, as in SwiGLU and GeGLU. B's even columns are B₁'s
+    /// and its odd ones B₂'s, and so are the bias's; D has half as many. The factors are real floats.
+    ///
+    /// ```
+    /// use warptile::{Activation, Device, Gemm, Tensor};
+    ///
+    /// let device = Device::open()?;
+    /// let gate = Tensor::from_slice(&device, [2, 1], &[2f32, -2.])?; // N × K, as layers store them
+    /// let up = Tensor::from_slice(&device, [2, 1], &[5f32, 7.])?;
+    /// let w = Tensor::<f32>::alternating_rows(&gate, &up)?;
+    /// let x = Tensor::from_slice(&device, [1, 1], &[3f32])?;
+    /// let mut y = Tensor::<f32>::zeros(&device, [1, 2])?;
+    ///
+    /// Gemm::new(&x, w.t()).gated(Activation::Relu).run(&mut y)?;
+    /// assert_eq!(y.to_vec()?, [90., 0.]);
+    /// # Ok::<(), warptile::Error>(())
+    /// ```
+    pub fn gated(self, activation: Activation) -> Self {
+        Self { gated: true, ..self.activation(activation) }
+    }
+
+    /// Gives one value for each row of D, in place of D. The output is as for [`Reduce`](crate::Reduce).
+    /// To keep D too, [save](Expr::save) it in the epilogue.
+    ///
+    /// D's elements are `i32` if the factors and the output are integers, and otherwise floats.
+    ///
+    /// ```
+    /// use warptile::{Device, Gemm, Reduction, Tensor};
+    ///
+    /// let device = Device::open()?;
+    /// let queries = Tensor::from_slice(&device, [2, 1], &[1f32, -1.])?;
+    /// let points = Tensor::from_slice(&device, [3, 1], &[2f32, -4., 3.])?;
+    /// let mut scores = Tensor::<f32>::zeros(&device, [2])?;
+    /// let mut best = Tensor::<i32>::zeros(&device, [2])?;
+    ///
+    /// let search = Gemm::new(&queries, points.t()).reduce_rows(Reduction::Max);
+    /// search.indices(&mut best).run(&mut scores)?;
+    /// assert_eq!((scores.to_vec()?, best.to_vec()?), (vec![3., 4.], vec![2, 1]));
+    /// # Ok::<(), warptile::Error>(())
+    /// ```
+    pub fn reduce_rows(self, reduction: Reduction) -> Self {
+        Self { reduction: Some((reduction, ROW)), ..self }
+    }
+
+    /// [`reduce_rows`](Self::reduce_rows), for the rows of Dᵀ.
+    pub fn reduce_columns(self, reduction: Reduction) -> Self {
+        Self { reduction: Some((reduction, COLUMN)), ..self }
+    }
+
+    /// Also stores where each maximum or minimum is, as `i32`, in a view like the output.
+    pub fn indices<T>(self, indices: impl Into<ViewMut<'a, T>>) -> Self {
+        Self { indices: Some(indices.into().0.erased()), ..self }
     }
 
     /// Takes the complex conjugate of A. With a transposed view, that is BLAS's `C` operation.
@@ -177,7 +237,7 @@ impl<'a> Gemm<'a> {
 
     /// The shipped kernels of every family that can multiply these types on this device.
     pub fn candidates(&self) -> Result<Vec<Kernel>> {
-        let factors = Factors::new(self.a.storage.ty, self.b.storage.ty, self.precision)?;
+        let factors = Factors::new(self.a.ty, self.b.ty, self.precision)?;
         let of =
             |family| self.a.storage.device.runtime.candidates(family, factors).unwrap_or_default();
         Ok(Family::ALL.into_iter().flat_map(of).collect())
@@ -186,8 +246,13 @@ impl<'a> Gemm<'a> {
     /// Enqueues the product into `d` and returns. The first product of its kind compiles a kernel.
     /// If there is no room for the best kernel's workspace, a slower one runs.
     pub fn run<'d, T>(&self, d: impl Into<ViewMut<'d, T>>) -> Result<()> {
+        self.bind(d)?.run()
+    }
+
+    /// [`run`](Self::run), to do later, again and again, or in a [`Graph`](crate::Graph).
+    pub fn bind<'d, T>(&self, d: impl Into<ViewMut<'d, T>>) -> Result<Launch> {
         let d = d.into().0.erased();
-        let launch = self.plan(d)?.bind_unchecked(self, d).or_else(|why| {
+        self.plan(d)?.bind_unchecked(self, d).or_else(|why| {
             if why.kind() != ErrorKind::OutOfMemory {
                 return Err(why);
             }
@@ -197,8 +262,7 @@ impl<'a> Gemm<'a> {
                 ..self.clone()
             };
             frugal.plan(d)?.bind_unchecked(self, d)
-        });
-        launch?.run()
+        })
     }
 
     /// Selects and compiles a kernel for an output like `d`. It runs nothing, unless the device was
@@ -236,59 +300,6 @@ impl<'a> Gemm<'a> {
             device.runtime.older_request(&request, || self.problem_in(Edition::First, d))?;
         let asked = older.map(|older| Arc::new(std::mem::replace(&mut request, older).0));
         tune(&device, &request)?;
-        Ok(Plan { compiled: device.runtime.compile(request)?, device, asked })
-    }
-
-    /// The operand in `slot`, if there is one.
-    pub(crate) fn view(&self, slot: Slot, d: View<'a, Dynamic>) -> Option<View<'a, Dynamic>> {
-        match slot {
-            Slot::A => Some(self.a),
-            Slot::B => Some(self.b),
-            Slot::C => self.c,
-            Slot::Bias => self.bias,
-            Slot::D => Some(d),
-            Slot::Loaded(index) => self.expression.as_ref()?.tensors().nth(index),
-            Slot::Workspace(_) | Slot::Turns => None,
-        }
-    }
-
-    pub(crate) fn scales(&self) -> Scales {
-        let [alpha, beta] = [self.alpha, self.beta].map(|scale| scale.unwrap_or(1.0.into()));
-        Scales { alpha, beta, literals: self.expression.iter().flat_map(Expr::literals).collect() }
-    }
-
-    pub(crate) fn problem(&self, d: View<'a, Dynamic>) -> Result<Problem> {
-        self.problem_in(Edition::Current, d)
-    }
-
-    pub(crate) fn problem_in(&self, edition: Edition, d: View<'a, Dynamic>) -> Result<Problem> {
-        let operand = |slot| {
-            let view = self.view(slot, d).ok_or_else(|| error!(Internal, "{slot} is missing"))?;
-            view.operand(slot, d)
-        };
-        let is_complex = self.a.storage.ty.is_complex();
-        ensure!(
-            is_complex
-                || d.storage.ty.is_complex()
-                || self.alpha.iter().chain(&self.beta).all(|x| x.im == 0.0),
-            InvalidProblem,
-            "alpha or beta has an imaginary part, but the factors and D are real"
-        );
-        let c = self.c.map(|_| Slot::C).or(self.beta.map(|_| Slot::D));
-        let terms = Terms {
-            scaled: self.alpha.is_some(),
-            c: c.map(operand).transpose()?,
-            bias: self.bias.map(|_| operand(Slot::Bias)).transpose()?,
-            activation: self.activation,
-            expression: self
-                .expression
-                .as_ref()
-                .map_or(Ok(vec![]), |x| x.terms(edition, operand))?,
-            rounding: self.rounding,
-            edition,
-        };
-        let operands = [operand(Slot::A)?, operand(Slot::B)?, operand(Slot::D)?];
-        let conjugates = self.conjugates.map(|wanted| wanted && is_complex);
-        Ok(Problem { conjugates, ..Problem::new(operands, terms, self.precision)? })
+        Ok(Plan::of_product(&device, device.runtime.compile(request)?, asked))
     }
 }

@@ -13,17 +13,17 @@
 //! let w = unsafe { cuda::wrap::<f16>(&device, w, [3072, 768]) }?;
 //! let mut y = unsafe { cuda::wrap::<f16>(&device, y, [64, 3072]) }?;
 //!
-//! let gemm = Gemm::new(&x, w.t());
-//! let launch = gemm.plan(&y)?.bind(&gemm, &mut y)?;
+//! let launch = Gemm::new(&x, w.t()).bind(&mut y)?;
 //! launch.run()?; // after what is already on the stream, and before what comes next
 //! # Ok::<(), warptile::Error>(())
 //! ```
 //!
 //! # Graphs
 //!
-//! [`Launch::run`](crate::Launch::run) only launches kernels, so it can be captured.
+//! [`Launch::run`] only launches kernels, so it can be captured, also for a [`Graph`](crate::Graph).
+//! [`record`] puts them on any other stream.
 //!
-//! - Keep the [`Launch`](crate::Launch) for as long as the graph may run. It holds the kernels, the
+//! - Keep the [`Launch`] for as long as the graph may run. It holds the kernels, the
 //!   workspace and any tensors that are not wrapped.
 //! - Launches of one device share workspace. Replay on the device's stream, or in some other way
 //!   never at the same time as the device's other work.
@@ -34,6 +34,7 @@ use std::ffi::c_void;
 use crate::{
     api::{
         device::{Device, DeviceOptions},
+        launch::Launch,
         storage::Dynamic,
         tensor::Tensor,
     },
@@ -115,6 +116,17 @@ pub fn pointer<T>(tensor: &Tensor<T>) -> Result<u64> {
 /// valid while the device lives and must not be destroyed.
 pub fn stream(device: &Device) -> Result<*mut c_void> {
     backend(device).map(Cuda::stream)
+}
+
+/// Puts the kernels of a launch or a [`Graph`](crate::Graph) on `stream`, which may be capturing.
+///
+/// # Safety
+///
+/// `stream` must be a valid stream of the device's context. The work must be ordered with the
+/// device's own, as they share workspace, and `launch` must be kept until it has run.
+pub unsafe fn record(launch: &Launch, stream: *mut c_void) -> Result<()> {
+    // SAFETY: the promise is the same.
+    unsafe { backend(&launch.device)?.record(&launch.commands, stream) }
 }
 
 fn backend(device: &Device) -> Result<&Cuda> {

@@ -21,17 +21,17 @@ use crate::{
     api::{device::Device, readback::DEVICE_GATHER_BYTES, tensor::Tensor, view::View},
     base::{
         error::{Result, ensure, error, try_vec},
-        layout::Layout,
+        layout::{AXES, Layout, Shape},
         numeric::Element,
     },
 };
 
-/// A copy of `array`, which has at most three axes.
+/// A copy of `array`, which has at most five axes.
 pub fn to_tensor<T: Element, D: Dimension>(
     device: &Device,
     array: &ArrayRef<T, D>,
 ) -> Result<Tensor<T>> {
-    let extents = padded(array.shape(), 1)?;
+    let extents = Shape::try_from(array.shape())?;
     if let Some(values) = array.as_slice() {
         return Tensor::from_slice(device, extents, values);
     }
@@ -51,14 +51,15 @@ pub fn to_tensor<T: Element, D: Dimension>(
 }
 
 /// Waits for the device and copies `view` into a new array. Axes that `D` lacks are the leading
-/// ones, and must have extent 1. An `ArrayD` gets three axes.
+/// ones, and must have extent 1. An `ArrayD` gets the view's axes, and at least three.
 pub fn to_array<'a, T: Element, D: Dimension>(view: impl Into<View<'a, T>>) -> Result<Array<T, D>> {
-    let (view, rank) = (view.into(), D::NDIM.unwrap_or(3));
-    let (extents, shape) = (view.layout.extents, view.layout.shape());
-    let fits = rank <= 3 && extents[..3 - rank].iter().all(|&extent| extent == 1);
+    let view = view.into();
+    let shape @ Shape { extents, .. } = view.shape();
+    let rank = D::NDIM.unwrap_or(shape.len().max(3));
+    let fits = rank <= AXES && extents[..AXES - rank].iter().all(|&extent| extent == 1);
     ensure!(fits, InvalidLayout, "a {shape} view is no array of {rank} axes");
     let mut axes = D::zeros(rank);
-    (0..rank).for_each(|axis| axes[axis] = extents[3 - rank + axis]);
+    (0..rank).for_each(|axis| axes[axis] = extents[AXES - rank + axis]);
     Array::from_shape_vec(axes, view.to_vec()?)
         .map_err(|why| error!(InvalidLayout, "a {shape} view is no array: {why}"))
 }
@@ -70,7 +71,7 @@ pub fn read_into<'a, T: Element, D: Dimension>(
 ) -> Result<()> {
     let (view, axes) = (view.into(), array.shape());
     ensure!(
-        padded(axes, 1)? == view.layout.extents,
+        Shape::try_from(axes)? == view.shape(),
         InvalidLayout,
         "the view is {}, but the array's shape is {axes:?}",
         view.layout.shape()
@@ -85,13 +86,5 @@ pub fn read_into<'a, T: Element, D: Dimension>(
 /// Where the array's elements lie, if none of its strides is negative.
 fn forward_layout<T, D: Dimension>(array: &ArrayRef<T, D>) -> Option<Layout> {
     let strides: Option<Vec<_>> = array.strides().iter().map(|&x| x.try_into().ok()).collect();
-    Some(Layout::strided(padded(array.shape(), 1).ok()?, padded(&strides?, 0).ok()?))
-}
-
-/// One number for each of a tensor's axes, with `filler` for the leading ones that are missing.
-fn padded(axes: &[usize], filler: usize) -> Result<[usize; 3]> {
-    let (mut all, rank) = ([filler; 3], axes.len());
-    ensure!(rank <= 3, InvalidLayout, "an array of {rank} axes: reshape it to at most 3");
-    all[3 - rank..].copy_from_slice(axes);
-    Ok(all)
+    Layout::from_strides(array.shape(), &strides?).ok()
 }

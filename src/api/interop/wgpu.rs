@@ -10,8 +10,7 @@
 //!
 //! let x = interop::wrap::<f32>(&device, &arena, 0, [64, 32])?;
 //! let mut y = interop::wrap::<f32>(&device, &arena, 64 * 32, [64, 64])?;
-//! let gemm = Gemm::new(&x, x.t());
-//! let launch = gemm.plan(&y)?.bind(&gemm, &mut y)?;
+//! let launch = Gemm::new(&x, x.t()).bind(&mut y)?;
 //!
 //! let mut encoder = gpu.create_command_encoder(&Default::default());
 //! interop::record(&launch, &mut encoder)?;
@@ -110,7 +109,8 @@ pub fn device(device: &Device) -> Result<(wgpu::Device, wgpu::Queue)> {
     backend(device).map(Wgpu::device_and_queue)
 }
 
-/// Adds `launch` to `encoder`, and submits nothing. The launch may be dropped at once.
+/// Adds a launch or a [`Graph`](crate::Graph) to `encoder` as one pass, and submits nothing. It may
+/// be dropped at once.
 ///
 /// [`Launch::run`] cuts a long product into submissions that are short enough for the system's
 /// watchdog; here that is up to you. Launches of one device share workspace, so do not submit the

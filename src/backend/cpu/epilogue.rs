@@ -1,5 +1,7 @@
 //! The way from sums into D. The formula takes each step on a whole tile of values at once.
 
+use bytemuck::Pod;
+
 use super::{
     matrix::Matrix,
     memory::{Aligned, Locked},
@@ -9,11 +11,12 @@ use super::{
 use crate::{
     base::{
         error::Result,
+        layout::ROW,
         numeric::ElementType::{self, F64},
     },
     codegen::{
-        formula::{Formula, Instruction, Leaf, Operator},
-        interface::{Interface, Role},
+        formula::{Formula, Instruction, Leaf, Operator, Save},
+        interface::{Interface, Named, Role},
     },
 };
 
@@ -45,14 +48,24 @@ pub(super) struct Epilogue<'a> {
 
 impl<'a> Epilogue<'a> {
     pub fn new(simd: Simd, interface: &'a Interface, locked: &'a Locked) -> Self {
+        Self::of(simd, &interface.formula, interface, locked)
+    }
+
+    /// One of the interface's sources, which it must have.
+    pub fn named(simd: Simd, name: Named, interface: &'a Interface, locked: &'a Locked) -> Self {
+        let source = interface.sources.iter().find(|source| source.0 == name);
+        Self::of(simd, &source.expect("the kernel has this source").1, interface, locked)
+    }
+
+    fn of(simd: Simd, formula: &Formula, interface: &'a Interface, locked: &'a Locked) -> Self {
         let input = |role| locked.dispatch.tensor(role).used.then(|| locked.matrix(role));
         let inputs: Vec<_> = interface.inputs().map(|tensor| input(tensor.role)).collect();
         let scalars = &locked.dispatch.params.scalars;
-        let formula = interface.formula.simplified(|index| scalars[index].1);
+        let formula = formula.simplified(|index| scalars[index].1);
         let mut varies = Vec::<bool>::new();
         for &(_, step) in formula.steps() {
             varies.push(match step {
-                Instruction::Leaf(Leaf::Accumulator(_)) => true,
+                Instruction::Leaf(Leaf::Accumulator(_) | Leaf::Position(ROW)) => true,
                 Instruction::Leaf(Leaf::Input { index, .. }) => {
                     inputs[index].is_some_and(|input| !input.repeats_one_row())
                 }
@@ -73,9 +86,43 @@ impl<'a> Epilogue<'a> {
         &self,
         addends: Addends,
         origin: [usize; 3],
-        [rows, columns]: [usize; 2],
+        extents: [usize; 2],
         registers: &mut Aligned,
     ) -> Result<()> {
+        // SAFETY: D is held for writing, and the window is the caller's.
+        unsafe { self.run(addends, origin, self.d.window(origin, extents), registers) }
+    }
+
+    /// Gives the values of a source in the window at `origin`, in packed rows.
+    ///
+    /// # Safety
+    /// As for [`finish`](Self::finish), if it saves anything.
+    pub unsafe fn evaluate<'v, T: Pod>(
+        &self,
+        origin: [usize; 3],
+        extents @ [rows, columns]: [usize; 2],
+        room: &'v mut Aligned,
+        registers: &mut Aligned,
+    ) -> Result<&'v mut [T]> {
+        let (values, ty) = (room.room(rows * columns)?, self.formula.ty(self.formula.outputs[0]));
+        if !values.is_empty() {
+            let none =
+                Addends { matrix: Matrix::of::<T>(&[], ty, [0; 2], 0), origin, count: 0, below: 0 };
+            // SAFETY: the values are borrowed for writing, and the rest is the caller's promise.
+            unsafe { self.run(none, origin, Matrix::of_mut(values, ty, extents), registers) }?;
+        }
+        Ok(values)
+    }
+
+    /// Stores the window at `origin` as all of `to`.
+    unsafe fn run(
+        &self,
+        addends: Addends,
+        origin: [usize; 3],
+        to: Matrix,
+        registers: &mut Aligned,
+    ) -> Result<()> {
+        let [rows, columns] = to.extents();
         let steps = self.formula.steps();
         let registers = registers.room::<Register>(steps.len() + 3)?;
         let (registers, spare) = registers.split_last_chunk_mut().expect("there are three more");
@@ -92,11 +139,14 @@ impl<'a> Epilogue<'a> {
                 for index in (0..steps.len()).filter(|&index| row == 0 || self.varies[index]) {
                     self.step(&tile, addends, origin, &mut registers[..=index], spare);
                 }
-                for (part, output) in self.formula.outputs.iter().enumerate() {
-                    let (d, results) =
-                        (tile.of(self.d, origin).part(part), &registers[output.index()]);
-                    // SAFETY: D is held for writing, this tile is the caller's, and its loads are done.
-                    unsafe { d.store::<u32>(self.simd, results.all(), pitch) };
+                let results = self.formula.outputs.iter().enumerate();
+                let results = results.map(|(part, &value)| (tile.of(to, [0; 3]).part(part), value));
+                let saves = self.formula.saves.iter().filter_map(|&Save { index, part, value }| {
+                    Some((tile.of(self.inputs[index]?, origin).part(part), value))
+                });
+                for (to, value) in results.chain(saves) {
+                    // SAFETY: it is held for writing, this tile is the caller's, and its loads are done.
+                    unsafe { to.store::<u32>(self.simd, registers[value.index()].all(), pitch) };
                 }
             }
         }
@@ -122,6 +172,14 @@ impl<'a> Epilogue<'a> {
             },
             Instruction::Leaf(Leaf::Scalar(index)) => own.fill(ty, self.scalars[index].1, len),
             Instruction::Leaf(Leaf::Constant(value)) => own.fill(ty, value.into(), len),
+            Instruction::Leaf(Leaf::Position(axis)) => {
+                let first = origin[axis] + tile.corner[axis - ROW];
+                for (row, line) in own.all_mut::<i32>()[..len].chunks_mut(tile.pitch).enumerate() {
+                    for (column, index) in line.iter_mut().enumerate() {
+                        *index = (first + if axis == ROW { row } else { column }) as i32;
+                    }
+                }
+            }
             Instruction::Apply(operator, operands) => {
                 let from = self.formula.operand_type(operands);
                 let operands = operands.map(|x| &earlier[x.map_or(0, |x| x.index())]);

@@ -94,6 +94,12 @@ impl<'a> Matrix<'a> {
         unsafe { Self::new(cast_slice(values).into(), ty, Layout::strided(extents, [pitch, 1])) }
     }
 
+    /// Packed rows, to [store](Self::store) in.
+    pub fn of_mut<T: Pod>(values: &'a mut [T], ty: ElementType, extents: [usize; 2]) -> Self {
+        // SAFETY: the values are borrowed, so nothing else reaches them.
+        unsafe { Self::new(cast_slice_mut::<T, u8>(values).into(), ty, Layout::row_major(extents)) }
+    }
+
     pub fn ty(self) -> ElementType {
         self.ty
     }
@@ -121,11 +127,8 @@ impl<'a> Matrix<'a> {
     }
 
     /// Its even columns.
-    pub fn alternate_columns(mut self) -> Self {
-        assert!(self.layout.interleave.is_none());
-        self.layout.extents[COLUMN] /= 2;
-        self.layout.strides[COLUMN] *= 2;
-        self
+    pub fn alternate_columns(self) -> Self {
+        Self { layout: self.layout.alternate_columns(0), ..self }
     }
 
     /// Whether reading its rows would waste most of each cache line.

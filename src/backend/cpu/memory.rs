@@ -12,7 +12,7 @@ use super::{matrix::Matrix, simd::LINE};
 use crate::{
     backend::Dispatch,
     base::error::{Result, try_vec},
-    codegen::interface::Role,
+    codegen::interface::{Interface, Role},
 };
 
 /// Asking the allocator for the alignment would make it write the zeros itself.
@@ -110,11 +110,14 @@ impl Memory {
     }
 }
 
-/// A dispatch, with D's buffer held for writing and the others for reading.
+/// A dispatch, with its outputs' buffers held for writing and the others for reading.
 pub(super) struct Locked<'a> {
     pub dispatch: &'a Dispatch,
     buffers: Vec<(&'a Memory, NonNull<[u8]>, Guard<'a>)>,
 }
+
+// SAFETY: other threads only make matrices of it, which have their own rules.
+unsafe impl Sync for Locked<'_> {}
 
 #[expect(dead_code, reason = "they are only held")]
 enum Guard<'a> {
@@ -123,15 +126,16 @@ enum Guard<'a> {
 }
 
 impl<'a> Locked<'a> {
-    pub fn new(dispatch: &'a Dispatch) -> Result<Self> {
+    pub fn new(dispatch: &'a Dispatch, interface: &Interface) -> Result<Self> {
         let all = dispatch.tensors.iter().map(|tensor| tensor.buffer.get::<Memory>());
         let mut all = all.collect::<Result<Vec<_>>>()?;
         // Every launch locks in the same order, so none can deadlock.
         all.sort_unstable_by_key(|&memory| ptr::from_ref(memory));
         all.dedup_by_key(|memory| ptr::from_ref(*memory));
-        let written: &Memory = dispatch.tensor(Role::D).buffer.get()?;
+        let outputs = dispatch.tensors.iter().zip(&interface.tensors).filter(|x| x.1.written);
+        let written = outputs.filter_map(|(tensor, _)| tensor.buffer.get::<Memory>().ok());
         let hold = |memory: &'a Memory| {
-            if ptr::eq(memory, written) {
+            if written.clone().any(|written| ptr::eq(memory, written)) {
                 let mut guard = memory.exclusive();
                 (memory, guard.get_mut().into(), Guard::Exclusive(guard))
             } else {
@@ -147,8 +151,8 @@ impl<'a> Locked<'a> {
         let tensor = self.dispatch.tensor(role);
         let is_own = |memory| tensor.buffer.get::<Memory>().is_ok_and(|own| ptr::eq(own, memory));
         let bytes = self.buffers.iter().find(|x| is_own(x.0)).expect("all are locked").1;
-        // SAFETY: the memory is locked for as long as the matrix borrows `self`. Only D's is written,
-        // and a validated D shares no element with itself or with a tensor that is not D.
+        // SAFETY: the memory is locked for as long as the matrix borrows `self`. Only outputs are
+        // written, and a validated one shares no element with itself or with another tensor.
         unsafe { Matrix::new(bytes, tensor.ty, tensor.layout) }
     }
 }

@@ -13,6 +13,7 @@ mod matrix;
 mod memory;
 mod operators;
 mod pass;
+mod rows;
 mod simd;
 #[cfg(test)]
 mod tests;
@@ -79,10 +80,12 @@ impl Cpu {
     }
 
     fn run(&self, dispatch: &Dispatch) -> Result<()> {
-        let locked = Locked::new(dispatch)?;
-        match dispatch.program.get()? {
+        let spec: &Spec = dispatch.program.get()?;
+        let locked = Locked::new(dispatch, spec.interface())?;
+        match spec {
             Spec::Multiply(spec) => self.multiply(spec, &locked),
             Spec::Pass(spec) => self.pass(spec, &locked),
+            Spec::Rows(spec) => self.rows(spec, &locked),
         }
     }
 }
@@ -116,6 +119,10 @@ impl Backend for Cpu {
 
     fn bind(&self, dispatches: Vec<Dispatch>) -> Result<Commands> {
         Ok(Handle::new(dispatches))
+    }
+
+    fn join(&self, parts: &[Commands]) -> Result<Commands> {
+        super::concatenated::<Dispatch>(parts)
     }
 
     fn submit(&self, commands: &Commands) -> Result<()> {

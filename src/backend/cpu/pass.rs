@@ -1,20 +1,22 @@
-//! Copies, conversions, fills and the sum over slices: an epilogue with no product before it.
+//! Copies, fills, maps, gathers, scatters and the sum over slices: an epilogue with no product before it.
 
 use super::{
     Cpu,
     epilogue::{Addends, Epilogue},
-    memory::Locked,
+    memory::{Locked, Scratch},
     tiling::Tiling,
 };
 use crate::{
     base::error::Result,
-    codegen::interface::{Role, Word},
+    codegen::interface::{Named, Role, Word},
     ops::pass::{Pass, PassKind},
 };
 
 /// The elements of a task, and the least that are worth more than one thread.
 const TASK: usize = 1 << 14;
 const PARALLEL: usize = 1 << 16;
+/// The columns of a task that scatters.
+const SCATTERED: usize = 1024;
 
 impl Cpu {
     pub(super) fn pass(&self, spec: &Pass, locked: &Locked) -> Result<()> {
@@ -26,6 +28,7 @@ impl Cpu {
         let (matrix, widest) = match spec.kind {
             PassKind::Transpose(_) => (a.t(), TASK.isqrt()),
             PassKind::Copy | PassKind::Reduce(_) => (a, TASK),
+            PassKind::Gather | PassKind::Scatter => return self.indexed(spec, &epilogue, locked),
         };
         let columns = n.clamp(1, widest);
         let tiling = Tiling::new([batch, m, n], [TASK / columns, columns]);
@@ -36,6 +39,39 @@ impl Cpu {
             let addends = Addends { matrix, origin, count, below: m };
             // SAFETY: the tiling's windows do not overlap, and each is one task's.
             unsafe { epilogue.finish(addends, origin, extents, &mut scratch.registers) }
+        })
+    }
+
+    /// A gather or a scatter, row by row.
+    fn indexed(&self, spec: &Pass, epilogue: &Epilogue, locked: &Locked) -> Result<()> {
+        use Word::*;
+        let words = &locked.dispatch.params.words;
+        let [batch, m, n, first, own, all] = words.get([Batches, M, N, FirstRow, OwnRows, AllRows]);
+        let (matrix, gathers) = (locked.matrix(Role::A), spec.kind == PassKind::Gather);
+        let indices = Epilogue::named(self.simd, Named::Indices, &spec.interface, locked);
+        // Any two rows of a scatter may go to one place, so one task has them all.
+        let columns = n.min(if gathers { TASK } else { SCATTERED });
+        let tiling =
+            Tiling::new([batch, m, n], [if gathers { TASK / columns } else { m }, columns]);
+        let threads = if batch.saturating_mul(m * n) < PARALLEL { 1 } else { self.threads.count };
+        self.threads.run(tiling.len(), threads, |task, Scratch { sums, registers, .. }| {
+            let ([batch, top, column], [rows, columns]) = tiling.nth(task);
+            // SAFETY: it saves nothing.
+            let named =
+                unsafe { indices.evaluate::<u32>([batch, top, 0], [rows, 1], sums, registers) }?;
+            for (row, &mut index) in (top..).zip(named) {
+                let in_table = (index as usize).checked_sub(first).filter(|&row| row < own);
+                let (from, to, count) = match in_table {
+                    Some(in_table) if gathers => (in_table, row, 1),
+                    Some(in_table) => (row, in_table, 1),
+                    None if gathers && first == 0 && index as usize >= all => (0, row, 0),
+                    None => continue,
+                };
+                let addends = Addends { matrix, origin: [batch, from, column], count, below: 0 };
+                // SAFETY: no other task has these columns of this row of D.
+                unsafe { epilogue.finish(addends, [batch, to, column], [1, columns], registers) }?;
+            }
+            Ok(())
         })
     }
 }

@@ -10,7 +10,7 @@ use std::{
 use cudarc::driver::sys::{self, CUcontext, CUresult, CUstream, CUstreamCaptureStatus};
 
 use super::card::STARTER;
-pub(crate) use super::{card::Card, graph::Graph, memory::Memory, status::check};
+pub(crate) use super::{card::Card, graph::TimedGraph, memory::Memory, status::check};
 use crate::base::{
     error::{Result, ensure, error},
     sync::lock,
@@ -143,13 +143,18 @@ impl Context {
         self.call("finish its work", || unsafe { sys::cuStreamSynchronize(self.stream) })
     }
 
-    /// Fails while the caller captures the stream, before the driver would void the capture.
-    pub(super) fn refuse_in_capture(&self, action: &str) -> Result<()> {
+    /// Whether the caller is capturing the stream. `action` is what needs to know.
+    pub(super) fn is_captured(&self, action: &str) -> Result<bool> {
         let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
         // SAFETY: the stream lives as long as `self`, and the pointer is to a local.
         self.call(action, || unsafe { sys::cuStreamIsCapturing(self.stream, &mut status) })?;
+        Ok(status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
+    /// Fails while the caller captures the stream, before the driver would void the capture.
+    pub(super) fn refuse_in_capture(&self, action: &str) -> Result<()> {
         ensure!(
-            status == CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE,
+            !self.is_captured(action)?,
             NotSupported,
             "cannot {action} while the stream is being captured: make tensors and bind plans \
              first, and capture only Launch::run"

@@ -22,10 +22,13 @@ pub(crate) mod toolchain;
 
 use std::{ffi::c_void, sync::Arc};
 
+use cudarc::driver::sys::CUstream;
+
 pub(crate) use self::precompiled::{Precompiled, general};
 use self::{
     card::Version,
-    driver::{Card, Context, Graph, Memory},
+    driver::{Card, Context, Memory, TimedGraph},
+    graph::Graph,
     module::{Call, Module},
     toolchain::Toolchain,
 };
@@ -49,6 +52,20 @@ pub(crate) struct Cuda {
 enum Kernels {
     Compiled(Toolchain),
     Precompiled(Precompiled),
+}
+
+/// What one submission launches.
+struct Calls {
+    /// The same calls, if they have been joined.
+    graph: Option<Graph>,
+    calls: Vec<Arc<Call>>,
+}
+
+impl Calls {
+    /// The context must be current, and `stream` one of its own.
+    fn launch(&self, stream: CUstream) -> Result<()> {
+        self.calls.iter().try_for_each(|call| call.launch(stream))
+    }
 }
 
 /// A card that no installed NVRTC suits is listed too, with the reason.
@@ -138,6 +155,16 @@ impl Cuda {
         Memory::foreign(&self.context, pointer, len).map(Handle::new)
     }
 
+    /// Launches each kernel of `commands` on `stream`.
+    ///
+    /// # Safety
+    ///
+    /// `stream` must be a valid stream of this context.
+    pub unsafe fn record(&self, commands: &Commands, stream: *mut c_void) -> Result<()> {
+        let (_current, _turn) = (self.context.enter()?, self.context.turn());
+        commands.get::<Calls>()?.launch(stream.cast())
+    }
+
     pub fn address(&self, buffer: &Buffer) -> Result<u64> {
         buffer.get().map(Memory::address)
     }
@@ -188,12 +215,28 @@ impl Backend for Cuda {
     }
 
     fn bind(&self, dispatches: Vec<Dispatch>) -> Result<Commands> {
-        dispatches.into_iter().map(Call::new).collect::<Result<Vec<_>>>().map(Handle::new)
+        let calls = dispatches.into_iter().map(|dispatch| Call::new(dispatch).map(Arc::new));
+        Ok(Handle::new(Calls { graph: None, calls: calls.collect::<Result<_>>()? }))
+    }
+
+    fn join(&self, parts: &[Commands]) -> Result<Commands> {
+        let mut all = Calls { graph: None, calls: vec![] };
+        for part in parts {
+            all.calls.extend_from_slice(&part.get::<Calls>()?.calls);
+        }
+        if all.calls.len() > 1 {
+            all.graph = Some(Graph::record(&self.context, |stream| all.launch(stream))?);
+        }
+        Ok(Handle::new(all))
     }
 
     fn submit(&self, commands: &Commands) -> Result<()> {
-        let (_current, _turn) = (self.context.enter()?, self.context.turn());
-        commands.get::<Vec<Call>>()?.iter().try_for_each(|call| call.launch(self.context.stream()))
+        match &commands.get::<Calls>()?.graph {
+            // The caller's capture can take kernels, but not the launch of a graph.
+            Some(graph) if !self.context.is_captured("launch a graph")? => graph.launch(),
+            // SAFETY: it is the context's own stream.
+            _ => unsafe { self.record(commands, self.stream()) },
+        }
     }
 
     fn wait(&self) -> Result<()> {
@@ -201,10 +244,8 @@ impl Backend for Cuda {
     }
 
     fn stopwatch<'a>(&'a self, sequence: &'a [Commands]) -> Result<Stopwatch<'a>> {
-        let mut graph = Graph::record(&self.context, |stream| {
-            sequence.iter().try_for_each(|commands| {
-                commands.get::<Vec<Call>>()?.iter().try_for_each(|call| call.launch(stream))
-            })
+        let mut graph = TimedGraph::record(&self.context, |stream| {
+            sequence.iter().try_for_each(|commands| commands.get::<Calls>()?.launch(stream))
         })?;
         Ok(Box::new(move || graph.time()))
     }

@@ -106,7 +106,7 @@ impl Call {
     pub fn new(mut dispatch: Dispatch) -> Result<Self> {
         let tensors = dispatch.tensors.iter().map(|tensor| {
             let address = tensor.buffer.get::<Memory>()?.address();
-            Ok(Argument { address, layout: tensor.used.then_some(tensor.layout) })
+            Ok(Argument { address, layout: tensor.layout, used: tensor.used })
         });
         let tensors = tensors.collect::<Result<Vec<_>>>()?;
         let params = dispatch.params.encode(Language::Cuda, tensors.into_iter());

@@ -41,8 +41,8 @@ pub(super) fn compiling_only(arch: u32, root: &Path) -> Result<Absent> {
     Ok(Absent::new(name, driver, caps, Box::new(write)).ignoring_launches())
 }
 
-/// A kernel that takes the same launches as `spec`, but assumes nothing of their layouts. The
-/// passes and `cuda-simt` have one.
+/// A kernel that takes the same launches as `spec`, but assumes nothing of their layouts. All but
+/// the products of other families than `cuda-simt` have one.
 pub(crate) fn general(spec: &Spec) -> Option<Spec> {
     let mut spec = spec.clone();
     let (interface, has_loaders) = match &mut spec {
@@ -58,11 +58,12 @@ pub(crate) fn general(spec: &Spec) -> Option<Spec> {
             }
             (&mut pass.interface, false)
         }
+        Spec::Rows(rows) => (&mut rows.interface, false),
     };
     for tensor in &mut interface.tensors {
         // A plain layout is an interleaved one with groups of one. Loaders are given only plain ones.
         tensor.interleaved = !(has_loaders && matches!(tensor.role, Role::A | Role::B));
-        (tensor.access, tensor.writable) = (Access::Strided, tensor.role == Role::D);
+        (tensor.access, tensor.writable) = (Access::Strided, tensor.written);
     }
     Some(spec)
 }
@@ -149,9 +150,10 @@ impl Precompiled {
 }
 
 fn describe(spec: &Spec) -> String {
-    let [from, to] = [Role::A, Role::D].map(|role| spec.interface().tensor(role).ty);
+    let to = spec.interface().tensor(Role::D).ty;
     match spec {
-        Spec::Pass(pass) if !matches!(pass.kind, PassKind::Reduce(_)) => {
+        Spec::Pass(pass) if pass.only_moves() => {
+            let [from, _] = pass.types();
             if !pass.interface.scalars.is_empty() {
                 format!("filling {to} tensors")
             } else if from == to

@@ -31,12 +31,11 @@ pub(in crate::backend) struct Geometry {
 impl Geometry {
     pub fn new(&Binding { ty, layout, .. }: &Binding, shape: BoxShape) -> Self {
         let layout = if shape.transposed { layout.t() } else { layout };
-        let ([batch, lines, length], [batch_stride, line_stride, _]) =
-            (layout.extents, layout.strides);
+        let ([_, lines, length], [batch_stride, line_stride, _]) = (layout.extents, layout.strides);
         let [along, across] = shape.extents;
         Self {
             offset: ty.bytes(layout.offset) as u64,
-            extents: [length, lines, if batch_stride == 0 { 1 } else { batch }].map(|x| x as u64),
+            extents: [length, lines, layout.batch_places()].map(|x| x as u64),
             // An axis of one element has no stride of its own.
             strides: [line_stride, batch_stride].map(|stride| ty.bytes(stride).max(16) as u64),
             box_extents: [along, if shape.shrinks { across.min(lines as u32) } else { across }],

@@ -11,14 +11,14 @@ use crate::{
 const SHAPE: [usize; 2] = [40, 40];
 
 /// `plan` with each kernel in its general form.
-fn generalised(Plan { device, compiled, asked }: Plan) -> Result<Plan> {
-    let Compiled { problem, choice, schedule, .. } = &*compiled;
+fn generalised(plan: Plan) -> Result<Plan> {
+    let (device, Compiled { problem, choice, schedule, .. }) = (&plan.device, &**plan.compiled());
     let programs =
         schedule.specs.iter().map(|spec| device.runtime.program(&general(spec).unwrap()));
     let (problem, choice, schedule) = (problem.clone(), choice.clone(), schedule.clone());
     let compiled =
         Compiled { problem, choice, schedule, programs: programs.collect::<Result<_>>()? };
-    Ok(Plan { compiled: Arc::new(compiled), device, asked })
+    Ok(Plan::of_product(device, Arc::new(compiled), None))
 }
 
 #[test]

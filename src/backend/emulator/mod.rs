@@ -123,6 +123,10 @@ impl Backend for Emulator {
         Ok(Handle::new(dispatches))
     }
 
+    fn join(&self, parts: &[Commands]) -> Result<Commands> {
+        super::concatenated::<Dispatch>(parts)
+    }
+
     fn submit(&self, commands: &Commands) -> Result<()> {
         let dispatches = commands.get::<Vec<Dispatch>>()?;
         let shares_memory = dispatches.len() > 1 || dispatches.iter().any(|x| x.grid[2] > 1);
@@ -150,7 +154,8 @@ fn run(dispatch: &Dispatch, language: Language) -> Result<()> {
         });
         arguments.push(Argument {
             address: address(index),
-            layout: tensor.used.then_some(tensor.layout),
+            layout: tensor.layout,
+            used: tensor.used,
         });
     }
     let program = dispatch.program.get::<Executable>()?;

@@ -15,12 +15,13 @@ use crate::{
         error::{Result, ensure},
         layout::Layout,
     },
-    codegen::{interface::Role, language::Language},
+    codegen::language::Language,
     ops::Spec,
     schedule::Argument,
 };
 
 /// A dispatch with parameters of its own, which never change.
+#[derive(Clone)]
 pub(super) struct Bound {
     pub pipeline: wgpu::ComputePipeline,
     pub group: wgpu::BindGroup,
@@ -47,12 +48,16 @@ impl Bound {
         let (mut windows, layouts): (Vec<_>, Vec<_>) =
             tensors.iter().map(|tensor| Window::around(backend, tensor)).collect::<Result<_>>()?;
         let copies = separate(backend, spec, &mut windows)?;
-        let written = &windows[spec.interface().position(Role::D)].buffer;
-        let sharers = bound(spec).filter(|(i, x)| !x.writable && windows[*i].buffer == *written);
+        let is_written =
+            |own: &Window| bound(spec).any(|(i, x)| x.writable && windows[i].buffer == own.buffer);
+        let sharers = bound(spec).filter(|(i, x)| !x.writable && is_written(&windows[*i]));
         let compiled = pipelines.with_writable(backend, sharers.map(|(i, _)| i).collect())?;
 
-        let arguments = (tensors.iter().zip(layouts))
-            .map(|(tensor, layout)| Argument { address: 0, layout: tensor.used.then_some(layout) });
+        let arguments = (tensors.iter().zip(layouts)).map(|(tensor, layout)| Argument {
+            address: 0,
+            layout,
+            used: tensor.used,
+        });
         let bytes = params.encode(Language::Wgsl, arguments);
         let uniform =
             context.buffer(bytes.len(), BufferUsages::UNIFORM | BufferUsages::COPY_DST)?;
@@ -113,21 +118,29 @@ fn separate(
     spec: &Spec,
     windows: &mut [Window],
 ) -> Result<Vec<(Window, wgpu::Buffer)>> {
-    let output = spec.interface().position(Role::D);
-    let (written, mut taken) =
-        (windows[output].buffer.clone(), vec![windows[output].bytes.clone()]);
-    let mut copies = vec![];
-    for (index, _) in bound(spec).filter(|&(index, _)| index != output) {
+    let (mut taken, mut copies) = (Vec::<Window>::new(), vec![]);
+    let mut tensors: Vec<_> = bound(spec).filter(|_| !backend.binds_overlaps).collect();
+    tensors.sort_by_key(|(_, tensor)| !tensor.written);
+    for (index, tensor) in tensors {
         let window = &mut windows[index];
-        if backend.binds_overlaps || window.buffer != written {
+        let sharers = || taken.iter().filter(|other| other.buffer == window.buffer);
+        if !tensor.written && sharers().next().is_none() {
             continue;
         }
-        if taken.iter().all(|x| x.end <= window.bytes.start || window.bytes.end <= x.start) {
-            taken.push(window.bytes.clone());
+        if sharers().all(|x| x.bytes.end <= window.bytes.start || window.bytes.end <= x.bytes.start)
+        {
+            taken.push(window.clone());
             continue;
         }
         ensure!(
-            written.usage().contains(BufferUsages::COPY_SRC),
+            !tensor.written,
+            NotSupported,
+            "a browser cannot write to two views of one buffer at once, unless they lie in \
+             separate blocks of {} bytes",
+            backend.caps.binding_alignment
+        );
+        ensure!(
+            window.buffer.usage().contains(BufferUsages::COPY_SRC),
             NotSupported,
             "a browser cannot bind bytes {:?} of D's buffer beside the other operands in it: give \
              the buffer the COPY_SRC usage, or start each operand at a multiple of {} bytes",

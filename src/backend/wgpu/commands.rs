@@ -10,13 +10,17 @@ use crate::{
     base::{caps::Caps, error::Result},
 };
 
-/// The dispatches of one launch.
+/// The dispatches of one launch or graph.
 pub(super) struct Recorded(Vec<Bound>);
 
 impl Recorded {
     pub fn new(backend: &Wgpu, dispatches: &[Dispatch]) -> Result<Self> {
         let bound = dispatches.iter().map(|dispatch| Bound::new(backend, dispatch));
         bound.collect::<Result<_>>().map(Self)
+    }
+
+    pub fn joined(parts: &[&Self]) -> Self {
+        Self(parts.iter().flat_map(|part| &part.0).cloned().collect())
     }
 
     pub fn record(&self, encoder: &mut wgpu::CommandEncoder) {

@@ -231,6 +231,11 @@ impl Backend for Wgpu {
         self.turns.create(|| Recorded::new(self, &dispatches))
     }
 
+    fn join(&self, parts: &[Commands]) -> Result<Commands> {
+        let parts: Vec<&Recorded> = parts.iter().map(object).collect::<Result<_>>()?;
+        self.turns.create(|| Ok(Recorded::joined(&parts)))
+    }
+
     fn submit(&self, commands: &Commands) -> Result<()> {
         let _turn = self.turns.take()?;
         commands::submit(&self.context, &self.caps, &[object(commands)?], None)

@@ -73,16 +73,17 @@ impl Layout {
     /// # Ok::<(), warptile::Error>(())
     /// ```
     pub fn column_major_interleaved(shape: impl Into<Shape>, size: usize) -> Result<Self> {
-        let extents @ [_, rows, columns] = shape.into().0;
+        let shape @ Shape { extents: [.., rows, columns], .. } = shape.into();
         let group = rows.max(1).saturating_mul(size);
         let matrix = group.saturating_mul(columns.div_ceil(size.max(1)));
-        Self::strided(extents, [matrix, size, group]).interleaved_columns(size)
+        let [a, b, c, ..] = Self::row_major(shape.with_matrix([matrix, 1])).axis_strides();
+        Self::from_axes(shape, [a, b, c, size, group]).interleaved_columns(size)
     }
 
     /// CUTLASS's `RowMajorInterleaved<size>`, packed: each group of `size` rows is column-major.
     pub fn row_major_interleaved(shape: impl Into<Shape>, size: usize) -> Result<Self> {
-        let [batch, rows, columns] = shape.into().0;
-        Ok(Self::column_major_interleaved([batch, columns, rows], size)?.t())
+        let shape @ Shape { extents: [.., rows, columns], .. } = shape.into();
+        Ok(Self::column_major_interleaved(shape.with_matrix([columns, rows]), size)?.t())
     }
 
     /// This layout with each `size` columns adjacent, and its column stride leading from one such

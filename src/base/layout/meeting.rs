@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use super::Layout;
+use super::{AXES, Layout, ROW};
 
 /// Real views take a few dozen steps. Strides that take more than this count as meeting.
 const MOST_STEPS: u32 = 1 << 20;
@@ -44,10 +44,10 @@ impl Footprint {
     }
 
     /// The first bit and the digits of each box. Partial groups of an interleave make their own.
-    fn boxes(&self) -> impl Iterator<Item = (i128, [Digit; 5])> {
+    fn boxes(&self) -> impl Iterator<Item = (i128, [Digit; AXES + 2])> {
         let Self { layout, bits, origin } = *self;
         let (axis, size, phase, step) =
-            layout.interleave.map_or((0, 1, 0, 0), |x| (x.axis(), x.size(), x.phase(), x.step()));
+            layout.interleave.map_or((ROW, 1, 0, 0), |x| (x.axis(), x.size(), x.phase(), x.step()));
         let extent = if layout.is_empty() { 0 } else { layout.extents[axis] };
         let head = ((size - phase) % size).min(extent);
         let tail = extent - (extent - head) % size;
@@ -59,13 +59,13 @@ impl Footprint {
             };
             let mut first = [0; 3];
             first[axis] = part.start;
-            let mut extents = layout.extents;
-            extents[axis] = part.len().div_ceil(size);
-            let [batch, rows, columns] = [0, 1, 2].map(|i| digit(extents[i], layout.strides[i]));
+            let (mut extents, strides) = (layout.shape().extents, layout.axis_strides());
+            extents[AXES - 3 + axis] = part.len().div_ceil(size);
+            let [a, b, c, rows, columns] = std::array::from_fn(|i| digit(extents[i], strides[i]));
             let (group, element) =
                 (digit(part.len().min(size), step), Digit { stride: 1, last: (bits - 1).into() });
             let start = origin + layout.index(first) as i128 * i128::from(bits);
-            (start, [batch, rows, columns, group, element])
+            (start, [a, b, c, rows, columns, group, element])
         })
     }
 }
@@ -109,10 +109,10 @@ mod tests {
     fn meeting_agrees_with_enumeration() {
         let mut random = fastrand::Rng::with_seed(2);
         let mut footprint = || {
-            let extents = [2, 4, 7].map(|most| random.usize(0..=most).max(random.usize(..2)));
-            let plain = Layout::strided(extents, [(); 3].map(|()| random.usize(0..24)));
+            let extents = [1, 2, 2, 4, 7].map(|most| random.usize(1..=most));
+            let plain = Layout::strided(extents, [(); AXES].map(|()| random.usize(0..24)));
             let layout = plain.interleaved_columns(1 << random.u32(..3)).unwrap_or(plain);
-            let layout = layout.window([0, 0, random.usize(..=extents[2] / 2)], extents);
+            let layout = layout.slice(4, random.usize(..=extents[4])..extents[4]).unwrap();
             let layout = if random.bool() { layout.t() } else { layout };
             Footprint { layout, bits: 1 << random.u32(..3), origin: random.i128(-40..40) }
         };

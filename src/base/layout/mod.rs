@@ -1,56 +1,28 @@
 //! Where the elements of a batch of matrices lie in linear storage.
 
+mod axes;
 mod interleave;
 mod meeting;
+mod nest;
 mod overlap;
-
-use std::{fmt, ops::Range};
+mod shape;
 
 pub(crate) use interleave::Interleave;
 pub(crate) use meeting::Footprint;
-
-use super::error::{Result, ensure, error};
+pub(crate) use nest::Nest;
+pub(crate) use shape::AXES;
+use shape::Rank;
+pub use shape::Shape;
 
 pub(crate) const BATCH: usize = 0;
 pub(crate) const ROW: usize = 1;
 pub(crate) const COLUMN: usize = 2;
 
-/// Extents or strides written as `[columns]`, `[rows, columns]` or `[batch, rows, columns]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Shape(pub(crate) [usize; 3]);
-
-impl From<[usize; 1]> for Shape {
-    fn from([columns]: [usize; 1]) -> Self {
-        Self([1, 1, columns])
-    }
-}
-
-impl From<[usize; 2]> for Shape {
-    fn from([rows, columns]: [usize; 2]) -> Self {
-        Self([1, rows, columns])
-    }
-}
-
-impl From<[usize; 3]> for Shape {
-    fn from(extents: [usize; 3]) -> Self {
-        Self(extents)
-    }
-}
-
-impl fmt::Display for Shape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            [1, rows, columns] => write!(f, "{rows}x{columns}"),
-            [batch, rows, columns] => write!(f, "{batch}x{rows}x{columns}"),
-        }
-    }
-}
-
 /// The extents, strides and offset of a batch of matrices, all counted in elements.
 ///
 /// Element `(b, r, c)` lies at `offset + b·strides[0] + r·strides[1] + c·strides[2]`. A stride of 0
-/// broadcasts. The stride of an axis of extent 1 is never used, and reads back as 0. Rows or
-/// columns may also be [interleaved](Self::column_major_interleaved).
+/// broadcasts. The stride of an axis of extent 1 is never used, and reads back as 0. The batch may
+/// have up to three axes, and rows or columns may be [interleaved](Self::column_major_interleaved).
 ///
 /// ```
 /// use warptile::{Device, Layout, Tensor};
@@ -68,19 +40,24 @@ pub struct Layout {
     pub(crate) strides: [usize; 3],
     pub(crate) offset: usize,
     pub(crate) interleave: Option<Interleave>,
+    /// The batch's own axes, if it has more than one.
+    pub(crate) nest: Option<Nest>,
+    rank: Rank,
 }
 
 impl Layout {
     /// Packed matrices whose rows are contiguous.
     pub fn row_major(shape: impl Into<Shape>) -> Self {
-        let extents @ [_, rows, columns] = shape.into().0;
-        Self::strided(extents, [rows.saturating_mul(columns), columns, 1])
+        let shape = shape.into();
+        let behind =
+            |axis| shape.extents[axis + 1..].iter().copied().fold(1, usize::saturating_mul);
+        Self::from_axes(shape, std::array::from_fn(behind))
     }
 
     /// Packed matrices whose columns are contiguous.
     pub fn column_major(shape: impl Into<Shape>) -> Self {
-        let [batch, rows, columns] = shape.into().0;
-        Self::row_major([batch, columns, rows]).t()
+        let shape @ Shape { extents: [.., rows, columns], .. } = shape.into();
+        Self::row_major(shape.with_matrix([columns, rows])).t()
     }
 
     /// Any strides, one for each extent.
@@ -88,9 +65,7 @@ impl Layout {
     where
         [usize; RANK]: Into<Shape>,
     {
-        let (extents, strides) = (extents.into().0, strides.into().0);
-        let strides = std::array::from_fn(|axis| if extents[axis] > 1 { strides[axis] } else { 0 });
-        Self { extents, strides, offset: 0, interleave: None }
+        Self::from_axes(extents.into(), strides.into().extents)
     }
 
     /// The same layout, starting at element `offset`.
@@ -103,16 +78,17 @@ impl Layout {
         self.extents.swap(ROW, COLUMN);
         self.strides.swap(ROW, COLUMN);
         self.interleave = self.interleave.map(Interleave::t);
+        self.rank.0 = self.rank.0.max(2);
         self
     }
 
-    /// `[batch, rows, columns]`.
+    /// `[batch, rows, columns]`, where the batch is all leading axes together.
     pub fn extents(&self) -> [usize; 3] {
         self.extents
     }
 
     /// The distances between neighbouring matrices, rows and columns, or groups of those that are
-    /// interleaved.
+    /// interleaved. For a batch of several axes, see [`all_strides`](Self::all_strides).
     pub fn strides(&self) -> [usize; 3] {
         self.strides
     }
@@ -120,10 +96,6 @@ impl Layout {
     /// Where the first element lies.
     pub fn offset(&self) -> usize {
         self.offset
-    }
-
-    pub(crate) fn shape(&self) -> Shape {
-        Shape(self.extents)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -143,9 +115,10 @@ impl Layout {
     /// How far element `index` along `axis` lies from the first, saturating.
     #[inline]
     fn distance(&self, axis: usize, index: usize) -> usize {
-        match self.interleave_of(axis) {
-            Some(interleave) => interleave.distance(index, self.strides[axis]),
-            None => index.saturating_mul(self.strides[axis]),
+        match (self.interleave_of(axis), &self.nest) {
+            (Some(interleave), _) => interleave.distance(index, self.strides[axis]),
+            (_, Some(nest)) if axis == BATCH => nest.distance(index),
+            _ => index.saturating_mul(self.strides[axis]),
         }
     }
 
@@ -170,7 +143,7 @@ impl Layout {
     #[inline]
     pub(crate) fn index(&self, [batch, row, column]: [usize; 3]) -> usize {
         let within = self.distance(ROW, row) + self.distance(COLUMN, column);
-        self.offset + batch * self.strides[BATCH] + within
+        self.offset + self.distance(BATCH, batch) + within
     }
 
     /// Where each element lies, in row-major order.
@@ -182,43 +155,55 @@ impl Layout {
         })
     }
 
-    /// The part at `origin` with at most these extents.
+    /// The part at `origin` with at most these extents. Of a nested batch it takes a
+    /// [piece](Nest::piece).
     pub(crate) fn window(&self, origin: [usize; 3], extents: [usize; 3]) -> Self {
-        let extents = std::array::from_fn(|i| extents[i].min(self.extents[i] - origin[i]));
-        let interleave = self.interleave.map(|interleave| interleave.from(origin));
-        let window = Self::strided(extents, self.strides).grouped(interleave);
+        let extents @ [batch, rows, columns] =
+            std::array::from_fn(|i| extents[i].min(self.extents[i] - origin[i]));
+        let window = match self.nest.map(|nest| nest.extents_of(batch)) {
+            Some([a, b, c]) => {
+                Self::strided([a, b, c, rows, columns], self.axis_strides()).flattened()
+            }
+            None => Self::strided(extents, self.strides),
+        };
+        let window = window.grouped(self.interleave.map(|interleave| interleave.from(origin)));
         window.with_offset(if window.is_empty() { 0 } else { self.index(origin) })
-    }
-
-    pub(crate) fn slice(&self, axis: usize, range: Range<usize>) -> Result<Self> {
-        let name = ["batches", "rows", "columns"][axis];
-        let valid = range.start <= range.end && range.end <= self.extents[axis];
-        ensure!(valid, InvalidLayout, "a {} view has no {name} {range:?}", self.shape());
-        let (mut origin, mut extents) = ([0; 3], self.extents);
-        (origin[axis], extents[axis]) = (range.start, range.len());
-        Ok(self.window(origin, extents))
-    }
-
-    /// Stretches axes of extent 1 to match `extents`. An error calls this layout `name`.
-    pub(crate) fn broadcast(&self, name: impl fmt::Display, extents: [usize; 3]) -> Result<Self> {
-        if (0..3).any(|axis| self.extents[axis] != 1 && self.extents[axis] != extents[axis]) {
-            let (from, to) = (self.shape(), Shape(extents));
-            return Err(error!(
-                InvalidProblem,
-                "{name} is {from}, which does not broadcast to {to}: each extent must match or be 1"
-            ));
-        }
-        Ok(Self::strided(extents, self.strides).grouped(self.interleave).with_offset(self.offset))
     }
 
     /// The same places, counted in units of which `parts` make an element.
     pub(crate) fn subdivided(self, parts: usize) -> Self {
-        Self {
-            strides: self.strides.map(|stride| stride * parts),
-            offset: self.offset * parts,
-            interleave: self.interleave.map(|interleave| interleave.subdivided(parts)),
-            ..self
+        let interleave = self.interleave.map(|interleave| interleave.subdivided(parts));
+        Self { interleave, ..self.rescaled(|size| size * parts) }
+    }
+
+    /// The same bits as elements of another width, if its rows are whole ones of those.
+    pub(crate) fn with_width(self, from: u32, to: u32) -> Option<Self> {
+        if from == to {
+            return Some(self);
         }
+        let [parts, cell] = [from / to, to / from].map(|ratio| ratio.max(1) as usize);
+        let mut rows = self;
+        rows.strides[COLUMN] =
+            if self.extents[COLUMN] > 1 && !self.is_empty() { self.step(COLUMN) } else { 1 };
+        self.end().max(self.extents[COLUMN]).checked_mul(parts)?;
+        let mut new = rows.has_vector_rows(cell).then(|| rows.rescaled(|x| x / cell * parts))?;
+        new.extents[COLUMN] = self.extents[COLUMN] / cell * parts;
+        new.strides[COLUMN] = usize::from(new.extents[COLUMN] > 1);
+        Some(new)
+    }
+
+    /// Its even columns for 0, and its odd ones for 1. It must not be interleaved.
+    pub(crate) fn alternate_columns(mut self, first: usize) -> Self {
+        assert!(self.interleave.is_none());
+        self.offset += first * self.strides[COLUMN];
+        self.extents[COLUMN] /= 2;
+        self.strides[COLUMN] *= if self.extents[COLUMN] > 1 { 2 } else { 0 };
+        self
+    }
+
+    fn rescaled(mut self, change: impl Fn(usize) -> usize) -> Self {
+        self.nest.iter_mut().for_each(|nest| nest.strides = nest.strides.map(&change));
+        Self { strides: self.strides.map(&change), offset: change(self.offset), ..self }
     }
 
     /// Whether rows are contiguous, in whole, aligned vectors of `width` elements.

@@ -1,6 +1,6 @@
 //! Whether a layout can be written to.
 
-use super::{Footprint, Layout};
+use super::{AXES, Footprint, Layout};
 
 impl Layout {
     /// Whether two elements share a place. The layout must fit in its storage.
@@ -9,12 +9,14 @@ impl Layout {
             return false;
         }
         // Each is an extent and a stride. An interleaved axis has two, rounded out to whole groups.
-        let mut digits = [(1, 0); 4];
-        (0..3).for_each(|axis| digits[axis] = (self.extents[axis], self.strides[axis]));
-        if let Some(interleave) = self.interleave {
-            let groups = &mut digits[interleave.axis()].0;
+        let (extents, strides) = (self.shape().extents, self.axis_strides());
+        let mut digits = [(1, 0); AXES + 1];
+        (0..AXES).for_each(|axis| digits[axis] = (extents[axis], strides[axis]));
+        let interleaved = self.interleave.map(|interleave| AXES - 3 + interleave.axis());
+        if let Some((interleave, axis)) = self.interleave.zip(interleaved) {
+            let groups = &mut digits[axis].0;
             *groups = (*groups + interleave.phase()).div_ceil(interleave.size());
-            digits[3] = (interleave.size(), interleave.step());
+            digits[AXES] = (interleave.size(), interleave.step());
         }
         digits.sort_by_key(|&(_, stride)| stride);
         let mut inner = 0usize;
@@ -29,16 +31,14 @@ impl Layout {
         }
         // Of two elements in one place, one can be shifted to the start of the first axis along
         // which they differ. Places rise along an interleaved axis, so it is never the only one.
-        let mut extents = self.extents;
-        (0..3).filter(|&axis| self.interleave_of(axis).is_none()).any(|axis| {
-            let others = self.window(std::array::from_fn(|i| usize::from(i == axis)), extents);
-            extents[axis] = 1;
-            let [first, others] = [self.window([0; 3], extents), others].map(|layout| Footprint {
-                layout,
-                bits: 1,
-                origin: 0,
-            });
-            first.meets(&others)
+        let mut first = *self;
+        (0..AXES).filter(|&axis| Some(axis) != interleaved).any(|axis| {
+            let parts = [0..1, 1..extents[axis]].map(|part| first.slice(axis, part));
+            let [Ok(head), Ok(others)] = parts else { return true };
+            first = head;
+            let [head, others] =
+                [head, others].map(|layout| Footprint { layout, bits: 1, origin: 0 });
+            head.meets(&others)
         })
     }
 }
@@ -53,10 +53,10 @@ mod tests {
     fn overlap_and_span_agree_with_enumeration() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..40_000 {
-            let extents = [(); 3].map(|()| random.usize(0..6));
-            let plain = Layout::strided(extents, [(); 3].map(|()| random.usize(0..24)));
+            let extents = [2, 2, 5, 5, 5].map(|most| random.usize(0..=most).max(random.usize(..2)));
+            let plain = Layout::strided(extents, [(); AXES].map(|()| random.usize(0..40)));
             let layout = plain.interleaved_columns(1 << random.u32(..3)).unwrap_or(plain);
-            let layout = layout.window([0, 0, random.usize(..=extents[2] / 2)], extents);
+            let layout = layout.slice(4, random.usize(..=extents[4] / 2)..extents[4]).unwrap();
             let places: HashSet<usize> = layout.indices().collect();
             assert_eq!(layout.overlaps_itself(), places.len() < layout.len(), "{layout:?}");
             assert_eq!(layout.end(), places.iter().max().map_or(0, |last| last + 1));

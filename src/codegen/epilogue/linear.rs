@@ -14,6 +14,7 @@ use crate::{
             ElementType::{self, BF16, F32, I32},
             Rounding,
         },
+        operand::Operand,
     },
     codegen::formula::{Activation, Operator},
 };
@@ -40,6 +41,17 @@ impl Builder {
 
     pub fn activated(&mut self, x: Number, terms: &Terms) -> Result<Number> {
         terms.activation.map_or(Ok(x), |f| self.call(Function::Activation(f), [x; 3]))
+    }
+
+    /// `activation(alpha·first + bias)·(alpha·second + bias)`, of a pair of sums and of the bias.
+    pub fn gated(&mut self, pair: Number, terms: &Terms) -> Result<Number> {
+        let [first, second] = [(0, pair.re), (1, pair.im.unwrap_or(pair.re))].map(|(part, sum)| {
+            let bias =
+                terms.bias.map(|x| Operand { layout: x.layout.alternate_columns(part), ..x });
+            self.linear(sum.into(), &Terms { bias, ..Terms::default() }, self.float, 1)
+        });
+        let gate = self.activated(first, terms)?;
+        Ok(self.multiply(gate, second))
     }
 
     /// A real scale leaves out its products with 0, which would make NaN of an infinite part.

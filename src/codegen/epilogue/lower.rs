@@ -13,7 +13,7 @@ use crate::{
         },
         operand::Operand,
     },
-    codegen::formula::{Activation, Leaf, Operator, Value},
+    codegen::formula::{Activation, Leaf, Operator, Save, Value},
 };
 
 #[derive(Clone, Copy)]
@@ -46,10 +46,9 @@ pub(super) struct Builder {
 
 impl Epilogue {
     pub fn new(accumulator: ElementType, output: ElementType, terms: &Terms) -> Result<Self> {
-        let Terms { scaled, c, bias, activation, ref expression, rounding, edition } = *terms;
-        let mut types = terms.types().chain([accumulator, output]);
-        let float = if types.any(|ty| ty.real() == F64) { F64 } else { F32 };
-        let mut builder = Builder { epilogue: Self::empty(accumulator), float, edition };
+        let Terms { scaled, c, bias, activation, ref expression, rounding, .. } = *terms;
+        let mut builder = Builder::new(accumulator, output, terms);
+        let float = builder.float;
         let sum = Number::from_parts(accumulator.parts(), |part| {
             builder.epilogue.formula.leaf(Leaf::Accumulator(part), accumulator)
         });
@@ -57,20 +56,48 @@ impl Epilogue {
         let scales = if accumulator.is_complex() || output.is_complex() { 2 } else { 1 };
         let is_linear = scaled || c.is_some() || bias.is_some() || activation.is_some();
         // Without an expression alpha is always there, so that giving it needs no other kernel.
-        let linear = match is_linear || expression.is_empty() {
+        let linear = match !terms.gated && (is_linear || expression.is_empty()) {
             true => builder.linear(sum, terms, float, scales),
             false => sum,
         };
-        let result = builder.activated(linear, terms)?;
+        let result =
+            if terms.gated { builder.gated(sum, terms) } else { builder.activated(linear, terms) }?;
         let result = builder.expression(result, expression)?;
         let result = builder.store(result, output, rounding)?;
         let result = builder.kept_exact([sum, linear, result], terms, output)?;
         builder.epilogue.formula.outputs = [result.re].into_iter().chain(result.im).collect();
         Ok(builder.epilogue)
     }
+
+    /// The real value of an expression that has no sum, as an operator takes it whose output is of
+    /// type `output`. Integers stay whole unless it needs a `float`.
+    pub fn source(terms: &Terms, output: ElementType, float: bool) -> Result<Self> {
+        let mut builder = Builder::new(I32, output, terms);
+        let none = builder.epilogue.formula.leaf(Leaf::Constant(0), I32);
+        let Number { re, im } = builder.expression(none.into(), &terms.expression)?;
+        ensure!(
+            im.is_none(),
+            InvalidProblem,
+            "rows of complex numbers cannot be reduced or normalized: take their re() or im()"
+        );
+        let formula = &mut builder.epilogue.formula;
+        formula.outputs = vec![if float { formula.cast(re, builder.float) } else { re }];
+        Ok(builder.epilogue)
+    }
+
+    /// A [source](Self::source) that is one tensor, one position or one number.
+    pub fn of_term(term: Term, output: ElementType) -> Result<Self> {
+        Self::source(&Terms { expression: vec![term], ..Terms::default() }, output, false)
+    }
 }
 
 impl Builder {
+    fn new(accumulator: ElementType, output: ElementType, terms: &Terms) -> Self {
+        let mut types = terms.types().chain([accumulator, output]);
+        let float = if types.any(|ty| ty.real() == F64) { F64 } else { F32 };
+        Self { epilogue: Epilogue::empty(accumulator), float, edition: terms.edition }
+    }
+
     /// Adds steps that [`Edition::First`] lacks. They weigh nothing, as a tuning file's classes
     /// go by that edition's weights.
     pub fn correction<T>(&mut self, steps: impl FnOnce(&mut Self) -> T) -> Option<T> {
@@ -83,10 +110,31 @@ impl Builder {
 
     fn expression(&mut self, accumulator: Number, terms: &[Term]) -> Result<Number> {
         let mut numbers = Vec::with_capacity(terms.len());
-        for &term in terms {
+        let is_read = |index| {
+            let reads = |term: &Term| match *term {
+                Term::Apply(Function::Save, [value, ..]) => value == index,
+                Term::Apply(_, of) => of.contains(&index),
+                _ => false,
+            };
+            index + 1 == terms.len() || terms.iter().any(reads)
+        };
+        for (index, &term) in terms.iter().enumerate() {
             numbers.push(match term {
                 Term::Accumulator => accumulator,
-                Term::Tensor(operand) => self.input(operand, false),
+                Term::Tensor(operand) if is_read(index) => self.input(operand, false),
+                // It is only saved to, so its number is never used.
+                Term::Tensor(_) => accumulator,
+                Term::Position(axis) => {
+                    let own = self.epilogue.formula.leaf(Leaf::Position(axis), I32);
+                    let first = self.scalar(Argument::Origin { axis, first: 0 }, I32, 1);
+                    self.apply(Operator::Add, [own, first.re]).into()
+                }
+                Term::Apply(Function::Save, [value, to, _]) => {
+                    let Term::Tensor(to) = terms[to] else {
+                        unreachable!("only tensors are saved to")
+                    };
+                    self.save(numbers[value], to)?
+                }
                 Term::Literal(index, kind) => {
                     let ty = if kind == Literal::Integer { I32 } else { self.float };
                     self.scalar(
@@ -99,6 +147,15 @@ impl Builder {
             });
         }
         Ok(numbers.pop().unwrap_or(accumulator))
+    }
+
+    fn save(&mut self, x: Number, to: Operand) -> Result<Number> {
+        let (stored, index) =
+            (self.store(x, to.ty, Rounding::NearestEven)?, self.tensor(to, false));
+        self.epilogue.inputs[index].written = true;
+        let parts = (0..).zip([stored.re].into_iter().chain(stored.im));
+        self.epilogue.formula.saves.extend(parts.map(|(part, value)| Save { index, part, value }));
+        Ok(x)
     }
 
     pub fn call(
@@ -143,6 +200,18 @@ impl Builder {
         match function {
             Function::Exp => on_float(Operator::Exp),
             Function::Sqrt => on_float(Operator::Sqrt),
+            Function::Rsqrt => {
+                let root = on_float(Operator::Sqrt);
+                let one = self.constant(1, root);
+                self.apply(Operator::Div, [one, root])
+            }
+            Function::Ln => on_float(Operator::Ln),
+            Function::Sin => on_float(Operator::Sin),
+            Function::Cos => on_float(Operator::Cos),
+            Function::Pow => {
+                let operands = [x, y].map(|x| self.epilogue.formula.cast(x, self.float));
+                self.apply(Operator::Pow, operands)
+            }
             Function::Activation(f) if f != Activation::Relu => on_float(Operator::Activation(f)),
             Function::Activation(relu) => self.apply(Operator::Activation(relu), [x]),
             Function::Abs => self.apply(Operator::Abs, [x]),
@@ -280,13 +349,18 @@ impl Builder {
     }
 
     pub fn input(&mut self, operand: Operand, guarded: bool) -> Number {
-        let (Epilogue { formula, inputs, .. }, input) =
-            (&mut self.epilogue, Input { operand, guarded });
-        let index = inputs.iter().position(|known| *known == input).unwrap_or_else(|| {
-            inputs.push(input);
-            inputs.len() - 1
-        });
-        let part = |part| formula.leaf(Leaf::Input { index, part }, operand.ty);
+        let index = self.tensor(operand, guarded);
+        let part = |part| self.epilogue.formula.leaf(Leaf::Input { index, part }, operand.ty);
         Number::from_parts(operand.ty.parts(), part)
+    }
+
+    /// Its place among the epilogue's tensors.
+    fn tensor(&mut self, operand: Operand, guarded: bool) -> usize {
+        let inputs = &mut self.epilogue.inputs;
+        let known = inputs.iter().position(|x| (x.operand, x.guarded) == (operand, guarded));
+        known.unwrap_or_else(|| {
+            inputs.push(Input { guarded, ..operand.into() });
+            inputs.len() - 1
+        })
     }
 }

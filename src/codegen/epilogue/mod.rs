@@ -9,6 +9,7 @@ pub(crate) use terms::{Edition, Function, Literal, Term, Terms};
 
 use super::formula::{Formula, Leaf, Operator};
 use crate::base::{
+    layout::{COLUMN, ROW},
     numeric::{
         ElementType::{self, I32},
         Rounding,
@@ -41,6 +42,11 @@ enum Argument {
     /// 1 if alpha is 1, and beta is 1 or 0.
     ScalesAreIdle,
     Literal(usize),
+    /// The row or column of the whole at which a window starts.
+    Origin {
+        axis: usize,
+        first: usize,
+    },
 }
 
 impl ScalarInput {
@@ -49,6 +55,7 @@ impl ScalarInput {
             Argument::Alpha => *alpha,
             Argument::Beta => *beta,
             Argument::Literal(index) => literals[index],
+            Argument::Origin { first, .. } => (first as f64).into(),
             Argument::ScalesAreIdle => {
                 return (*alpha == Complex::ONE && [Complex::ONE, Complex::ZERO].contains(beta))
                     .into();
@@ -61,12 +68,13 @@ impl ScalarInput {
     }
 }
 
-/// A tensor that the epilogue reads, broadcast to D's extents. It may be D itself.
+/// A tensor that the epilogue reads or saves to, broadcast to D's extents. It may be D itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Input {
     pub operand: Operand,
     /// With beta = 0 this input is not read, and counts as zero.
     pub guarded: bool,
+    pub written: bool,
 }
 
 impl Input {
@@ -77,7 +85,7 @@ impl Input {
 
 impl From<Operand> for Input {
     fn from(operand: Operand) -> Self {
-        Self { operand, guarded: false }
+        Self { operand, guarded: false, written: false }
     }
 }
 
@@ -151,6 +159,45 @@ impl Epilogue {
         });
         let inputs = [&self.inputs[..], &[partial.into()]].concat();
         Self { formula, inputs, ..self.clone() }
+    }
+
+    /// The type of its result's parts.
+    pub fn result(&self) -> ElementType {
+        self.formula.ty(self.formula.outputs[0])
+    }
+
+    pub fn operands(&self) -> impl Iterator<Item = Operand> + Clone {
+        self.inputs.iter().map(|input| input.operand)
+    }
+
+    /// For evaluating it more than once: only the last time may change its tensors.
+    pub fn without_saves(&self) -> Self {
+        let mut epilogue = self.clone();
+        epilogue.formula.saves.clear();
+        epilogue.inputs.iter_mut().for_each(|input| input.written = false);
+        epilogue
+    }
+
+    /// For the transpose of D.
+    pub fn t(&self) -> Self {
+        let mut epilogue = self.map_inputs(Operand::t);
+        epilogue.formula.transpose();
+        epilogue.origins().for_each(|(axis, _)| *axis = ROW + COLUMN - *axis);
+        epilogue
+    }
+
+    /// For the part of D at `origin` with at most these extents.
+    pub fn window(&self, origin: [usize; 3], extents: [usize; 3]) -> Self {
+        let mut epilogue = self.map_inputs(|input| input.window(origin, extents));
+        epilogue.origins().for_each(|(axis, first)| *first += origin[*axis]);
+        epilogue
+    }
+
+    fn origins(&mut self) -> impl Iterator<Item = (&mut usize, &mut usize)> {
+        self.scalars.iter_mut().filter_map(|scalar| match &mut scalar.argument {
+            Argument::Origin { axis, first } => Some((axis, first)),
+            _ => None,
+        })
     }
 
     pub fn map_inputs(&self, change: impl Fn(Operand) -> Operand) -> Self {

@@ -2,6 +2,8 @@
 
 use crate::{
     base::{
+        error::{Result, ensure},
+        layout::Shape,
         numeric::{ElementType, Rounding},
         operand::Operand,
     },
@@ -16,6 +18,9 @@ pub(crate) struct Terms {
     pub c: Option<Operand>,
     pub bias: Option<Operand>,
     pub activation: Option<Activation>,
+    /// Whether sums and the bias come in pairs, of which the first is activated, and multiplies the
+    /// second. There is then no C.
+    pub gated: bool,
     /// The last term, if there is one, is the result.
     pub expression: Vec<Term>,
     pub rounding: Rounding,
@@ -36,6 +41,8 @@ pub(crate) enum Edition {
 pub(crate) enum Term {
     Accumulator,
     Tensor(Operand),
+    /// The element's index along an axis.
+    Position(usize),
     /// The n-th of [`Scales::literals`](super::Scales::literals).
     Literal(usize, Literal),
     /// Of earlier terms. The last one is repeated to make three.
@@ -67,14 +74,47 @@ pub(crate) enum Function {
     Select,
     Exp,
     Sqrt,
+    Rsqrt,
+    Ln,
+    Sin,
+    Cos,
+    Pow,
     Activation(Activation),
     Cast(ElementType),
     Re,
     Im,
     Conj,
+    /// Its second operand is a [`Term::Tensor`].
+    Save,
 }
 
 impl Terms {
+    /// Broadcasts what it reads to a result of `shape`, which what it saves to must have.
+    pub fn fit(&mut self, shape: Shape) -> Result<()> {
+        for &term in &self.expression {
+            if let Term::Apply(Function::Save, [_, to, _]) = term
+                && let Term::Tensor(to) = self.expression[to]
+            {
+                let own = to.layout.shape();
+                ensure!(
+                    own == shape,
+                    InvalidProblem,
+                    "a {shape} value cannot be saved in a {own} view"
+                );
+                to.check_output("a view that is saved to")?;
+            }
+        }
+        let [.., columns] = shape.extents;
+        let paired = self.bias.take_if(|_| self.gated);
+        self.operands_mut().try_for_each(|x| x.broadcast(shape).map(|fitted| *x = fitted))?;
+        if let Some(bias) = paired {
+            let is_plain = bias.layout.interleave.is_none();
+            ensure!(is_plain, NotSupported, "the bias of a gated product cannot be interleaved");
+            self.bias = Some(bias.broadcast(shape.with_columns(columns.saturating_mul(2)))?);
+        }
+        Ok(())
+    }
+
     pub fn operands_mut(&mut self) -> impl Iterator<Item = &mut Operand> {
         let loaded = self.expression.iter_mut().filter_map(|term| match term {
             Term::Tensor(operand) => Some(operand),
@@ -89,7 +129,7 @@ impl Terms {
     }
 
     /// The types of its tensors and casts.
-    pub(super) fn types(&self) -> impl Iterator<Item = ElementType> + Clone {
+    pub fn types(&self) -> impl Iterator<Item = ElementType> + Clone {
         let named = self.expression.iter().filter_map(|term| match *term {
             Term::Tensor(Operand { ty, .. }) | Term::Apply(Function::Cast(ty), _) => Some(ty),
             _ => None,

@@ -1,12 +1,16 @@
 //! The typed, real arithmetic of an epilogue.
 
 mod activation;
+mod print;
 
 pub use activation::Activation;
 
-use crate::base::numeric::{
-    ElementType::{self, F32, F64, I32},
-    Rounding,
+use crate::base::{
+    layout::{COLUMN, ROW},
+    numeric::{
+        ElementType::{self, F32, F64, I32},
+        Rounding,
+    },
 };
 
 /// In [`Formula::weight`]: a load, and a function such as `exp`.
@@ -26,6 +30,8 @@ pub(crate) enum Leaf {
     /// The n-th launch argument.
     Scalar(usize),
     Constant(i32),
+    /// The element's index along [`ROW`] or [`COLUMN`], within its dispatch.
+    Position(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,6 +44,10 @@ pub(crate) enum Operator {
     Abs,
     Exp,
     Sqrt,
+    Ln,
+    Sin,
+    Cos,
+    Pow,
     /// Drops a float's fraction.
     Trunc,
     Activation(Activation),
@@ -67,6 +77,14 @@ pub(crate) enum Instruction {
     Apply(Operator, [Option<Value>; 3]),
 }
 
+/// `value` goes to a part of this element of the epilogue's n-th tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Save {
+    pub index: usize,
+    pub part: usize,
+    pub value: Value,
+}
+
 /// Steps in `f32`, `f64` and `i32`, each on the results of earlier ones. Each rounds to its type, or
 /// wraps for `i32`, and none is fused with another, so every backend gets the same sums and products.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -74,6 +92,8 @@ pub(crate) struct Formula {
     steps: Vec<(ElementType, Instruction)>,
     /// The parts of the result.
     pub outputs: Vec<Value>,
+    /// What it stores beside the result, after all its loads.
+    pub saves: Vec<Save>,
     /// The weight that [`Self::discount`] has taken off.
     discounted: u32,
 }
@@ -120,9 +140,11 @@ impl Formula {
                 Operator::Activation(_) | Operator::Exp | Operator::Div | Operator::Sqrt,
                 _,
             ) => FUNCTION_WEIGHT,
+            Instruction::Apply(operator, _) if operator.is_rare() => 2 * FUNCTION_WEIGHT,
             Instruction::Apply(..) => 1,
         };
-        self.steps.iter().map(weight).sum::<u32>() - self.discounted
+        self.steps.iter().map(weight).sum::<u32>() + LOAD_WEIGHT * self.saves.len() as u32
+            - self.discounted
     }
 
     /// Leaves out of the weight whatever has been added since it was `weight`.
@@ -150,10 +172,11 @@ impl Formula {
             .filter_map(|step| if let Instruction::Leaf(leaf) = step.1 { Some(leaf) } else { None })
     }
 
-    pub fn rounds_to(&self, ty: ElementType) -> bool {
-        self.steps
-            .iter()
-            .any(|step| matches!(step.1, Instruction::Apply(Operator::Round(to), _) if to == ty))
+    pub fn operators(&self) -> impl Iterator<Item = Operator> {
+        self.steps.iter().filter_map(|step| match step.1 {
+            Instruction::Apply(operator, _) => Some(operator),
+            Instruction::Leaf(_) => None,
+        })
     }
 
     pub fn cast(&mut self, value: Value, ty: ElementType) -> Value {
@@ -187,8 +210,41 @@ impl Formula {
                 value
             });
         }
+        Self { discounted: self.discounted, ..self.moved_to(new.steps, &moved) }
+    }
+
+    /// This formula with so many tensors and scalars ahead of its own.
+    pub fn behind(mut self, inputs: usize, scalars: usize) -> Self {
+        self.saves.iter_mut().for_each(|save| save.index += inputs);
+        self.leaves_mut().for_each(|leaf| match leaf {
+            Leaf::Input { index, .. } => *index += inputs,
+            Leaf::Scalar(index) => *index += scalars,
+            _ => {}
+        });
+        self
+    }
+
+    /// Swaps rows and columns.
+    pub fn transpose(&mut self) {
+        for leaf in self.leaves_mut() {
+            if let Leaf::Position(axis) = leaf {
+                *axis = ROW + COLUMN - *axis;
+            }
+        }
+    }
+
+    fn leaves_mut(&mut self) -> impl Iterator<Item = &mut Leaf> {
+        self.steps.iter_mut().filter_map(|step| match &mut step.1 {
+            Instruction::Leaf(leaf) => Some(leaf),
+            Instruction::Apply(..) => None,
+        })
+    }
+
+    /// Its outputs and saves on other steps, among which each of its own has `moved`.
+    fn moved_to(&self, steps: Vec<(ElementType, Instruction)>, moved: &[Value]) -> Self {
         let outputs = self.outputs.iter().map(|x| moved[x.index()]).collect();
-        Self { outputs, discounted: self.discounted, ..new }
+        let saves = self.saves.iter().map(|&x| Save { value: moved[x.value.index()], ..x });
+        Self { steps, outputs, saves: saves.collect(), discounted: 0 }
     }
 
     /// This formula without the branches that its scalars rule out, or its scaling by a leading
@@ -207,7 +263,8 @@ impl Formula {
             _ => None,
         };
         let mut is_used = vec![false; self.steps.len()];
-        self.outputs.iter().for_each(|output| is_used[output.index()] = true);
+        let saved = self.saves.iter().map(|save| &save.value);
+        self.outputs.iter().chain(saved).for_each(|value| is_used[value.index()] = true);
         for (index, &(_, step)) in self.steps.iter().enumerate().rev() {
             if let (true, Instruction::Apply(_, operands)) = (is_used[index], step) {
                 let needed = taken(step).map_or(operands, |branch| [Some(branch); 3]);
@@ -221,52 +278,12 @@ impl Formula {
                 steps.push((ty, step.map(|operand| moved[operand.index()])));
             }
         }
-        Self {
-            steps,
-            outputs: self.outputs.iter().map(|x| moved[x.index()]).collect(),
-            discounted: 0,
-        }
+        self.moved_to(steps, &moved)
     }
 
     /// Each with the type of its result.
     pub fn steps(&self) -> &[(ElementType, Instruction)] {
         &self.steps
-    }
-
-    /// Each step, as a call such as `add_f32(v0, v1)` to a function that both languages define.
-    pub fn print(
-        &self,
-        leaf: impl Fn(Leaf, ElementType) -> String,
-    ) -> impl Iterator<Item = (Value, String)> {
-        let print = move |&(ty, step): &(ElementType, Instruction)| match step {
-            Instruction::Leaf(own) => leaf(own, ty),
-            Instruction::Apply(operator, operands) => {
-                let function = operator.function(self.operand_type(operands));
-                let operands: Vec<_> = operands.iter().flatten().map(Value::to_string).collect();
-                format!("{function}({})", operands.join(", "))
-            }
-        };
-        (0..).map(Value).zip(self.steps.iter().map(print))
-    }
-
-    /// The result's real part as nested calls, for a message: `relu(add(x, y))`.
-    #[cfg(feature = "cuda-unpinned")]
-    pub fn describe(&self, leaf: impl Fn(Leaf) -> String) -> String {
-        // A step that is used twice doubles the text.
-        const LONGEST: usize = 300;
-        let mut texts = Vec::<String>::new();
-        for &(_, step) in &self.steps {
-            texts.push(match step {
-                Instruction::Leaf(own) => leaf(own),
-                Instruction::Apply(operator, operands) => {
-                    let name = operator.name(self.operand_type(operands));
-                    let operands = operands.iter().flatten().map(|x| &*texts[x.index()]);
-                    let operands = operands.collect::<Vec<_>>().join(", ");
-                    format!("{name}({})", if operands.len() > LONGEST { ".." } else { &operands })
-                }
-            });
-        }
-        self.outputs.first().map_or_else(String::new, |x| texts.swap_remove(x.0 as usize))
     }
 
     /// The last one's, as a selection's first is its condition.
@@ -293,42 +310,9 @@ impl Value {
     }
 }
 
-impl std::fmt::Display for Value {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "v{}", self.0)
-    }
-}
-
 impl Operator {
-    fn function(self, from: ElementType) -> String {
-        match self {
-            Self::Cast(_) | Self::Chop(_) | Self::Round(_) => self.name(from),
-            _ => format!("{}_{from}", self.name(from)),
-        }
-    }
-
-    /// Only a conversion's has types in it.
-    fn name(self, from: ElementType) -> String {
-        let name = match self {
-            Self::Add => "add",
-            Self::Sub => "sub",
-            Self::Mul => "mul",
-            Self::Div => "div",
-            Self::Neg => "neg",
-            Self::Abs => "abs",
-            Self::Exp => "exp",
-            Self::Sqrt => "sqrt",
-            Self::Trunc => "trunc",
-            Self::Activation(activation) => activation.name(),
-            Self::Less => "less",
-            Self::LessEqual => "less_equal",
-            Self::Equal => "equal",
-            Self::Select => "select",
-            Self::Narrow => "narrow",
-            Self::Cast(to) => return format!("{from}_to_{to}"),
-            Self::Chop(to) => return format!("chop_{from}_to_{to}"),
-            Self::Round(to) => return format!("round_to_{to}"),
-        };
-        name.replace('-', "_")
+    /// Whether it is one of the long functions, which a shader gets only if it calls one.
+    pub fn is_rare(self) -> bool {
+        matches!(self, Self::Ln | Self::Sin | Self::Cos | Self::Pow)
     }
 }

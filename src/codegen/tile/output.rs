@@ -9,7 +9,10 @@ use super::{
     Major,
     thread_map::{Mode, ThreadMap, count, locate, mode, split},
 };
-use crate::{base::error::Result, codegen::index::Index};
+use crate::{
+    base::error::{Result, ensure},
+    codegen::index::Index,
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct OutputMap {
@@ -100,6 +103,32 @@ impl OutputMap {
             steps,
             accumulator: [step_index, deposit_index],
         })
+    }
+
+    /// Gives all of a thread's runs one row, which it shares with a [team](Self::team) in its warp.
+    /// The slab must hold whole rows of the tile, which are `columns` long.
+    pub fn drain_by_rows(&mut self, columns: u32, threads: u32) -> Result<()> {
+        let (rows, run) = (count(&self.slab[0]), self.run);
+        let team = threads / rows;
+        ensure!(
+            count(&self.slab[1]) == columns
+                && team * rows == threads
+                && team.is_power_of_two()
+                && team <= 32
+                && columns.is_multiple_of(team * run),
+            NotSupported,
+            "its threads cannot share out the rows of a tile"
+        );
+        self.runs = ThreadMap {
+            thread: vec![mode(team, [0, run]), mode(rows, [1, 0])],
+            value: vec![mode(columns / (team * run), [0, team * run])],
+        };
+        Ok(())
+    }
+
+    /// How many adjacent threads drain one row.
+    pub fn team(&self) -> u32 {
+        self.runs.thread[0].extent
     }
 
     pub fn steps(&self) -> u32 {

@@ -1,12 +1,14 @@
 //! Where a product must be cut to fit a device. Extents are `[batch, m, n, k]`.
 
-use super::{Kernel, Problem, Split, order::TileOrder, problem::MAX_EXTENT, staging::Staging};
+use super::{Kernel, Problem, Split, order::TileOrder, staging::Staging};
 use crate::{
     base::{caps::Caps, error::Result, numeric::ElementType},
-    schedule::chunk::{PASS_ELEMENTS, fits_binding, halve, overflowing_axis, padded},
+    schedule::chunk::{self, MAX_EXTENT, halve, overflowing_axis, padded},
 };
 
 const K: usize = 3;
+/// The most of D that waits to be reduced, where a kernel cannot do that itself: about a cache.
+const UNREDUCED_BYTES: usize = 32 << 20;
 
 /// What a kernel needs for a piece, beside its operands.
 pub(super) struct Demands {
@@ -16,6 +18,8 @@ pub(super) struct Demands {
     pub stagings: [Option<Staging>; 2],
     pub split: Split,
     pub slices: usize,
+    /// If D is reduced: how many columns the kernel folds into one result, if it does so itself.
+    pub fold_width: Option<usize>,
 }
 
 /// Pieces of at most `extents` that fit the device's bindings, grid and watchdog.
@@ -26,48 +30,60 @@ pub(super) fn pieces(
     caps: &Caps,
 ) -> Result<[usize; 4]> {
     let too_long = |extents| axis_to_cut(problem, extents, demands, caps);
-    halve(problem.extents(), extents, demands.unit, too_long)
+    halve(problem.operands(), problem.extents(), extents, demands.unit, too_long)
 }
 
 fn axis_to_cut(
     problem: &Problem,
     extents: [usize; 4],
-    &Demands { kernel, unit, stagings, split, slices }: &Demands,
+    &Demands { kernel, unit, stagings, split, slices, fold_width }: &Demands,
     caps: &Caps,
 ) -> Option<usize> {
     let tiles: [usize; 4] = std::array::from_fn(|axis| extents[axis].div_ceil(unit[axis]));
     let longest = |axes: &[usize]| {
         axes.iter().copied().filter(|&axis| extents[axis] > 1).max_by_key(|&axis| extents[axis])
     };
-    let fits_workspace = |ty: ElementType, axes: [usize; 3], batch: usize, copies: usize| {
-        let layout = padded(ty, [batch, extents[axes[1]], extents[axes[2]]]);
-        let transposed = if axes[2] == K { padded(ty, layout.t().extents).span() } else { 0 };
+    let fits_workspace = |ty: ElementType, operand: usize, batch: usize, copies: usize| {
+        let [_, rows, columns] = problem.share(operand, extents);
+        let layout = padded(ty, [batch, rows, columns]);
+        let transposed = if operand < 2 { padded(ty, layout.t().extents).span() } else { 0 };
         let span = layout.span().max(transposed).checked_next_multiple_of(ty.per_vector() as usize);
         let span = span.unwrap_or(usize::MAX).saturating_mul(copies);
-        fits_binding(ty, span, caps)
-            && ty.bytes(span) <= caps.workspace_bytes
-            && span <= PASS_ELEMENTS
+        chunk::fits_workspace(ty, span, caps)
     };
 
     for (index, operand) in problem.operands().enumerate() {
         let axes = Problem::axes(index);
-        if let Some(axis) = overflowing_axis(operand, axes.map(|axis| extents[axis]), caps) {
+        if let Some(axis) = overflowing_axis(operand, problem.share(index, extents), caps) {
             return Some(axes[axis]);
         }
         let staging = stagings.get(index).copied().flatten();
         // A factor that the whole batch shares is copied once.
         let (batch, own) =
             if operand.layout.strides[0] == 0 { (1, &axes[1..]) } else { (extents[0], &axes[..]) };
-        if staging.is_some_and(|staging| !fits_workspace(staging.ty, axes, batch, staging.rows)) {
+        if staging.is_some_and(|staging| !fits_workspace(staging.ty, index, batch, staging.rows)) {
             return longest(own);
         }
     }
     let slices = slices.min(tiles[K]).max(1);
     let copies = if split == Split::Parallel { slices } else { 1 };
     let keeps_sums = slices > 1 || extents[K] < problem.extents()[K];
-    if keeps_sums && !fits_workspace(problem.factors().accumulator(), [0, 1, 2], extents[0], copies)
-    {
+    if keeps_sums && !fits_workspace(problem.epilogue.accumulator, 2, extents[0], copies) {
         return longest(&[0, 1, 2]).or(Some(K));
+    }
+    if problem.reduction.is_some() {
+        let ([batch, m, n, _], ty) = (extents, problem.d.ty);
+        let per_piece = fold_width.map_or(1, |width| n.div_ceil(width));
+        let results = per_piece.saturating_mul(problem.extents()[2].div_ceil(n.max(1)));
+        if !chunk::fits_workspace(ty, padded(ty, [batch, m, results]).span(), caps) && batch * m > 1
+        {
+            return longest(&[0, 1]);
+        }
+        let unreduced = ty.bytes(padded(ty, [batch, m, n]).span());
+        if fold_width.is_none() && (unreduced > UNREDUCED_BYTES || !fits_workspace(ty, 2, batch, 1))
+        {
+            return longest(&[0, 1, 2]);
+        }
     }
     // The batch has its own axis of the grid in every pass, and in all products but the packed ones.
     let is_packed = kernel.family.recipe().order(problem.factors().real()) == TileOrder::Packed;
@@ -75,7 +91,7 @@ fn axis_to_cut(
     if extents[0] > caps.grid[1] as usize && (has_passes || !is_packed) {
         return Some(0);
     }
-    if extents[2] > MAX_EXTENT / problem.a.ty.parts() {
+    if extents[2] > MAX_EXTENT / problem.sums_per_element() {
         return Some(2);
     }
     let per_block = u64::from(kernel.tiles_per_block());

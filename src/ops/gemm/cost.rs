@@ -22,6 +22,8 @@ const IMITATED_PEAK: f64 = 48.0;
 const MOST_SLICES: f64 = 256.0;
 /// What storing an element by itself costs, in instructions.
 const LONE_STORE: u32 = 44;
+/// The same for taking an element into its row's reduction.
+const FOLD_WEIGHT: u32 = 5;
 /// How many times as long TMA takes to fill a line with zeros as to load it.
 const ZERO_FILL: f64 = 2.5;
 /// How much of each processor's tile of D the cache takes at once. The rest waits for memory, and
@@ -96,17 +98,19 @@ impl Model {
         let dispatch = if caps.wgsl().is_some() { WGPU_DISPATCH } else { CUDA_DISPATCH };
         let processors = f64::from(caps.processors);
         let copy = |bytes: f64| dispatch + bytes / (MEMORY * processors);
+        let folding = problem.reduction.as_ref().map_or(0, |_| FOLD_WEIGHT);
         let is_plain = !d.ty.is_complex()
+            && !problem.gated
             && (8..=32).contains(&d.ty.bits())
             && d.layout.has_vector_rows(d.ty.per_vector() as usize);
         let (layouts, style) = ([problem.a.layout, problem.b.layout], recipe.style(factors));
         let across = [problem.a, problem.b].map(|x| recipe.loading(x, caps).major == Major::Mn);
         Self {
-            extents: [batch, m, n * parts, k * parts],
+            extents: [batch, m, n * problem.sums_per_element() as f64, k * parts],
             bytes: [factors.a, factors.accumulator(), d.ty.real()]
                 .map(|ty| f64::from(ty.bits()) / 8.0),
             epilogue: f64::from(
-                problem.epilogue.formula.weight() + if is_plain { 0 } else { LONE_STORE },
+                problem.epilogue.formula.weight() + folding + if is_plain { 0 } else { LONE_STORE },
             ),
             across,
             in_runs: [layouts[0], if across[1] { layouts[1].t() } else { layouts[1] }]

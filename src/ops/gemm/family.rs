@@ -85,7 +85,11 @@ impl Family {
     /// The product as its kernels take it: with D's rows contiguous, unless the factors matter more.
     pub(super) fn orient(self, problem: &Problem) -> Problem {
         let problem = problem.with_row_major_output();
-        if self.recipe().transposes(&problem) { problem.transposed() } else { problem }
+        if problem.can_turn() && self.recipe().transposes(&problem) {
+            problem.transposed()
+        } else {
+            problem
+        }
     }
 
     pub(super) fn kernel(self, (block, warp, stages): Shipped) -> Kernel {

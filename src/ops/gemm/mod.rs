@@ -9,6 +9,7 @@ mod multiply;
 mod order;
 mod problem;
 mod recipe;
+mod reduce;
 mod schedule;
 mod select;
 mod staging;

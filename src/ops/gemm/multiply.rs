@@ -16,6 +16,7 @@ use crate::{
         source::Source,
         tile::{BlockTile, Major, Shapes},
     },
+    ops::rows::Fold,
 };
 
 /// `D = epilogue(A·B)`, for real factors.
@@ -27,6 +28,8 @@ pub(crate) struct Multiply {
     pub majors: [Major; 2],
     pub split: Split,
     pub asynchronous: AsyncEpilogue,
+    /// If set, it stores no results, but what this makes of each row of a tile.
+    pub fold: Option<Fold>,
     pub interface: Interface,
 }
 
@@ -69,8 +72,9 @@ impl Multiply {
         let factors = kernel.family.recipe().takes(factors);
         let tensors = [(Role::A, factors.a), (Role::B, factors.b), (Role::D, output.real())];
         let tensors = tensors.map(|(role, ty)| {
-            let (interleaved, writable) = (false, role == Role::D);
-            TensorSpec { role, ty, access: Access::Vector, interleaved, writable }
+            let (access, written) = (Access::Vector, role == Role::D);
+            let (interleaved, nested) = (false, false);
+            TensorSpec { role, ty, access, interleaved, nested, written, writable: written }
         });
         let epilogue =
             Epilogue::converting(factors.accumulator(), output.real(), Rounding::default());
@@ -81,6 +85,7 @@ impl Multiply {
             majors,
             split: Split::None,
             asynchronous: AsyncEpilogue::default(),
+            fold: None,
             interface,
         }
     }
@@ -130,7 +135,13 @@ impl Multiply {
     /// Those of a tiled kernel, within the limits that all such families share.
     pub fn tile(&self, caps: &Caps) -> Result<BlockTile> {
         self.kernel.check_ranges()?;
-        let tile = self.kernel.family.recipe().tile(self, caps)?;
+        let mut tile = self.kernel.family.recipe().tile(self, caps)?;
+        if self.fold.is_some() {
+            tile.output.drain_by_rows(self.kernel.block[1], tile.threads)?;
+            // In WGSL, threads merge through workgroup memory: a value and an index each.
+            let state = 2 * self.interface.tensor(Role::D).ty.bits() / 8;
+            tile.shared_bytes += caps.wgsl().map_or(0, |_| tile.threads * state);
+        }
         ensure!(self.kernel.cluster == [1; 2], NotSupported, "it has no clusters");
         caps.check_block(tile.threads, tile.shared_bytes)?;
         let [m, n, _] = self.kernel.block;

@@ -4,15 +4,14 @@ use std::fmt;
 
 use crate::{
     base::{
-        error::{Result, ensure},
-        numeric::ElementType::{self, F16, F32, I16, I32},
+        error::{Result, ensure, error},
+        numeric::ElementType::{self, CF32, CF64, F16, F32, F64, I16, I32},
         operand::Operand,
     },
     codegen::epilogue::{Epilogue, Terms},
+    ops::rows::Folded,
+    schedule::chunk::MAX_EXTENT,
 };
-
-/// Kernels count rows, columns, K and batches in 32 bits.
-pub(super) const MAX_EXTENT: usize = i32::MAX as usize;
 
 /// How much accuracy a product may give up for speed. This is a permission: a kernel that has no
 /// faster arithmetic computes at full precision. One that is not for the factors' type is an error.
@@ -105,20 +104,26 @@ pub(crate) struct Problem {
     pub precision: Precision,
     /// Whether A and B are each conjugated, if they are complex.
     pub conjugates: [bool; 2],
+    /// Whether B has 2N rows, and each element of D comes from two adjacent sums.
+    pub gated: bool,
+    /// What becomes of each row of D, which then has no memory.
+    pub reduction: Option<Folded>,
 }
 
 impl Problem {
     /// Checks `d = terms(a·b)`, for a K × N `b` and operands that each fit their storage.
     pub fn new([a, b, d]: [Operand; 3], mut terms: Terms, precision: Precision) -> Result<Self> {
         let factors = Factors::new(a.ty, b.ty, precision)?;
-        let ([_, m, k], [_, b_rows, n]) = (a.layout.extents, b.layout.extents);
+        let ([_, m, k], [_, b_rows, b_columns]) = (a.layout.extents, b.layout.extents);
+        let (gated, n) = (terms.gated, b_columns / (1 + usize::from(terms.gated)));
+        let sum = if gated { paired(factors, b_columns, &terms)? } else { factors.accumulator() };
         let [batch, d_rows, d_columns] = d.layout.extents;
         let [a_shape, b_shape, d_shape] = [a, b, d].map(|operand| operand.layout.shape());
         ensure!(
             k == b_rows,
             InvalidProblem,
             "A is {a_shape} but B is {b_shape}: the inner sizes differ{}",
-            match (k == n, m == b_rows, m == n) {
+            match (k == b_columns, m == b_rows, m == b_columns) {
                 (true, ..) => " (transposing B would fit: see `t()`)",
                 (_, true, _) => " (transposing A would fit: see `t()`)",
                 (.., true) => " (transposing both, or swapping them, would fit: see `t()`)",
@@ -131,22 +136,23 @@ impl Problem {
             "A is {a_shape} and B is {b_shape}, so D's matrices must be {m}x{n}, but D is {d_shape}"
         );
         ensure!(
-            d.layout.is_empty() || [batch, m, n, k].iter().all(|&extent| extent <= MAX_EXTENT),
+            d.layout.is_empty()
+                || [batch, m, b_columns, k].iter().all(|&extent| extent <= MAX_EXTENT),
             NotSupported,
             "A is {a_shape} and D is {d_shape}, but no extent may exceed {MAX_EXTENT}: \
              multiply in slices"
         );
         d.check_output("D")?;
-        for operand in terms.operands_mut() {
-            *operand = operand.broadcast(d.layout.extents)?;
-        }
+        terms.fit(d_shape)?;
         Ok(Self {
-            a: a.broadcast([batch, m, k])?,
-            b: b.broadcast([batch, k, n])?.t(),
-            d,
-            epilogue: Epilogue::new(factors.accumulator(), d.ty, &terms)?,
+            a: a.broadcast(d_shape.with_matrix([m, k]))?,
+            b: b.broadcast(d_shape.with_matrix([k, b_columns]))?.t(),
+            d: d.flattened(),
+            epilogue: Epilogue::new(sum, d.ty, &terms)?,
             precision,
             conjugates: [false; 2],
+            gated,
+            reduction: None,
         })
     }
 
@@ -166,29 +172,57 @@ impl Problem {
         [self.a, self.b, self.d].into_iter().chain(inputs)
     }
 
-    /// The same product with D's rows contiguous, as kernels want: Dᵀ = Bᵀ·Aᵀ if need be.
+    /// Those that are the caller's memory. The third is the first output.
+    pub fn tensors(&self) -> impl Iterator<Item = Operand> {
+        let d = self.reduction.is_none().then_some(self.d);
+        let outputs = d.into_iter().chain(self.reduction.iter().flat_map(Folded::operands));
+        [self.a, self.b].into_iter().chain(outputs).chain(self.epilogue.operands())
+    }
+
+    /// How many sums make an element of D.
+    pub fn sums_per_element(&self) -> usize {
+        if self.gated { 2 } else { self.a.ty.parts() }
+    }
+
+    /// Whether it may be [transposed](Self::transposed). Gates and reductions work along rows.
+    pub fn can_turn(&self) -> bool {
+        !self.gated && self.reduction.is_none()
+    }
+
+    /// The same product with D's rows contiguous, as kernels want, if it can turn.
     pub fn with_row_major_output(&self) -> Self {
-        if self.d.layout.is_column_major() { self.transposed() } else { self.clone() }
+        if self.d.layout.is_column_major() && self.can_turn() {
+            self.transposed()
+        } else {
+            self.clone()
+        }
     }
 
+    /// Dᵀ = Bᵀ·Aᵀ.
     pub fn transposed(&self) -> Self {
-        let epilogue = self.epilogue.map_inputs(Operand::t);
+        let epilogue = self.epilogue.t();
         let conjugates = [self.conjugates[1], self.conjugates[0]];
-        Self { a: self.b, b: self.a, d: self.d.t(), epilogue, conjugates, ..*self }
+        Self { a: self.b, b: self.a, d: self.d.t(), epilogue, conjugates, reduction: None, ..*self }
     }
 
-    /// The part at `origin` with at most these extents, both `[batch, m, n, k]`.
+    /// The part at `origin` with at most these extents, both `[batch, m, n, k]`, with no reduction.
     pub fn window(&self, origin: [usize; 4], extents: [usize; 4]) -> Self {
-        let cut = |operand: Operand, axes: [usize; 3]| {
-            operand.window(axes.map(|axis| origin[axis]), axes.map(|axis| extents[axis]))
-        };
+        let cut =
+            |operand: Operand, x| operand.window(self.share(x, origin), self.share(x, extents));
         Self {
-            a: cut(self.a, Self::axes(0)),
-            b: cut(self.b, Self::axes(1)),
-            d: cut(self.d, Self::axes(2)),
-            epilogue: self.epilogue.map_inputs(|input| cut(input, Self::axes(2))),
+            a: cut(self.a, 0),
+            b: cut(self.b, 1),
+            d: cut(self.d, 2),
+            epilogue: self.epilogue.window(self.share(2, origin), self.share(2, extents)),
+            reduction: None,
             ..*self
         }
+    }
+
+    /// What a `[batch, m, n, k]` is for the n-th of [`Self::operands`].
+    pub fn share(&self, operand: usize, of: [usize; 4]) -> [usize; 3] {
+        let [batch, rows, columns] = Self::axes(operand).map(|axis| of[axis]);
+        [batch, if self.gated && operand == 1 { 2 * rows } else { rows }, columns]
     }
 
     /// Which of `[batch, m, n, k]` the axes of the n-th of [`Self::operands`] run along.
@@ -198,5 +232,20 @@ impl Problem {
             1 => [0, 2, 3],
             _ => [0, 1, 2],
         }
+    }
+}
+
+/// The type of a gated product's pairs of sums. Kernels take them as they do a complex sum's parts.
+fn paired(factors: Factors, columns: usize, terms: &Terms) -> Result<ElementType> {
+    ensure!(
+        columns.is_multiple_of(2),
+        InvalidProblem,
+        "B has {columns} columns, but a gated product takes them in pairs"
+    );
+    ensure!(terms.c.is_none(), NotSupported, "a gated product takes no C: add it in an epilogue");
+    match factors.accumulator() {
+        F32 => Ok(CF32),
+        F64 => Ok(CF64),
+        _ => Err(error!(NotSupported, "a gated product takes real floats, not {factors}")),
     }
 }

@@ -4,6 +4,7 @@ use super::{
     AsyncEpilogue, Kernel, Multiply, Problem, Split, SplitK, Stream,
     chunk::{Demands, pieces},
     recipe::Style,
+    reduce::{self, InKernel, Reducing},
     staging,
 };
 use crate::{
@@ -16,16 +17,18 @@ use crate::{
     },
     codegen::{
         epilogue::{Epilogue, Input},
-        interface::{Access, Interface, Role, Word},
+        interface::{Access, Role, Word},
         tile::Major,
     },
     ops::{Schedule, Spec},
-    schedule::{Step, Tensors, Words, chunk::origins},
+    schedule::{Tensors, Words, chunk::origins},
 };
 
 /// The workspaces. A's copy is in 0, and B's in 1.
 const CARRIED_SUMS: usize = 2;
 const SLICES: usize = 3;
+/// From here on, they are a reduction's.
+pub(super) const SPARE: usize = 4;
 
 /// The slices of K: how many there are, and how deep all but the last are.
 #[derive(Clone, Copy)]
@@ -38,12 +41,12 @@ impl Schedule {
     pub fn product(problem: &Problem, kernel: Kernel, split: SplitK, caps: &Caps) -> Result<Self> {
         let mut schedule = Self::default();
         if problem.d.layout.is_empty() {
-            return Ok(schedule);
+            return schedule.reduce_nothing(problem, caps).map(|()| schedule);
         }
         let problem = kernel.family.orient(problem);
         let (whole, parts) = (problem.extents(), problem.a.ty.parts());
         let [block_m, block_n, block_k] = kernel.block.map(|extent| extent as usize);
-        let unit = [1, block_m, block_n / parts, block_k / parts];
+        let unit = [1, block_m, block_n / problem.sums_per_element(), block_k / parts];
 
         let tiled = kernel.family.recipe().style(problem.factors().real()) == Style::Tiled;
         let mut extents = whole;
@@ -60,15 +63,20 @@ impl Schedule {
             }
         };
         let stagings = staging::needed(&problem, kernel, caps);
-        let demands = Demands { kernel, unit, stagings, split, slices };
+        let fold_width = reduce::fold_width(&problem, kernel, caps).filter(|_| slices == 1);
+        let demands = Demands { kernel, unit, stagings, split, slices, fold_width };
         let extents = pieces(&problem, extents, &demands, caps)?;
 
         // What each factor's workspace holds, so that pieces which share a window copy it once.
         let mut held = [None; 2];
         for origin in origins(whole, extents) {
             let mut piece = problem.window(origin, extents);
+            let is_last = origin[3] + extents[3] >= whole[3];
+            let reducing = problem.reduction.as_ref().filter(|_| is_last).map(|to| {
+                Reducing::new(&mut schedule, to, &mut piece, [whole, origin, extents], fold_width)
+            });
             if extents[3] < whole[3] {
-                schedule.carry(&mut piece, origin[3] == 0, origin[3] + extents[3] >= whole[3]);
+                schedule.carry(&mut piece, origin[3] == 0, is_last);
             }
             let stagings = staging::needed(&piece, kernel, caps);
             let factors = [0, 1].map(|x| {
@@ -77,7 +85,9 @@ impl Schedule {
                 let fresh = held[x].replace(operand) != Some(operand);
                 schedule.stage(&piece, x, staging, fresh, caps).as_real()
             });
-            schedule.multiply(&piece, factors, kernel, (split, slices), caps);
+            let folding = reducing.as_ref().and_then(Reducing::in_kernel).transpose()?;
+            schedule.multiply(&piece, factors, (kernel, folding), (split, slices), caps);
+            reducing.map_or(Ok(()), |reducing| reducing.finish(&mut schedule, caps))?;
         }
         Ok(schedule)
     }
@@ -97,7 +107,7 @@ impl Schedule {
 
     /// Makes a piece of K add to the sums of those before it. Only the last applies the epilogue.
     fn carry(&mut self, piece: &mut Problem, first: bool, last: bool) {
-        let ty = piece.factors().accumulator();
+        let ty = piece.epilogue.accumulator;
         let sums = self.workspace(CARRIED_SUMS, Operand { ty, ..piece.d });
         if !last {
             (piece.d, piece.epilogue) = (sums, Epilogue::identity(ty));
@@ -112,7 +122,7 @@ impl Schedule {
         &mut self,
         piece: &Problem,
         [a, b]: [Operand; 2],
-        kernel: Kernel,
+        (kernel, folding): (Kernel, Option<InKernel>),
         (split, slices): (Split, usize),
         caps: &Caps,
     ) {
@@ -134,7 +144,7 @@ impl Schedule {
         let (d, epilogue) = if split == Split::Parallel {
             (sums.as_real(), &bare)
         } else {
-            (piece.d, &piece.epilogue)
+            (folding.as_ref().map_or(piece.d, |folding| folding.values), &piece.epilogue)
         };
 
         let recipe = kernel.family.recipe();
@@ -143,7 +153,9 @@ impl Schedule {
         let style = recipe.style(factors);
         let persistent = style == Style::Persistent;
         let mut tensors = Tensors::new(d, caps);
-        tensors.quads |= style != Style::Tiled;
+        if style != Style::Tiled {
+            tensors.vectors = Tensors::QUADS;
+        }
         if style == Style::Streaming {
             tensors.push_runs(Role::A, a.into());
             tensors
@@ -153,8 +165,11 @@ impl Schedule {
             tensors.push(Role::B, b.into(), loadings[1].access);
         }
         // A run of four sums is only two complex columns.
-        tensors.quads &= !epilogue.accumulator.is_complex();
-        tensors.push_output(epilogue);
+        tensors.vectors.take_if(|_| epilogue.accumulator.is_complex());
+        match &folding {
+            Some(folding) => folding.push(&mut tensors, epilogue),
+            None => tensors.push_output(epilogue),
+        }
         if split == Split::Serial {
             let layout = Layout::row_major([batch as usize, tiles as usize, 2]);
             self.turns = self.turns.max(I32.bytes(layout.len()));
@@ -162,7 +177,7 @@ impl Schedule {
             let turns = Operand { slot: Slot::Turns, ty: I32, layout };
             tensors.push(Role::Turns, turns.into(), Access::Strided);
         }
-        let interface = Interface::new(tensors.specs, Word::OF_MATRICES, epilogue);
+        let interface = tensors.interface(Word::OF_MATRICES, epilogue);
         let sizes = [(Word::M, m), (Word::N, n), (Word::K, k), (Word::Batches, batch)];
         let slicing = [(Word::Slices, slices.count), (Word::SliceDepth, slices.depth)];
         let words = Words::new(interface.words, sizes.into_iter().chain(slicing));
@@ -172,28 +187,30 @@ impl Schedule {
             majors: loadings.map(|loading| loading.major),
             split,
             asynchronous: if persistent {
-                async_epilogue(d, epilogue)
+                async_epilogue(folding.is_none().then_some(d), epilogue)
             } else {
                 AsyncEpilogue::default()
             },
+            fold: folding.map(|folding| folding.fold),
             interface,
         }));
         let grid = recipe.order(factors).grid(kernel, [batch, m, n], slices.count, caps);
-        let (tensors, scalars) = (tensors.inputs, epilogue.scalars.clone());
-        self.steps.push(Step { spec, grid, tensors, words, scalars });
+        self.steps.push(tensors.step(spec, grid, words));
         if split == Split::Parallel {
             self.pass(sums, slices.count, piece.d, &piece.epilogue, caps);
         }
     }
 }
 
-fn async_epilogue(d: Operand, epilogue: &Epilogue) -> AsyncEpilogue {
-    let streams = |Input { operand: Operand { ty, layout, .. }, .. }: &Input| {
+/// `d` is where the results are stored, unless they are reduced.
+fn async_epilogue(d: Option<Operand>, epilogue: &Epilogue) -> AsyncEpilogue {
+    let streams = |Input { operand: Operand { ty, layout, .. }, written, .. }: &Input| {
         let aligned =
             (8..=32).contains(&ty.bits()) && layout.has_vector_rows(ty.per_vector() as usize);
-        aligned.then_some(Stream { bits: ty.bits(), one_row: layout.strides[ROW] == 0 })
+        (aligned && !written)
+            .then_some(Stream { bits: ty.bits(), one_row: layout.strides[ROW] == 0 })
     };
     // TMA clips a store only to whole vectors.
-    let stores = d.layout.has_vector_rows(d.ty.per_vector() as usize);
+    let stores = d.is_some_and(|d| d.layout.has_vector_rows(d.ty.per_vector() as usize));
     AsyncEpilogue { stores, streams: epilogue.inputs.iter().map(streams).collect() }
 }

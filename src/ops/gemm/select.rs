@@ -91,7 +91,7 @@ pub(crate) fn select(
     candidates: impl Fn(Family, Factors) -> Result<Vec<Kernel>>,
 ) -> Result<Choice> {
     let (Constraints { family, kernel, split, frugal }, factors) = (constraints, problem.factors());
-    for Operand { slot, ty, .. } in problem.operands() {
+    for Operand { slot, ty, .. } in problem.tensors().chain([problem.d]) {
         wgsl::check_type(ty, caps).map_err(|why| why.context(slot))?;
     }
     let slices = split.map_or(1, SplitK::slices);

@@ -1,8 +1,12 @@
-//! Kernels that only move data: copies, conversions, fills, and the sum over slices of K.
+//! Kernels that only move data: copies, fills, maps, gathers, scatters and the sum over slices of K.
 
+mod indexed;
+mod map;
 mod schedule;
 mod source;
 mod square;
+
+pub(crate) use indexed::Indexed;
 
 use crate::{
     base::numeric::ElementType,
@@ -25,6 +29,10 @@ pub(crate) enum PassKind {
     Transpose(u32),
     /// A holds slices below one another. This many threads share each run's sum.
     Reduce(u32),
+    /// A is a table, whose rows are taken by index.
+    Gather,
+    /// D is such a table.
+    Scatter,
 }
 
 impl Pass {
@@ -32,6 +40,16 @@ impl Pass {
     pub fn name(&self) -> String {
         let [from, to] = self.types();
         format!("{}_{from}_{to}", self.kind.name())
+    }
+
+    /// Whether it is a plain copy, conversion or fill.
+    #[cfg(feature = "cuda-unpinned")]
+    pub fn only_moves(&self) -> bool {
+        use crate::codegen::formula::Operator::*;
+        let formula = &self.interface.formula;
+        matches!(self.kind, PassKind::Copy | PassKind::Transpose(_))
+            && formula.saves.is_empty()
+            && formula.operators().all(|x| matches!(x, Cast(_) | Narrow | Chop(_) | Trunc | Neg))
     }
 
     /// Those of A and D.
@@ -46,6 +64,8 @@ impl PassKind {
             Self::Copy => "copy",
             Self::Transpose(_) => "transpose",
             Self::Reduce(_) => "reduce",
+            Self::Gather => "gather",
+            Self::Scatter => "scatter",
         }
     }
 }

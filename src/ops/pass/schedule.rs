@@ -5,7 +5,7 @@ use crate::{
     base::{
         caps::Caps,
         error::Result,
-        layout::{COLUMN, Layout},
+        layout::COLUMN,
         numeric::{
             ElementType::{CF32, F64, I32},
             Rounding,
@@ -14,11 +14,11 @@ use crate::{
     },
     codegen::{
         epilogue::Epilogue,
-        interface::{Interface, Role, Word},
+        interface::{Role, Word},
         wgsl,
     },
     ops::{Schedule, Spec},
-    schedule::{Step, Tensors, Words, chunk},
+    schedule::{Tensors, Words, chunk},
 };
 
 /// The threads that keep one processor's share of the memory bus busy.
@@ -40,7 +40,7 @@ impl Schedule {
         let orient =
             |operand: Operand| if to.layout.is_column_major() { operand.t() } else { operand };
         let (from, to) = (from.map(orient), orient(to));
-        let ([batch, m, n], extents) = (to.layout.extents, pieces(from, to, caps)?);
+        let ([batch, m, n], extents) = (to.layout.extents, pieces(from.into_iter(), to, caps)?);
         for [batch, m, n, _] in chunk::origins([batch, m, n, 1], extents) {
             let piece = |x: Operand| x.window([batch, m, n], [extents[0], extents[1], extents[2]]);
             match from {
@@ -60,20 +60,13 @@ impl Schedule {
         }
         // A GPU moves narrow elements fastest as whole words.
         let cell = 32 / to.ty.bits();
-        let has_words = |operand: Operand| operand.layout.has_vector_rows(cell as usize);
-        if from.ty == to.ty && (2..=8).contains(&cell) && has_words(to) && caps.compiles() {
+        let is_narrow = from.ty == to.ty && (2..=8).contains(&cell) && caps.compiles();
+        if let Some(words) = in_words(to).filter(|_| is_narrow) {
             let verbatim = Epilogue::identity(I32);
             if from.layout.lies_across() {
-                return self.push_pass(
-                    PassKind::Transpose(cell),
-                    from,
-                    1,
-                    in_words(to),
-                    &verbatim,
-                    caps,
-                );
-            } else if has_words(from) {
-                return self.pass(in_words(from), 1, in_words(to), &verbatim, caps);
+                return self.push_pass(PassKind::Transpose(cell), from, 1, words, &verbatim, caps);
+            } else if let Some(from) = in_words(from) {
+                return self.pass(from, 1, words, &verbatim, caps);
             }
         }
         self.pass(from, 1, to, &Epilogue::converting(from.ty, to.ty, rounding), caps);
@@ -114,44 +107,61 @@ impl Schedule {
         let ([batch, m, n], transposes) =
             (to.layout.extents, matches!(kind, PassKind::Transpose(_)));
         let mut tensors = Tensors::new(to, caps);
-        tensors.quads |= transposes;
+        if transposes {
+            tensors.vectors = Tensors::QUADS;
+        }
         tensors.push_runs(Role::A, if transposes { from.t() } else { from }.into());
         tensors.push_output(epilogue);
-        let pass =
-            Pass { kind, interface: Interface::new(tensors.specs, Word::OF_MATRICES, epilogue) };
+        let pass = Pass { kind, interface: tensors.interface(Word::OF_MATRICES, epilogue) };
         let k = if slices == 0 { 0 } else { from.layout.extents[COLUMN] };
-        let sizes = [(Word::M, m), (Word::N, n), (Word::K, k), (Word::Batches, batch)];
-        let values = sizes.map(|(word, size)| (word, size as u32));
-        let words =
-            Words::new(pass.interface.words, values.into_iter().chain([(Word::Slices, slices)]));
+        self.dispatch_pass(
+            pass,
+            tensors,
+            [batch, m, n],
+            &[(Word::K, k), (Word::Slices, slices as usize)],
+            caps,
+        );
+    }
+
+    /// `more` has the words beside the extents.
+    pub(super) fn dispatch_pass(
+        &mut self,
+        pass: Pass,
+        tensors: Tensors,
+        [batch, m, n]: [usize; 3],
+        more: &[(Word, usize)],
+        caps: &Caps,
+    ) {
+        let sizes = [(Word::M, m), (Word::N, n), (Word::Batches, batch)];
+        let values = sizes.iter().chain(more).map(|&(word, size)| (word, size as u32));
+        let words = Words::new(pass.interface.words, values);
         let blocks = pass.geometry(caps).blocks(m, n).min(caps.grid[0] as usize);
-        let step = Step {
-            spec: self.spec(Spec::Pass(pass)),
-            grid: [blocks as u32, batch as u32, 1],
-            tensors: tensors.inputs,
-            words,
-            scalars: epilogue.scalars.clone(),
-        };
-        self.steps.push(step);
+        let spec = self.spec(Spec::Pass(pass));
+        self.steps.push(tensors.step(spec, [blocks as u32, batch as u32, 1], words));
     }
 }
 
 /// The extents of pieces that each fit one dispatch.
-fn pieces(from: Option<Operand>, to: Operand, caps: &Caps) -> Result<[usize; 4]> {
+pub(super) fn pieces(
+    from: impl Iterator<Item = Operand> + Clone,
+    to: Operand,
+    caps: &Caps,
+) -> Result<[usize; 4]> {
     let [batch, m, n] = to.layout.extents;
-    chunk::halve([batch, m, n, 1], [batch, m, n, 1], [1, 128, 128, 1], |[batch, m, n, _]| {
-        let mut operands = from.into_iter().chain([to]);
-        (operands.find_map(|operand| chunk::overflowing_axis(operand, [batch, m, n], caps)))
-            .or((batch > caps.grid[1] as usize).then_some(0))
-            .or((m.saturating_mul(n) > chunk::PASS_ELEMENTS).then_some(if m >= n { 1 } else { 2 }))
-    })
+    chunk::halve(
+        from.clone().chain([to]),
+        [batch, m, n, 1],
+        [batch, m, n, 1],
+        [1, 128, 128, 1],
+        |[batch, m, n, _]| {
+            let mut operands = from.clone().chain([to]);
+            (operands.find_map(|operand| chunk::overflowing_axis(operand, [batch, m, n], caps)))
+                .or(chunk::too_long_for_a_pass([batch, m, n], caps))
+        },
+    )
 }
 
-/// Its rows must be whole, aligned words.
-fn in_words(Operand { slot, ty, layout }: Operand) -> Operand {
-    let cell = (32 / ty.bits()) as usize;
-    let ([batch, rows, columns], [batch_stride, row_stride, _]) = (layout.extents, layout.strides);
-    let words =
-        Layout::strided([batch, rows, columns / cell], [batch_stride / cell, row_stride / cell, 1]);
-    Operand { slot, ty: I32, layout: words.with_offset(layout.offset / cell) }
+/// As words, if its rows are whole, aligned ones.
+fn in_words(Operand { slot, ty, layout }: Operand) -> Option<Operand> {
+    Some(Operand { slot, ty: I32, layout: layout.with_width(ty.bits(), I32.bits())? })
 }

@@ -32,7 +32,7 @@ impl Pass {
         let run = match self.kind {
             _ if caps.wgsl().is_some() => 4,
             PassKind::Reduce(_) | PassKind::Transpose(_) => 4,
-            PassKind::Copy => {
+            PassKind::Copy | PassKind::Gather | PassKind::Scatter => {
                 from.per_vector().min(to.per_vector()).clamp(4, 16).max(32 / to.bits())
             }
         };
@@ -50,6 +50,11 @@ impl Pass {
         let shared_sums = match kind {
             PassKind::Copy => {
                 header.constant("RUNS", geometry.runs());
+                0
+            }
+            PassKind::Gather | PassKind::Scatter => {
+                header.constant("RUNS", geometry.runs());
+                header.flag("GATHERS", kind == PassKind::Gather);
                 0
             }
             PassKind::Transpose(cell) => {
@@ -74,7 +79,15 @@ impl Pass {
                 Language::Wgsl => self.wgsl(header, caps)?,
                 Language::Cuda => {
                     header.alias("Source", cuda::element(self.types()[0]));
-                    cuda::assemble(header, interface, &[&format!("pass/{}.cuh", kind.name())])
+                    let files: &[_] = match kind {
+                        PassKind::Copy => &["pass/direct.cuh", "pass/copy.cuh"],
+                        PassKind::Gather | PassKind::Scatter => {
+                            &["pass/indexed.cuh", "pass/copy.cuh"]
+                        }
+                        PassKind::Transpose(_) => &["pass/transpose.cuh"],
+                        PassKind::Reduce(_) => &["pass/reduce.cuh"],
+                    };
+                    cuda::assemble(header, interface, files)
                 }
             },
             needs: Needs::new(THREADS, shared_sums * interface.sum.real().bits() / 8),
@@ -86,12 +99,19 @@ impl Pass {
         let mut shader = Shader::new(header, &self.interface, caps)?;
         let source = self.interface.tensor(Role::A);
         shader.bind_runs(Role::A);
-        let kernel = match self.kind {
-            PassKind::Copy => shader!("pass/copy"),
-            PassKind::Transpose(_) => shader!("pass/transpose"),
-            PassKind::Reduce(_) => shader!("pass/reduce"),
+        let files: &[_] = match self.kind {
+            PassKind::Copy => &[shader!("pass/direct"), shader!("pass/copy")],
+            PassKind::Gather | PassKind::Scatter => {
+                &[shader!("pass/indexed"), shader!("pass/copy")]
+            }
+            PassKind::Transpose(_) => &[shader!("pass/transpose")],
+            PassKind::Reduce(_) => &[shader!("pass/reduce")],
         };
-        shader.include_for(&reader(source), source.ty, &[shader!("pass/source"), kernel]);
+        shader.include_for(
+            &reader(source),
+            source.ty,
+            &[&[shader!("pass/source")], files].concat(),
+        );
         shader.text()
     }
 }
@@ -106,7 +126,9 @@ impl Geometry {
     pub fn blocks(&self, m: usize, n: usize) -> usize {
         let (side, runs) = (self.side as usize, m * n.div_ceil(self.run as usize));
         match self.kind {
-            PassKind::Copy => runs.div_ceil((THREADS * self.runs()) as usize),
+            PassKind::Copy | PassKind::Gather | PassKind::Scatter => {
+                runs.div_ceil((THREADS * self.runs()) as usize)
+            }
             PassKind::Transpose(_) => m.div_ceil(side) * n.div_ceil(side),
             PassKind::Reduce(ways) => runs.div_ceil((THREADS / ways) as usize),
         }

@@ -1,6 +1,7 @@
 //! Selection among the kernels of a precompiled folder, and what such a folder must hold.
 
 mod reserve;
+mod rows;
 
 use std::any::Any;
 
@@ -100,6 +101,7 @@ fn describe(problem: &Problem, constraints: Constraints) -> String {
         }
         Leaf::Scalar(_) => "scalar".into(),
         Leaf::Constant(value) => value.to_string(),
+        Leaf::Position(_) => "position".into(),
     });
     let conjugated = if problem.conjugates.contains(&true) { ", conjugated," } else { "" };
     let (factors, output) = (problem.factors(), problem.d.ty);

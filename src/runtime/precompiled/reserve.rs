@@ -14,10 +14,12 @@ use crate::{
         numeric::{ElementType, Rounding},
         operand::{Operand, Slot},
     },
+    codegen::formula::Leaf,
     ops::{
         Schedule, Spec,
         gemm::{self, Constraints, Family, Problem, SplitK},
         pass::{Pass, PassKind},
+        rows::Folded,
     },
     runtime::Runtime,
 };
@@ -40,7 +42,7 @@ impl Runtime {
         if self.keeps_reserve() { self.programs_of(&generals(specs)).map(drop) } else { Ok(()) }
     }
 
-    fn keeps_reserve(&self) -> bool {
+    pub(super) fn keeps_reserve(&self) -> bool {
         self.precompiles && self.family.is_none()
     }
 }
@@ -60,8 +62,8 @@ fn for_product(
 
     let mut specs = vec![];
     // A column-major D swaps the factors, which may differ in type and conjugation.
-    for problem in [problem.clone(), problem.transposed()] {
-        let mut probe = resized(&problem, [32, 32, deep], [false; 2]);
+    for problem in problem.can_turn().then(|| problem.transposed()).iter().chain([problem]) {
+        let mut probe = resized(problem, [32, 32, deep], [false; 2]);
         for split in [SplitK::NONE, SplitK::Parallel(2)].into_iter().chain(constraints.split) {
             specs.extend(Schedule::product(&probe, simt, split, caps)?.specs);
         }
@@ -70,7 +72,7 @@ fn for_product(
             specs.extend(Schedule::product(&probe, simt, split, &cramped)?.specs);
         }
     }
-    for operand in problem.operands() {
+    for operand in problem.tensors() {
         specs.extend(copies(operand.ty, caps)?);
     }
     let mut specs = generals(&specs);
@@ -100,11 +102,11 @@ fn for_product(
 
 /// The general forms of `specs`. A copy goes along rows or across them as its layouts decide, so it
 /// gets both.
-fn generals(specs: &[Spec]) -> Vec<Spec> {
+pub(super) fn generals(specs: &[Spec]) -> Vec<Spec> {
     let ways = |spec: Spec| match spec {
         Spec::Pass(pass)
             if matches!(pass.kind, PassKind::Copy | PassKind::Transpose(1))
-                && pass.interface.scalars.is_empty() =>
+                && pass.interface.formula.leaves().any(|x| matches!(x, Leaf::Accumulator(_))) =>
         {
             let of_kind = |kind| Spec::Pass(Pass { kind, ..pass.clone() });
             [PassKind::Copy, PassKind::Transpose(1)].map(of_kind).into()
@@ -134,9 +136,14 @@ fn resized(problem: &Problem, [m, n, k]: [usize; 3], across: [bool; 2]) -> Probl
     };
     Problem {
         a: packed(problem.a, [m, k], across[0]),
-        b: packed(problem.b, [n, k], across[1]),
+        b: packed(problem.b, [problem.share(1, [1, m, n, k])[1], k], across[1]),
         d: packed(problem.d, [m, n], false),
         epilogue: problem.epilogue.map_inputs(|input| packed(input, [m, n], false)),
+        reduction: problem.reduction.clone().map(|to| {
+            let [values, indices] =
+                [to.values, to.indices].map(|x| Some(packed(x?, [m, 1], false)));
+            Folded { values, indices, ..to }
+        }),
         ..*problem
     }
 }

@@ -57,12 +57,14 @@ impl<'a> Scratch<'a> {
             scales.alpha = 1.0.into();
         }
         let mut operands: Vec<Operand> = vec![];
-        for operand in problem.operands() {
+        for operand in problem.tensors() {
             if operands.iter().all(|known| known.slot != operand.slot) {
                 operands.push(operand);
             }
         }
-        let bytes: Vec<usize> = operands.iter().map(|x| x.ty.bytes(x.layout.end())).collect();
+        let end = |slot| problem.tensors().filter(|x| x.slot == slot).map(|x| x.layout.end()).max();
+        let bytes: Vec<usize> =
+            operands.iter().map(|x| x.ty.bytes(end(x.slot).unwrap_or(0))).collect();
         let backend = runtime.backend();
         let (pitches, copies) = rotation(backend.caps(), bytes, cache_bytes(backend.info()));
         let stack = |(Operand { slot, ty, .. }, pitch): (Operand, usize)| {

@@ -4,7 +4,7 @@ use cudarc::driver::sys::CUstream;
 
 use super::{Call, Cublas, Memory, layer::Layer, lt};
 use crate::{
-    backend::{Stopwatch, cuda::driver::Graph},
+    backend::{Stopwatch, cuda::driver::TimedGraph},
     base::error::{Result, ensure},
 };
 
@@ -80,7 +80,7 @@ impl<'a> Job<'a> {
 
     /// Call [`run`](Self::run) first: cuBLAS loads a kernel on first use, which a graph forbids.
     pub fn stopwatch(&self, interface: Interface, launches: usize) -> Result<Stopwatch<'_>> {
-        let mut graph = Graph::record(&self.cublas.context, |stream| {
+        let mut graph = TimedGraph::record(&self.cublas.context, |stream| {
             (0..launches).try_for_each(|launch| self.enqueue(interface, launch, stream))
         })?;
         Ok(Box::new(move || graph.time()))

@@ -8,7 +8,7 @@ use super::{Context, DeviceInfo, Memory};
 use crate::{
     backend::{
         Stopwatch,
-        cuda::driver::{Card, Graph, check},
+        cuda::driver::{Card, TimedGraph, check},
     },
     base::error::Result,
 };
@@ -38,7 +38,7 @@ impl PlainCopy {
     }
 
     pub fn record(&self, launches: usize) -> Result<Stopwatch<'_>> {
-        let mut graph = Graph::record(&self.context, |stream| {
+        let mut graph = TimedGraph::record(&self.context, |stream| {
             (0..launches).try_for_each(|launch| {
                 let offset = (launch % self.copies * self.pitch) as u64;
                 let [from, to] = self.memory.each_ref().map(|memory| memory.address() + offset);

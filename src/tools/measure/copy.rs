@@ -1,8 +1,8 @@
 //! Transposing copies, beside copies that move the same bytes in order.
 
-use std::{fmt, time::Duration};
+use std::fmt;
 
-use super::{Bench, Check, Rate, distribution::Copies};
+use super::{Bandwidth, Bench, Check, distribution::Copies};
 use crate::{
     api::{device::Device, tensor::Tensor},
     backend::{BackendKind, Commands},
@@ -12,7 +12,7 @@ use crate::{
         numeric::{ElementType, Rounding},
         parallel::parallel_map,
     },
-    runtime::timing::{Contender, Launches, rotation},
+    runtime::timing::{Launches, rotation},
 };
 
 /// A row-major matrix, copied into its row-major transpose.
@@ -22,17 +22,6 @@ pub struct Transpose {
     pub extents: [usize; 2],
     /// The source's type and the destination's.
     pub types: [ElementType; 2],
-}
-
-/// What became of a [`Transpose`]. It prints its rate, and its ratio to each plainer copy.
-#[derive(Debug)]
-pub struct TransposeReport {
-    /// Whether every element was right.
-    pub check: Check,
-    /// Those read and those written.
-    bytes: usize,
-    /// Its own, the straight copy's and the driver's, as far as they were timed.
-    times: Vec<Duration>,
 }
 
 impl Transpose {
@@ -69,7 +58,7 @@ impl Transpose {
 
 impl Bench {
     /// Checks and times `transpose`, in turns with a straight copy and with NVIDIA's driver's.
-    pub fn transpose(&self, transpose: &Transpose) -> Result<TransposeReport> {
+    pub fn transpose(&self, transpose: &Transpose) -> Result<Bandwidth> {
         let (Self { device, method, .. }, &Transpose { extents, types }) = (self, transpose);
         ensure!(!extents.contains(&0), InvalidProblem, "an empty copy cannot be timed");
         let (backend, rows) = (device.backend(), Layout::row_major(extents));
@@ -99,25 +88,8 @@ impl Bench {
         backend.read(&to.view().storage.buffer, 0, &mut result)?;
         let check = if method.checks { transpose.check(&source, &result) } else { Check::Skipped };
 
-        let (bytes, mut times) = (bytes[0] + bytes[1], vec![]);
-        if method.times {
-            let own =
-                [turning, bind(rows)?].map(|launches| Launches::new(device.backend(), &launches));
-            let plain = self.plain_copy(&source, bytes / 2, copies);
-            let contenders = own.iter().map(|own| own as _).chain(plain.as_deref());
-            times = self.race(contenders, copies).into_iter().collect::<Result<_>>()?;
-        }
-        Ok(TransposeReport { check, bytes, times })
-    }
-
-    #[cfg_attr(not(feature = "cuda"), allow(unused_variables))]
-    fn plain_copy(&self, data: &[u8], bytes: usize, copies: usize) -> Option<Box<dyn Contender>> {
-        #[cfg(feature = "cuda")]
-        match super::cublas::PlainCopy::new(self.device.info(), data, bytes, copies) {
-            Ok(plain) => return Some(Box::new(plain)),
-            Err(why) => log::info!("without the driver's copy: {why}"),
-        }
-        None
+        let own = [turning, bind(rows)?].map(|launches| Launches::new(backend, &launches));
+        self.beside_copies(check, bytes[0] + bytes[1], own, &source, copies)
     }
 }
 
@@ -126,19 +98,5 @@ impl fmt::Display for Transpose {
         let Self { extents: [rows, columns], types: [from, to] } = self;
         let into = if from == to { String::new() } else { format!(" into {to}") };
         f.pad(&format!("{rows}x{columns} {from}{into}"))
-    }
-}
-
-impl fmt::Display for TransposeReport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Check::Wrong(mismatch) = &self.check {
-            return f.write_str(mismatch);
-        }
-        let mut rates = self.times.iter().map(|time| self.bytes as f64 / time.as_secs_f64());
-        let Some(own) = rates.next() else { return Ok(()) };
-        write!(f, "{:>12}", Rate(own, "B"))?;
-        rates.zip(["a straight copy", "cuMemcpyDtoD"]).try_for_each(|(rate, name)| {
-            write!(f, "  {:.3}x {name} ({})", own / rate, Rate(rate, "B"))
-        })
     }
 }

@@ -2,17 +2,20 @@
 //!
 //! The profiler and the benchmarks share this.
 
+mod bandwidth;
 mod case;
 mod complex;
 mod copy;
 mod distribution;
 mod layer;
 mod method;
+mod nearest;
 mod operands;
 mod own;
 #[cfg(feature = "cuda")]
 mod peer;
 mod rate;
+mod rows;
 mod tuning;
 
 use std::{
@@ -21,12 +24,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use bandwidth::Bandwidth;
 pub use case::{Case, Format};
-pub use copy::{Transpose, TransposeReport};
+pub use copy::Transpose;
 pub use distribution::{Distribution, Values};
 pub use method::Method;
 use operands::Operands;
 pub use rate::Rate;
+pub use rows::{RowCase, RowOperator};
 pub use tuning::Comparison;
 
 #[cfg(feature = "cuda")]
@@ -35,7 +40,7 @@ use crate::{
     api::{device::Device, plan::Plan},
     base::{error::Result, sync::lock},
     ops::gemm::{Family, Kernel},
-    runtime::timing::{Contender, Pace, cache_bytes, is_gpu, laps},
+    runtime::timing::{Contender, Launches, Pace, cache_bytes, is_gpu, laps},
 };
 
 /// After three idle seconds, as over a long compilation, an H100's clock is at a sixth of its speed,
@@ -133,7 +138,19 @@ impl Bench {
     /// Checks and times each kernel on the same operands. `None` stands for the kernel that
     /// selection picks. One that fails does not stop the others.
     pub fn run(&self, case: &Case, kernels: &[Option<Kernel>]) -> Report {
-        self.measure(case, kernels).unwrap_or_else(|why| {
+        let report = self.measure(case, |operands| own::enter(operands, kernels));
+        self.or_failed(report, kernels)
+    }
+
+    /// [`run`](Self::run), but warptile finds the row of Bᵀ that is nearest to each of A's, and stores
+    /// no D. cuBLAS computes the product alone.
+    pub fn nearest(&self, case: &Case, kernels: &[Option<Kernel>]) -> Report {
+        let report = self.measure(case, |operands| nearest::enter(operands, kernels));
+        self.or_failed(report, kernels)
+    }
+
+    fn or_failed(&self, report: Result<Report>, kernels: &[Option<Kernel>]) -> Report {
+        report.unwrap_or_else(|why| {
             let failed = |name| Measurement { name, plan: None, outcome: Err(why.clone()) };
             #[cfg(feature = "cuda")]
             let cublas = self.cublas.as_ref().map(|_| failed(peer::NAME.into()));
@@ -163,15 +180,19 @@ impl Bench {
         times.into_iter().map(|laps| Ok(laps?.median())).collect()
     }
 
-    fn measure(&self, case: &Case, kernels: &[Option<Kernel>]) -> Result<Report> {
+    fn measure(
+        &self,
+        case: &Case,
+        own: impl FnOnce(&Operands) -> Vec<Entry<Launches<'_>>>,
+    ) -> Result<Report> {
         let operands = Operands::new(&self.device, case, &self.method, self.cache_bytes)?;
-        let own = own::enter(&operands, kernels);
+        let own = own(&operands);
         #[cfg(feature = "cuda")]
         let job = self.cublas.as_ref().map(|cublas| peer::upload(cublas, &operands));
         #[cfg(feature = "cuda")]
         let peers = job.as_ref().map_or(vec![], |job| peer::enter(job, &operands));
         #[cfg(not(feature = "cuda"))]
-        let peers: Vec<Entry<crate::runtime::timing::Launches>> = vec![];
+        let peers: Vec<Entry<Launches>> = vec![];
 
         let contenders =
             own.iter().flat_map(Entry::contender).chain(peers.iter().flat_map(Entry::contender));

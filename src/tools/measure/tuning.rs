@@ -36,14 +36,10 @@ impl Bench {
         let gemm = own::gemm(&operands, 0)?;
         let tuned = gemm.tune(operands.d.view_as(operands.layouts(0)[2])?)?;
 
-        let problem = &tuned.compiled.problem;
+        let problem = &tuned.compiled().problem;
         let pick = device.runtime.select(problem, gemm.constraints)?;
-        let differs = pick.way() != tuned.compiled.choice.way();
-        let untuned = Plan {
-            device: device.clone(),
-            compiled: device.runtime.build(problem, pick)?,
-            asked: None,
-        };
+        let differs = pick.way() != tuned.compiled().choice.way();
+        let untuned = Plan::of_product(device, device.runtime.build(problem, pick)?, None);
         let plans: Vec<Plan> = [untuned].into_iter().chain(differs.then_some(tuned)).collect();
         let entries = parallel_map(plans.into_iter(), |plan| Entry {
             name: plan.kernel().to_string(),

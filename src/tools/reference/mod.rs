@@ -10,6 +10,7 @@ pub(crate) mod expression;
 pub(crate) mod format;
 mod matrix;
 mod range;
+pub(crate) mod rows;
 mod screen;
 #[cfg(test)]
 mod tests;

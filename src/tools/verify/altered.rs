@@ -102,6 +102,10 @@ impl Backend for Altered {
         self.inner.backend().bind(dispatches)
     }
 
+    fn join(&self, parts: &[Commands]) -> Result<Commands> {
+        self.inner.backend().join(parts)
+    }
+
     fn submit(&self, commands: &Commands) -> Result<()> {
         self.inner.backend().submit(commands)
     }

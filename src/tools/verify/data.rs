@@ -107,7 +107,9 @@ pub(super) fn storage(ty: ElementType, layout: Layout, margin: bool) -> usize {
 }
 
 pub(super) fn describe(ty: ElementType, layout: Layout) -> String {
-    let Layout { extents, strides, offset, interleave } = layout;
+    let Layout { offset, interleave, nest, .. } = layout;
+    let extents = if nest.is_some() { layout.shape().to_vec() } else { layout.extents.into() };
+    let strides = layout.named_strides();
     let groups =
         interleave.map(|x| format!(", in groups of {:?} from {}", layout.interleave(), x.phase()));
     format!("{ty} {extents:?}, strides {strides:?}, offset {offset}{}", groups.unwrap_or_default())

@@ -47,7 +47,10 @@ pub(super) enum Topic {
     Custom,
     Complex,
     Interleaved,
+    Outputs,
     Copies,
+    Maps,
+    Rows,
     Large,
     Repeats,
 }
@@ -63,7 +66,10 @@ impl Topic {
             Self::Custom => "custom",
             Self::Complex => "complex",
             Self::Interleaved => "interleaved",
+            Self::Outputs => "outputs",
             Self::Copies => "copies",
+            Self::Maps => "maps",
+            Self::Rows => "rows",
             Self::Large => "large",
             Self::Repeats => "repeats",
         }

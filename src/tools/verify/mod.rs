@@ -21,9 +21,13 @@ mod forms;
 mod fusion;
 mod group;
 mod interleaved;
+mod maps;
+mod operation;
+mod outputs;
 mod program;
 mod regressions;
 mod report;
+mod rows;
 mod split_k;
 #[cfg(test)]
 mod splitting;
@@ -100,7 +104,7 @@ impl Suite {
     /// `split-k/sm80_64x64x64_32x32_4`, or `copies/selected` where no kernel is forced.
     ///
     /// The topics are `sweep`, `regressions`, `cutlass`, `expressions`, `split-k`, `custom`,
-    /// `complex`, `interleaved` and `copies`.
+    /// `complex`, `interleaved`, `outputs`, `copies`, `maps` and `rows`.
     pub fn kernels(self, text: &str) -> Self {
         Self { kernels: text.into(), ..self }
     }
@@ -217,7 +221,8 @@ fn topics(device: &Device, depth: Depth) -> Vec<Group> {
     for family in device.families() {
         // What is the same for a whole backend goes with the family that takes every type.
         if !family.repacks() && !family.streams() {
-            groups.extend(copies::groups(device, depth));
+            let topics = [copies::groups, maps::groups, rows::groups];
+            groups.extend(topics.iter().flat_map(|topic| topic(device, depth)));
             groups.extend(expressions::after_a_split(device, family, depth));
         }
         let variants = if depth == Depth::Whole { variants::full } else { variants::quick };
@@ -229,6 +234,7 @@ fn topics(device: &Device, depth: Depth) -> Vec<Group> {
             custom_and_complex::custom,
             custom_and_complex::complex,
             interleaved::groups,
+            outputs::groups,
         ];
         groups.extend(topics.iter().flat_map(|topic| topic(device, family, depth)));
     }

@@ -13,13 +13,18 @@ DEVICE u32 min(u32 a, u32 b) { return a < b ? a : b; }
 DEVICE u32 max(u32 a, u32 b) { return a > b ? a : b; }
 DEVICE f32 fma(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
 DEVICE f64 fma(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
+DEVICE f32 pow(f32 x, f32 y) { return __builtin_powf(x, y); }
+DEVICE f64 pow(f64 x, f64 y) { return __builtin_pow(x, y); }
 
 #define FROM_LIBM(name)                                                                            \
     DEVICE f32 name(f32 x) { return __builtin_##name##f(x); }                                      \
     DEVICE f64 name(f64 x) { return __builtin_##name(x); }
+FROM_LIBM(cos)
 FROM_LIBM(erfc)
 FROM_LIBM(exp)
 FROM_LIBM(fabs)
+FROM_LIBM(log)
+FROM_LIBM(sin)
 FROM_LIBM(sqrt)
 FROM_LIBM(tanh)
 FROM_LIBM(trunc)

@@ -115,6 +115,18 @@ void stmatrix(void *row, const unsigned *registers) {
     rendezvous(store_matrices, {nullptr, row, registers, nullptr});
 }
 
+unsigned long long shuffle_xor(unsigned long long bits, unsigned mask) {
+    const auto exchange = [](const Lanes &lanes) {
+        for (unsigned lane = 0; lane < LANES; lane++) {
+            const unsigned other = (lane ^ *static_cast<const unsigned *>(lanes[lane].b)) % LANES;
+            std::memcpy(lanes[lane].result, lanes[other].a, sizeof bits);
+        }
+    };
+    unsigned long long result = 0;
+    rendezvous(exchange, {nullptr, &result, &bits, &mask});
+    return result;
+}
+
 void sync_warp() {
     rendezvous([](const Lanes &) { pass_barrier(); }, {});
 }

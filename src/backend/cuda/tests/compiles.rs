@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashSet},
     env,
+    sync::{Arc, Mutex},
 };
 
 use super::{
@@ -10,8 +11,9 @@ use super::{
     source,
 };
 use crate::{
-    Activation, ElementType, Family, Kernel, Layout, Precision, SplitK,
+    Activation, Device, ElementType, Family, Kernel, Layout, Precision, SplitK,
     backend::{
+        Absent,
         cuda::{nvrtc::Nvrtc, target::Target, toolchain::Toolchain},
         external::{digest_of, kept_text},
     },
@@ -23,6 +25,7 @@ use crate::{
     },
     codegen::{
         epilogue::Terms,
+        formula::Operator,
         source::{Needs, Source},
     },
     ops::{
@@ -30,6 +33,7 @@ use crate::{
         gemm::{self, Factors, Problem},
     },
     testing,
+    tools::verify::Suite,
 };
 
 /// Whether A and B are each contiguous along K.
@@ -111,7 +115,7 @@ fn chosen(caps: &Caps, seed: u64, all: bool) -> Vec<Spec> {
                     Spec::Multiply(_) => {
                         Some((kernel.family, factors.a.bits(), factors.a.is_float()))
                     }
-                    Spec::Pass(_) => None,
+                    _ => None,
                 };
                 if seen.insert(spec.clone()) {
                     classes.entry(class).or_default().push(spec);
@@ -126,6 +130,30 @@ fn chosen(caps: &Caps, seed: u64, all: bool) -> Vec<Spec> {
         specs
     };
     classes.into_values().flat_map(pick).collect()
+}
+
+/// The kernels that the suite checks for rows, maps and products with other outputs, or a sample.
+fn operators(caps: &Caps, seed: u64, all: bool) -> Vec<Spec> {
+    let seen = Arc::new(Mutex::new(vec![]));
+    let own = seen.clone();
+    let sink = move |spec: &Spec, _: &Source| {
+        own.lock().unwrap().push(spec.clone());
+        Ok(())
+    };
+    let backend = Absent::new("a card".into(), "none".into(), caps.clone(), Box::new(sink));
+    let device = Device::new(Box::new(backend), None);
+    let mut specs = vec![];
+    for topic in ["rows/", "maps/", "outputs/"] {
+        let suite = if all { Suite::full() } else { Suite::quick() };
+        suite.kernels(topic).compile(&device, |_, _| ()).unwrap();
+        let mut own = std::mem::take(&mut *seen.lock().unwrap());
+        // For huge angles, NVIDIA's sine has a table in local memory.
+        own.retain(|spec| spec.interface().formula.operators().all(|x| x != Operator::Sin));
+        own.sort_by_cached_key(Spec::signature);
+        fastrand::Rng::with_seed(seed).shuffle(&mut own);
+        specs.extend(own.into_iter().take(if all { usize::MAX } else { 2 * SAMPLE }));
+    }
+    specs
 }
 
 /// Headers have constants that only some kernels use (177), and NVRTC itself warns of Volta's age.
@@ -165,7 +193,8 @@ fn compiles_for(arch: u32) {
     let Some(nvrtc) = nvrtc(arch, "compiling the kernels") else { return };
     let caps = Caps::typical_cuda(arch);
     let seed = u64::from(arch) + 1000 * testing::seed() as u64;
-    let mut specs = chosen(&caps, seed, testing::wants_all("WARPTILE_COMPILE_ALL"));
+    let all = testing::wants_all("WARPTILE_COMPILE_ALL");
+    let mut specs = [chosen, operators].map(|list| list(&caps, seed, all)).concat();
     assert!(specs.len() >= 8, "only {} kernels were found", specs.len());
     if let Ok(text) = env::var("WARPTILE_COMPILE_ONLY") {
         specs.retain(|spec| spec.source(&caps).unwrap().name.contains(&text));

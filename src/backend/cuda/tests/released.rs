@@ -105,7 +105,7 @@ fn launches(request: &str) -> Result<Vec<String>> {
             let compiled = device
                 .runtime
                 .compile((gemm.problem_in(Edition::First, d.0)?, gemm.constraints))?;
-            Plan { device: device.clone(), compiled, asked: None }.bind_unchecked(&gemm, d.0)?;
+            Plan::of_product(&device, compiled, None).bind_unchecked(&gemm, d.0)?;
         }
     }
     Ok(seen.lock().unwrap().clone())
@@ -116,7 +116,8 @@ fn describe(Dispatch { program, grid: [x, y, z], tensors, params }: &Dispatch) -
     let spec: &Spec = program.get().unwrap();
     let arguments = (1..).zip(tensors).map(|(address, tensor)| Argument {
         address,
-        layout: tensor.used.then_some(tensor.layout),
+        layout: tensor.layout,
+        used: tensor.used,
     });
     let words: Vec<u32> = bytemuck::pod_collect_to_vec(&params.encode(Language::Cuda, arguments));
     let words: Vec<_> = words.iter().map(|word| format!("{word:x}")).collect();

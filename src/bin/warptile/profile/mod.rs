@@ -1,8 +1,8 @@
 //! `warptile profile`: checks and times products, beside cuBLAS where there is one.
 
 mod append;
+mod bandwidth;
 pub mod console;
-mod copy;
 mod disposition;
 mod inert;
 mod kernels;
@@ -96,6 +96,17 @@ enum Operation {
     Gemm,
     /// Transposing copies, beside plain ones: --m by --n, from --A's type to --C's
     Copy,
+    /// Norms, softmax, top-k and a map, beside plain copies: --m rows of --n, with k from --k
+    Rows,
+    /// The nearest of --n points for each of --m queries of width --k, beside cuBLAS's product
+    Nearest,
+}
+
+impl Operation {
+    /// Whether it is printed beside copies, and has no CSV.
+    fn is_bound_by_memory(self) -> bool {
+        matches!(self, Self::Copy | Self::Rows)
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -140,8 +151,8 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
     if args.device_info {
         return Ok(writeln!(out, "{}", device.info())?);
     }
-    if args.operation == Operation::Copy {
-        return copy::run(&mut out, args, &device);
+    if args.operation.is_bound_by_memory() {
+        return bandwidth::run(&mut out, args, &device);
     }
     let problems = args.sweep.problems(&device)?;
     let jobs = if args.method.runs_warptile() {
@@ -160,6 +171,11 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
 
 fn measure(args: &Args, device: &Device, jobs: &[Job]) -> Result<()> {
     // Whatever can be refused is, before the device's time is spent.
+    let saves = args.output.is_some() || args.plot.is_some();
+    ensure!(
+        !(saves && args.operation == Operation::Nearest),
+        "searches are only printed: leave out --output and --plot"
+    );
     let (method, plot) = (args.method(), args.plot_file()?);
     for file in args.output.iter().chain(&args.plot) {
         let is_input = args.sweep.shapes.iter().any(|shapes| is_same_file(shapes, file));
@@ -187,7 +203,8 @@ fn measure(args: &Args, device: &Device, jobs: &[Job]) -> Result<()> {
     let mut dispositions = vec![];
     let finished = (1..).zip(jobs).try_for_each(|(number, (problem, kernels))| -> Result<()> {
         bar.suspend(|| console::announce(&mut out, problem))?;
-        let report = bench.run(&problem.case, kernels);
+        let run = if args.operation == Operation::Nearest { Bench::nearest } else { Bench::run };
+        let report = run(&bench, &problem.case, kernels);
         table.add(number, problem, &report)?;
         bar.suspend(|| console::report(&mut out, &problem.case, &report))?;
         bar.inc(1);
@@ -286,7 +303,7 @@ impl Args {
             (lists && self.output.is_some(), "--output has no effect: this mode runs nothing"),
             (lists && self.plot.is_some(), "--plot has no effect: this mode runs nothing"),
             (
-                !self.verbose && (lists || self.operation == Operation::Copy),
+                !self.verbose && (lists || self.operation.is_bound_by_memory()),
                 "--verbose has no effect: there is no CSV to print instead",
             ),
             (self.append && self.output.is_none(), "--append has no effect without --output"),

@@ -4,11 +4,12 @@ use std::{collections::HashSet, path::PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use warptile::{
-    __cli::{Case, Format, Transpose},
+    __cli::{Case, Format, RowCase, RowOperator, Transpose},
     BackendKind, Device, ElementType, Precision,
 };
 
 use super::{
+    Operation,
     shapes::{self, Shape},
     values::{Epilogue, Range, Tensor, scalar},
 };
@@ -161,19 +162,38 @@ impl Sweep {
         Ok(combinations([m.len(), n.len(), from.len(), self.c.len()])?.map(transpose).collect())
     }
 
+    /// Each operator on batch × M rows of length N, in A's type. K is top-k's.
+    pub fn rows(&self, device: &Device) -> Result<Vec<RowCase>> {
+        const RANKS: usize = 8;
+        let shapes =
+            self.shapes.as_deref().map_or_else(|| self.shapes_from_flags(device), shapes::read)?;
+        let types: Vec<_> =
+            self.a.iter().flat_map(|a| self.types(a.ty, &[ElementType::F16])).collect();
+        let case = |[shape, ty, operator]: [usize; 3]| {
+            use RowOperator::*;
+            let [batch, m, n, k] = shapes[shape].extents;
+            let k = if self.k.is_empty() && self.shapes.is_none() { RANKS.min(n) } else { k };
+            let operator = [RmsNorm, LayerNorm, Softmax, Top(k), Map][operator];
+            RowCase { operator, extents: [batch.saturating_mul(m), n], ty: types[ty] }
+        };
+        Ok(combinations([shapes.len(), types.len(), 5])?.map(case).collect())
+    }
+
     /// The type that is `named`, or else those of `--type`, or else the `usual` ones.
     fn types(&self, named: Option<ElementType>, usual: &[ElementType]) -> Vec<ElementType> {
         let listed = if self.types.is_empty() { usual } else { &self.types };
         named.map_or(listed.into(), |ty| vec![ty])
     }
 
-    /// The flags that were given, and say nothing about a copy.
-    pub fn idle_in_copies(&self) -> impl Iterator<Item = &'static str> {
+    /// The flags that were given, and say nothing about a copy or about rows.
+    pub(super) fn idle_in(&self, operation: Operation) -> impl Iterator<Item = &'static str> {
+        let is_copy = operation == Operation::Copy;
         let has_layout = |tensor: &Tensor| tensor.column_major.is_some();
         let flags = [
-            ("--k", !self.k.is_empty()),
-            ("--batch_count", !self.batch_count.is_empty()),
-            ("--shapes", self.shapes.is_some()),
+            ("--k", is_copy && !self.k.is_empty()),
+            ("--batch_count", is_copy && !self.batch_count.is_empty()),
+            ("--shapes", is_copy && self.shapes.is_some()),
+            ("a type in --C", !is_copy && self.c.iter().any(|c| c.ty.is_some())),
             ("--B", self.b.iter().any(|b| b.ty.is_some() || has_layout(b))),
             ("a layout in --A or --C", self.a.iter().chain(&self.c).any(has_layout)),
             ("--alpha", self.alpha != [1.0]),

@@ -18,11 +18,12 @@ impl Header {
     /// What every product has: its interface, its block and the order of its tiles.
     pub(super) fn outline(
         &mut self,
-        Multiply { kernel, split, interface, .. }: &Multiply,
+        Multiply { kernel, split, fold, interface, .. }: &Multiply,
         threads: u32,
         stages: u32,
     ) {
         self.interface(interface, kernel.family.streams());
+        fold.iter().for_each(|fold| fold.describe(interface.tensor(Role::D).ty, self));
         self.flag("SPLIT_K", *split != Split::None);
         self.constant("THREADS", threads);
         for (name, extent) in ["BLOCK_M", "BLOCK_N", "BLOCK_K"].into_iter().zip(kernel.block) {
@@ -63,6 +64,9 @@ impl Header {
         }
         self.line("");
         self.output(tile);
+        if spec.fold.is_some() {
+            self.constant("TEAM", tile.output.team());
+        }
     }
 
     fn operand(&mut self, operand: &OperandTile, base: u32, k_steps: u32) {
@@ -119,14 +123,18 @@ pub(super) fn cuda_source(
     }
     header.alias("Accumulator", element(accumulator));
     header.alias("Partial", element(spec.factors.accumulator()));
-    let split = if spec.split == Split::Serial {
-        "store/serial_split.cuh"
-    } else {
-        "store/unordered_split.cuh"
+    let way_out: &[_] = match spec.fold {
+        Some(fold) => &[fold.cuda_file(), "store/folding.cuh"],
+        None if spec.split == Split::Serial => &["store/serial_split.cuh"],
+        None => &["store/unordered_split.cuh"],
     };
     Source {
         name: spec.name(),
-        text: assemble(header, &spec.interface, &[warp, main_loop, split, "gemm/tiled.cuh"]),
+        text: assemble(
+            header,
+            &spec.interface,
+            &[&[warp, main_loop], way_out, &["gemm/tiled.cuh"]].concat(),
+        ),
         needs: Needs::new(tile.threads, tile.shared_bytes),
         instruction: Some(instruction),
     }
@@ -144,6 +152,13 @@ pub(super) fn start_wgsl<'a>(
     header.flag("SHORT_OUTPUT", short_output);
     let mut shader = Shader::new(header, &spec.interface, caps)?;
     shader.include(&[shader!("order/grid"), shader!("store/slab"), shader!("gemm/tiled")]);
+    match spec.fold {
+        Some(fold) => {
+            fold.include(spec.interface.tensor(Role::D).ty, &mut shader);
+            shader.include(&[shader!("store/folding")]);
+        }
+        None => shader.include(&[shader!("store/plain")]),
+    }
     Ok(shader)
 }
 

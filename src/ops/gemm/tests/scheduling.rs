@@ -92,7 +92,7 @@ fn a_plan_reports_the_slices_that_run() -> Result<()> {
                 assert_eq!(plan.split_k(), if run > 1 { split(run) } else { SplitK::NONE });
                 assert_eq!(plan.to_string().contains(&format!("K in {run} ")), run > 1, "{plan}");
 
-                let Schedule { steps, specs, .. } = &plan.compiled.schedule;
+                let Schedule { steps, specs, .. } = &plan.compiled().schedule;
                 let products = steps.iter().filter(|x| matches!(specs[x.spec], Spec::Multiply(_)));
                 assert_eq!(products.map(|step| step.words[Word::Slices]).sum::<u32>().max(1), run);
             }

@@ -68,7 +68,7 @@ impl Placing {
         };
         let view = tensor.view_as(layout.with_offset(self.offset))?.columns(self.skipped..)?;
         // Worked out again in numbers that cannot wrap.
-        let Layout { extents, strides, offset, interleave } = view.layout();
+        let Layout { extents, strides, offset, interleave, .. } = view.layout();
         if !extents.contains(&0) && interleave.is_none() {
             let reach = (0..3).map(|axis| (extents[axis] - 1) as u128 * strides[axis] as u128);
             assert!(reach.fold(offset as u128, u128::saturating_add) < tensor.extents()[2] as u128);

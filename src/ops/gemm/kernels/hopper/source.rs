@@ -50,6 +50,7 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
         header.constant(name, value);
     }
     header.flag("BOXED_OUTPUT", boxed_output);
+    header.flag("FOLDS", spec.fold.is_some());
     header.flag("PROMOTES", ty.is_fp8());
     let [row, column] = tile.accumulators.coordinate();
     header.function("sum_row", &["t", "i"], &row);
@@ -99,9 +100,11 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
         stream(spec, tile, index).map(|(form, base)| format!("load_streamed{form}(span, {base})"))
     };
 
+    let folding = spec.fold.into_iter().flat_map(|fold| [fold.cuda_file(), "gemm/hopper/fold.cuh"]);
+    let files: Vec<_> = folding.chain(["gemm/hopper/kernel.cuh"]).collect();
     Source {
         name: spec.name(),
-        text: cuda::assemble_with(header, &spec.interface, &["gemm/hopper/kernel.cuh"], streamed),
+        text: cuda::assemble_with(header, &spec.interface, &files, streamed),
         needs: Needs {
             threads: WarpgroupTile::THREADS,
             shared_bytes: tile.shared_bytes(),

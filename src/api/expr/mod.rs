@@ -1,19 +1,24 @@
-//! Epilogues that callers compose.
+//! Element-wise expressions that callers compose.
+
+mod operators;
 
 use std::{
     borrow::Cow,
-    fmt, ops,
+    fmt,
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use half::{bf16, f16};
 use num_complex::Complex;
 
-use super::{storage::Dynamic, view::View};
+use super::{
+    storage::Dynamic,
+    view::{View, ViewMut},
+};
 use crate::{
     base::{
-        error::{Result, ensure},
-        numeric::{ElementType, Scalar},
+        error::{Result, ensure, error},
+        layout::{COLUMN, ROW, Shape},
+        numeric::ElementType,
         operand::{Operand, Slot},
     },
     codegen::{
@@ -26,10 +31,12 @@ use crate::{
 const MOST_NODES: usize = 256;
 const MOST_TENSORS: usize = 12;
 
-/// What to store in each element of D, for [`Gemm::epilogue`](crate::Gemm::epilogue).
+/// A value for each element: a product's [epilogue](crate::Gemm::epilogue), a [`Map`](crate::Map),
+/// or the input of an operator on rows.
 ///
-/// It is built from [`acc`], [`load`], [`previous`] and numbers, with `+ - * /` and the methods
-/// here, and runs inside the product's kernel. Numbers are launch arguments: changing one compiles
+/// It is built from [`acc`], [`load`], [`previous`], [`row`], [`column()`] and numbers, with
+/// `+ - * /` and the methods here, and runs inside its operator's kernel.
+/// Numbers are launch arguments: changing one compiles
 /// nothing. A part that is cloned is computed once.
 ///
 /// Floats are `f32`, or `f64` if any type involved is that wide. Integers are wrapping `i32` until
@@ -50,7 +57,7 @@ const MOST_TENSORS: usize = 12;
 /// # Ok::<(), warptile::Error>(())
 /// ```
 #[derive(Clone)]
-#[must_use = "an Expr does nothing until it is given to a Gemm"]
+#[must_use = "an Expr does nothing until it is given to an operator"]
 pub struct Expr<'a> {
     /// Each follows its operands, which are taken from left to right, so the order does not depend on
     /// which was made first. Empty once past the limit.
@@ -64,12 +71,14 @@ type Id = u64;
 enum Node<'a> {
     Accumulator,
     Previous,
+    Position(usize),
     Tensor(View<'a, Dynamic>),
     Literal(Complex<f64>, Literal),
     Apply(Function, [Id; 3]),
 }
 
-/// The element of A·B, after any `alpha`, `beta`, `bias` and `activation` of the same product.
+/// In an epilogue, the operator's result so far: for a product, the element of A·B after any `alpha`,
+/// `beta`, `bias` and `activation`.
 pub fn acc<'a>() -> Expr<'a> {
     Expr::leaf(Node::Accumulator)
 }
@@ -83,6 +92,16 @@ pub fn load<'a, T>(tensor: impl Into<View<'a, T>>) -> Expr<'a> {
 /// What the element of D held before.
 pub fn previous<'a>() -> Expr<'a> {
     Expr::leaf(Node::Previous)
+}
+
+/// The element's row in its matrix, as an integer from 0.
+pub fn row<'a>() -> Expr<'a> {
+    Expr::leaf(Node::Position(ROW))
+}
+
+/// The element's column, as an integer from 0.
+pub fn column<'a>() -> Expr<'a> {
+    Expr::leaf(Node::Position(COLUMN))
 }
 
 macro_rules! unary {
@@ -112,6 +131,14 @@ impl<'a> Expr<'a> {
         exp => Function::Exp;
         /// The square root.
         sqrt => Function::Sqrt;
+        /// 1 over the square root.
+        rsqrt => Function::Rsqrt;
+        /// The natural logarithm.
+        ln => Function::Ln;
+        /// The sine, of radians.
+        sin => Function::Sin;
+        /// The cosine, of radians.
+        cos => Function::Cos;
         /// [`Activation::Relu`].
         relu => Function::Activation(Activation::Relu);
         /// [`Activation::Gelu`].
@@ -133,6 +160,8 @@ impl<'a> Expr<'a> {
     }
 
     binary! {
+        /// This to the power of `exponent`, which must be whole if this is negative.
+        pow(self, exponent) => Pow [self, exponent];
         /// The lesser, or NaN if either is. A plain number that is NaN sets no bound.
         min(self, other) => Min [self, other];
         /// The greater, or NaN if either is. A plain number that is NaN sets no bound.
@@ -172,6 +201,31 @@ impl<'a> Expr<'a> {
         Self::apply(Function::Cast(ty), [self])
     }
 
+    /// Stores the value in `tensor`, which has the result's shape, and passes it on unrounded. This
+    /// gives an operator more outputs than one.
+    ///
+    /// ```
+    /// use warptile::{Device, Gemm, Tensor, acc};
+    ///
+    /// let device = Device::open()?;
+    /// let x = Tensor::from_slice(&device, [2, 1], &[2f32, -3.])?;
+    /// let mut before = Tensor::<f32>::zeros(&device, [2, 2])?;
+    /// let mut after = before.try_clone()?;
+    ///
+    /// Gemm::new(&x, x.t()).epilogue(acc().save(&mut before).relu()).run(&mut after)?;
+    /// assert_eq!(before.to_vec()?, [4., -6., -6., 9.]);
+    /// assert_eq!(after.to_vec()?, [4., 0., 0., 9.]);
+    /// # Ok::<(), warptile::Error>(())
+    /// ```
+    pub fn save<T>(self, tensor: impl Into<ViewMut<'a, T>>) -> Self {
+        self.save_in(load(tensor.into().0))
+    }
+
+    /// `tensor` is a [`load`], which the expression may read too.
+    pub(crate) fn save_in(self, tensor: Self) -> Self {
+        Self::apply(Function::Save, [self, tensor])
+    }
+
     fn leaf(node: Node<'a>) -> Self {
         Self { nodes: vec![(next_id(), node)] }
     }
@@ -207,10 +261,38 @@ impl<'a> Expr<'a> {
         parts.pop().unwrap_or_else(|| self.clone())
     }
 
+    /// [`after`](Self::after) an earlier epilogue, if there is one.
+    pub(crate) fn following(self, earlier: Option<&Self>) -> Self {
+        earlier.into_iter().fold(self, |then, first| then.after(first))
+    }
+
+    /// That of an input: what its tensors broadcast to, if they do.
+    pub(crate) fn shape(&self) -> Result<Shape> {
+        ensure!(
+            !self.nodes.iter().any(|node| matches!(node.1, Node::Previous)),
+            InvalidProblem,
+            "previous() has no value here, as the output has another shape than the input"
+        );
+        self.check_size()?;
+        let shape = self.tensors().map(|view| view.shape()).reduce(Shape::joined);
+        shape.ok_or_else(|| error!(InvalidProblem, "the input loads no tensor, so it has no shape"))
+    }
+
     /// What it loads, as [`Slot::Loaded`] counts them.
     pub(crate) fn tensors(&self) -> impl Iterator<Item = View<'a, Dynamic>> {
         self.nodes.iter().filter_map(|node| match node.1 {
             Node::Tensor(view) => Some(view),
+            _ => None,
+        })
+    }
+
+    /// Which of those it saves to.
+    pub(crate) fn saved(&self) -> impl Iterator<Item = usize> {
+        self.nodes.iter().filter_map(|node| match node.1 {
+            Node::Apply(Function::Save, [_, to, _]) => {
+                let ahead = &self.nodes[..position(&self.nodes, to)];
+                Some(ahead.iter().filter(|node| matches!(node.1, Node::Tensor(_))).count())
+            }
             _ => None,
         })
     }
@@ -222,25 +304,30 @@ impl<'a> Expr<'a> {
         })
     }
 
-    /// Its form, with no memory and no values.
-    pub(crate) fn terms(
-        &self,
-        edition: Edition,
-        operand: impl Fn(Slot) -> Result<Operand>,
-    ) -> Result<Vec<Term>> {
+    fn check_size(&self) -> Result<()> {
         ensure!(
             !self.nodes.is_empty(),
             NotSupported,
-            "the epilogue has more than {MOST_NODES} operations, tensors and numbers: \
+            "the expression has more than {MOST_NODES} operations, tensors and numbers: \
              clone the parts that repeat, or compute some of it beforehand"
         );
         let count = self.tensors().count();
         ensure!(
             count <= MOST_TENSORS,
             NotSupported,
-            "the epilogue loads {count} tensors, and the limit is {MOST_TENSORS}: \
+            "the expression loads {count} tensors, and the limit is {MOST_TENSORS}: \
              clone a load that repeats, or combine some beforehand"
         );
+        Ok(())
+    }
+
+    /// Its form, with no memory and no values.
+    pub(crate) fn terms(
+        &self,
+        edition: Edition,
+        operand: impl Fn(Slot) -> Result<Operand>,
+    ) -> Result<Vec<Term>> {
+        self.check_size()?;
         let mut ordered = Cow::from(&self.nodes);
         if edition == Edition::First {
             ordered.to_mut().sort_by_key(|&(id, _)| id);
@@ -252,6 +339,7 @@ impl<'a> Expr<'a> {
         let term = |&(id, node): &(Id, Node<'_>)| {
             Ok(match node {
                 Node::Accumulator => Term::Accumulator,
+                Node::Position(axis) => Term::Position(axis),
                 Node::Previous => Term::Tensor(operand(Slot::D)?),
                 Node::Tensor(_) => {
                     let index = number(id, |x| matches!(x, Node::Tensor(_)));
@@ -277,56 +365,6 @@ fn position(nodes: &[(Id, Node<'_>)], id: Id) -> usize {
 fn next_id() -> Id {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_add(1, Ordering::Relaxed)
-}
-
-macro_rules! literals {
-    ($($rust:ty, $kind:ident;)*) => {$(
-        impl From<$rust> for Expr<'_> {
-            fn from(value: $rust) -> Self {
-                Self::leaf(Node::Literal(Scalar::from(value).0, Literal::$kind))
-            }
-        }
-    )*};
-}
-
-literals! {
-    i32, Integer;
-    f16, Float;
-    bf16, Float;
-    f32, Float;
-    f64, Float;
-    Complex<f32>, Complex;
-    Complex<f64>, Complex;
-}
-
-// With `f32` on the left too, the type of `2.0 * acc()` could not be inferred.
-macro_rules! operators {
-    ($($name:ident $method:ident),*) => {$(
-        impl<'a, R: Into<Expr<'a>>> ops::$name<R> for Expr<'a> {
-            type Output = Self;
-            fn $method(self, right: R) -> Self {
-                Self::apply(Function::$name, [self, right.into()])
-            }
-        }
-        operators!($name $method: i32, f64, Complex<f64>);
-    )*};
-    ($name:ident $method:ident: $($left:ty),*) => {$(
-        impl<'a> ops::$name<Expr<'a>> for $left {
-            type Output = Expr<'a>;
-            fn $method(self, right: Expr<'a>) -> Expr<'a> {
-                Expr::from(self).$method(right)
-            }
-        }
-    )*};
-}
-
-operators!(Add add, Sub sub, Mul mul, Div div);
-
-impl ops::Neg for Expr<'_> {
-    type Output = Self;
-    fn neg(self) -> Self {
-        Self::apply(Function::Neg, [self])
-    }
 }
 
 impl fmt::Debug for Expr<'_> {

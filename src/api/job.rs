@@ -1,0 +1,196 @@
+//! What the operators beside the product share: gathering their tensors and numbers, and the verbs.
+
+use num_complex::Complex;
+
+use super::{
+    expr::Expr,
+    launch::{Arguments, Launch},
+    plan::Plan,
+    storage::Dynamic,
+    view::View,
+};
+use crate::{
+    base::{
+        caps::Caps,
+        error::{Result, ensure, error},
+        layout::Shape,
+        operand::{Operand, Slot},
+    },
+    codegen::{
+        epilogue::{Edition, Scales, Term, Terms},
+        wgsl,
+    },
+    ops::{
+        Schedule,
+        rows::{Folded, Normalizing, Unfolded},
+    },
+    schedule::chunk::MAX_EXTENT,
+};
+
+/// The views and numbers of one operation, which its operands and formulas refer to.
+pub(crate) struct Job<'a> {
+    /// The first output. It decides the device.
+    pub d: View<'a, Dynamic>,
+    views: Vec<(Slot, View<'a, Dynamic>)>,
+    written: Vec<Slot>,
+    literals: Vec<Complex<f64>>,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(d: View<'a, Dynamic>) -> Self {
+        Self { d, views: vec![(Slot::D, d)], written: vec![], literals: vec![] }
+    }
+
+    pub fn caps(&self) -> &'a Caps {
+        self.d.storage.device.backend().caps()
+    }
+
+    pub fn input(&mut self, slot: Slot, view: View<'a, Dynamic>) -> Result<Operand> {
+        if slot != Slot::D {
+            self.views.push((slot, view));
+        }
+        wgsl::check_type(view.ty, self.caps())?;
+        check_extents(view.shape())?;
+        view.operand(slot, self.d)
+    }
+
+    pub fn output(&mut self, slot: Slot, view: View<'a, Dynamic>) -> Result<Operand> {
+        let operand = self.input(slot, view)?;
+        operand.check_output(if slot == Slot::D {
+            "the output"
+        } else {
+            "the output of indices"
+        })?;
+        self.written.extend((slot != Slot::D).then_some(slot));
+        Ok(operand)
+    }
+
+    /// The form of an expression that gives a result of `shape`, and may use [`acc`](crate::acc).
+    pub fn epilogue(&mut self, expression: &Expr<'a>, shape: Shape) -> Result<Terms> {
+        let mut terms = self.terms(expression)?;
+        terms.fit(shape).map(|()| terms)
+    }
+
+    /// The same, for one result for each row of `rows`. A tensor that lacks the last axis gets it.
+    pub fn column_epilogue(&mut self, expression: &Expr<'a>, rows: Shape) -> Result<Terms> {
+        let mut terms = self.terms(expression)?;
+        let column = rows.with_columns(1);
+        for operand in terms.operands_mut().filter(|x| x.broadcast(column).is_err()) {
+            *operand = as_column(*operand, rows);
+        }
+        terms.fit(column).map(|()| terms)
+    }
+
+    fn terms(&mut self, expression: &Expr<'a>) -> Result<Terms> {
+        let first = self.views.iter().filter(|view| matches!(view.0, Slot::Loaded(_))).count();
+        let loaded = expression.tensors().enumerate();
+        let loaded = loaded.map(|(index, view)| self.input(Slot::Loaded(first + index), view));
+        let loaded = loaded.collect::<Result<Vec<_>>>()?;
+        let operand = |slot| match slot {
+            Slot::Loaded(index) => Ok(loaded[index]),
+            _ => self.d.operand(slot, self.d),
+        };
+        let mut terms =
+            Terms { expression: expression.terms(Edition::Current, operand)?, ..Terms::default() };
+        for term in &mut terms.expression {
+            if let Term::Literal(index, _) = term {
+                *index += self.literals.len();
+            }
+        }
+        self.literals.extend(expression.literals());
+        self.written.extend(expression.saved().map(|index| Slot::Loaded(first + index)));
+        Ok(terms)
+    }
+
+    /// The form of an operator's input.
+    pub fn source(&mut self, expression: &Expr<'a>, shape: Shape) -> Result<Terms> {
+        let terms = self.epilogue(expression, shape)?;
+        match terms.expression.iter().any(|term| matches!(term, Term::Accumulator)) {
+            true => {
+                Err(error!(InvalidProblem, "acc() has a value only in an epilogue: use load()"))
+            }
+            false => check_extents(shape).map(|()| terms),
+        }
+    }
+
+    pub fn fold(&self, from: &Unfolded, to: &Folded) -> Result<Schedule> {
+        #[cfg(feature = "cuda-unpinned")]
+        self.d.storage.device.runtime.reserve_for_fold(from, to)?;
+        let mut schedule = Schedule::default();
+        schedule.fold(from, to, 0, self.caps()).map(|()| schedule)
+    }
+
+    pub fn normalize(&self, rows: &Normalizing) -> Result<Schedule> {
+        #[cfg(feature = "cuda-unpinned")]
+        self.d.storage.device.runtime.reserve_for_norm(rows)?;
+        Schedule::normalize(rows, self.caps())
+    }
+
+    pub fn plan(self, schedule: Schedule) -> Result<Plan<()>> {
+        let device = &self.d.storage.device;
+        device.runtime.programs(&schedule)?;
+        Ok(Plan::of_schedule(device, schedule))
+    }
+
+    pub fn bind(self, schedule: Schedule) -> Result<Launch> {
+        let Self { d, views, written, literals } = self;
+        let arguments = Arguments {
+            view: |slot| views.iter().find(|view| view.0 == slot).map(|view| view.1),
+            written,
+            scales: Scales { alpha: 1.0.into(), beta: 1.0.into(), literals },
+            workspace: None,
+        };
+        let device = &d.storage.device;
+        Launch::new(device, &schedule, &device.runtime.programs(&schedule)?, arguments)
+    }
+}
+
+/// `operand` as a column with an element for each row of `rows`: with one more axis, unless it is
+/// that already.
+pub(crate) fn as_column(operand: Operand, rows: Shape) -> Operand {
+    let is_column = operand.layout.shape() == rows.with_columns(1);
+    let layout = operand.layout.as_column().filter(|_| !is_column).unwrap_or(operand.layout);
+    Operand { layout, ..operand }
+}
+
+fn check_extents(shape: Shape) -> Result<()> {
+    let [.., rows, columns] = shape.extents;
+    ensure!(
+        shape.count() == 0 || (rows.max(columns) <= MAX_EXTENT && shape.count() < usize::MAX),
+        NotSupported,
+        "a {shape} operand has more than {MAX_EXTENT} rows or columns: reshape it, or work in slices"
+    );
+    Ok(())
+}
+
+/// `run`, `bind` and `plan`, for an operator with one output and a method `schedule` on a [`Job`].
+macro_rules! verbs {
+    () => {
+        /// Enqueues the operation into `output` and returns. The first of its kind compiles a kernel.
+        pub fn run<'d, T>(
+            &self,
+            output: impl Into<$crate::api::view::ViewMut<'d, T>>,
+        ) -> Result<()> {
+            self.bind(output)?.run()
+        }
+
+        /// [`run`](Self::run), to do later, again and again, or in a [`Graph`](crate::Graph).
+        pub fn bind<'d, T>(
+            &self,
+            output: impl Into<$crate::api::view::ViewMut<'d, T>>,
+        ) -> Result<$crate::api::launch::Launch> {
+            let mut job = Job::new(output.into().0.erased());
+            self.schedule(&mut job).and_then(|schedule| job.bind(schedule))
+        }
+
+        /// Compiles its kernels for an output like `output`, and runs nothing.
+        pub fn plan<'d, T>(
+            &self,
+            output: impl Into<$crate::api::view::View<'d, T>>,
+        ) -> Result<$crate::api::plan::Plan<()>> {
+            let mut job = Job::new(output.into().erased());
+            self.schedule(&mut job).and_then(|schedule| job.plan(schedule))
+        }
+    };
+}
+pub(crate) use verbs;

@@ -1,0 +1,139 @@
+//! Rows of a table, named by indices on the device.
+
+use crate::{
+    api::{
+        expr::{Expr, acc},
+        job::{Job, as_column, verbs},
+        storage::Dynamic,
+        view::View,
+    },
+    base::{
+        error::{Result, ensure},
+        layout::Shape,
+        numeric::Rounding,
+        operand::{Operand, Slot},
+    },
+    codegen::epilogue::Epilogue,
+    ops::{Schedule, pass::Indexed},
+};
+
+/// `output[.., i, :] = table[.., indices[.., i], :]`, as for an embedding.
+///
+/// The indices are integers with the output's shape less its last axis. They and the table's batch
+/// are broadcast. An index that is no row of the table gives zeros.
+///
+/// ```
+/// use warptile::{Device, Gather, Tensor};
+///
+/// let device = Device::open()?;
+/// let table = Tensor::from_slice(&device, [2, 2], &[1f32, 2., 3., 4.])?;
+/// let tokens = Tensor::from_slice(&device, [3], &[1, -1, 0])?;
+/// let mut x = Tensor::<f32>::zeros(&device, [3, 2])?;
+///
+/// Gather::new(&table, &tokens).run(&mut x)?;
+/// assert_eq!(x.to_vec()?, [3., 4., 0., 0., 1., 2.]);
+/// # Ok::<(), warptile::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a Gather does nothing until it is run"]
+pub struct Gather<'a> {
+    table: View<'a, Dynamic>,
+    indices: View<'a, Dynamic>,
+    epilogue: Expr<'a>,
+}
+
+impl<'a> Gather<'a> {
+    /// Rows are converted to the output's type.
+    pub fn new<T, I>(table: impl Into<View<'a, T>>, indices: impl Into<View<'a, I>>) -> Self {
+        Self { table: table.into().erased(), indices: indices.into().erased(), epilogue: acc() }
+    }
+
+    /// Stores `expression`, in which [`acc`] is the table's element.
+    pub fn epilogue(self, expression: Expr<'a>) -> Self {
+        Self { epilogue: expression.after(&self.epilogue), ..self }
+    }
+
+    verbs!();
+
+    fn schedule<'j>(&self, job: &mut Job<'j>) -> Result<Schedule>
+    where
+        'a: 'j,
+    {
+        let (shape, rows) = (job.d.shape(), job.output(Slot::D, job.d)?.flattened());
+        let table = job.input(Slot::A, self.table)?;
+        let layout = table.layout.broadcast("the table", beside(self.table.shape(), shape)?)?;
+        let table = Operand { layout, ..table }.flattened();
+        let indices = indices(job, self.indices, shape)?;
+        let epilogue = Epilogue::new(table.ty, rows.ty, &job.epilogue(&self.epilogue, shape)?)?;
+        Schedule::indexed(&Indexed { gathers: true, table, rows, indices, epilogue }, job.caps())
+    }
+}
+
+/// `output[.., indices[.., i], :] = rows[.., i, :]`, as for appending to a cache of keys.
+///
+/// The indices are integers with the shape of `rows` less its last axis. Both are broadcast to the
+/// output's batch. An index that is no row of the output is skipped, and a row that is named twice
+/// gets no particular contents. The other rows stay as they are.
+///
+/// ```
+/// use warptile::{Device, Scatter, Tensor};
+///
+/// let device = Device::open()?;
+/// let mut cache = Tensor::<f32>::zeros(&device, [2, 3, 1])?; // heads, positions, width
+/// let keys = Tensor::from_slice(&device, [2, 1, 1], &[5f32, 6.])?;
+/// let position = Tensor::from_slice(&device, [1], &[1])?;
+///
+/// Scatter::new(&keys, &position).run(&mut cache)?;
+/// assert_eq!(cache.to_vec()?, [0., 5., 0., 0., 6., 0.]);
+/// # Ok::<(), warptile::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a Scatter does nothing until it is run"]
+pub struct Scatter<'a> {
+    rows: View<'a, Dynamic>,
+    indices: View<'a, Dynamic>,
+}
+
+impl<'a> Scatter<'a> {
+    /// Rows are converted to the output's type.
+    pub fn new<T, I>(rows: impl Into<View<'a, T>>, indices: impl Into<View<'a, I>>) -> Self {
+        Self { rows: rows.into().erased(), indices: indices.into().erased() }
+    }
+
+    verbs!();
+
+    fn schedule<'j>(&self, job: &mut Job<'j>) -> Result<Schedule>
+    where
+        'a: 'j,
+    {
+        let (table, rows) =
+            (job.output(Slot::D, job.d)?.flattened(), job.input(Slot::A, self.rows)?);
+        let shape = beside(self.rows.shape(), job.d.shape())?;
+        let rows =
+            Operand { layout: rows.layout.broadcast("the input", shape)?, ..rows }.flattened();
+        let indices = indices(job, self.indices, shape)?;
+        let epilogue = Epilogue::converting(rows.ty, table.ty, Rounding::NearestEven);
+        Schedule::indexed(&Indexed { gathers: false, table, rows, indices, epilogue }, job.caps())
+    }
+}
+
+/// The matrices of `input` in the batch of `output`, whose rows must be as long.
+fn beside(input: Shape, output: Shape) -> Result<Shape> {
+    let ([.., rows, columns], [.., wanted]) = (input.extents, output.extents);
+    ensure!(
+        columns == wanted,
+        InvalidProblem,
+        "the input is {input} and the output {output}: their rows must be equally long"
+    );
+    Ok(output.with_matrix([rows, columns]))
+}
+
+/// As a column, with one for each row of `rows`.
+fn indices<'j>(job: &mut Job<'j>, view: View<'j, Dynamic>, rows: Shape) -> Result<Operand> {
+    let (ty, given) = (view.ty, view.shape());
+    ensure!(!ty.is_float(), InvalidProblem, "indices must be integers, not {ty}");
+    let column = as_column(job.input(Slot::Indices, view)?, rows).broadcast(rows.with_columns(1));
+    column.map_err(|why| {
+        why.context(format!("{given} indices cannot name the rows of a {rows} view"))
+    })
+}

@@ -1,0 +1,60 @@
+//! The steps of an expression over tensors: a copy of one of them, with the expression as its epilogue.
+
+use super::schedule::pieces;
+use crate::{
+    base::{
+        caps::Caps,
+        error::Result,
+        layout::{COLUMN, ROW},
+        operand::{Operand, Slot},
+    },
+    codegen::epilogue::{Epilogue, Function, Term, Terms},
+    ops::Schedule,
+    schedule::chunk,
+};
+
+impl Schedule {
+    /// `terms` fit `to`, and have no sum.
+    pub fn map(mut terms: Terms, to: Operand, caps: &Caps) -> Result<Self> {
+        let turns = to.layout.is_column_major();
+        let orient = |operand: Operand| if turns { operand.t() } else { operand };
+        let from = take_source(&mut terms.expression, orient);
+        let epilogue = Epilogue::new(from.unwrap_or(to).ty, to.ty, &terms)?;
+        let (epilogue, to) = (if turns { epilogue.t() } else { epilogue }, orient(to));
+
+        let (mut schedule, [batch, m, n]) = (Self::default(), to.layout.extents);
+        if to.layout.is_empty() {
+            return Ok(schedule);
+        }
+        let piece = pieces(from.into_iter().chain(epilogue.operands()), to, caps)?;
+        for [batch, m, n, _] in chunk::origins([batch, m, n, 1], piece) {
+            let (origin, extents) = ([batch, m, n], [piece[0], piece[1], piece[2]]);
+            let [source, to] = [from.unwrap_or(to), to].map(|x| x.window(origin, extents));
+            let slices = u32::from(from.is_some());
+            schedule.pass(source, slices, to, &epilogue.window(origin, extents), caps);
+        }
+        Ok(schedule)
+    }
+}
+
+/// Makes one tensor the copy's source, whose loads are all in flight together, and which is turned
+/// in shared memory if it lies across D. So it is such a one, or else one that is not broadcast.
+fn take_source(terms: &mut [Term], orient: impl Fn(Operand) -> Operand) -> Option<Operand> {
+    let is_saved_to = |index| {
+        terms
+            .iter()
+            .any(|term| matches!(*term, Term::Apply(Function::Save, [_, to, _]) if to == index))
+    };
+    let tensors = terms.iter().enumerate().filter_map(|(index, term)| match *term {
+        Term::Tensor(tensor) if tensor.slot != Slot::D && !is_saved_to(index) => {
+            Some((index, orient(tensor)))
+        }
+        _ => None,
+    });
+    let (index, source) = tensors.min_by_key(|(_, Operand { layout, .. })| {
+        let is_broadcast = |axis: usize| layout.strides[axis] == 0 && layout.extents[axis] > 1;
+        (!layout.lies_across(), is_broadcast(COLUMN), is_broadcast(ROW))
+    })?;
+    terms[index] = Term::Accumulator;
+    Some(source)
+}

@@ -1,0 +1,13 @@
+// Stands in for cuda/arch/shuffle.cuh.
+#pragma once
+#include "arch/thread.cuh"
+
+namespace arch {
+
+template <typename T> DEVICE T shuffle_xor(T value, u32 mask) {
+    using Bits = typename Choose<sizeof(T) == 8, u64, u32>::Type;
+    return __builtin_bit_cast(T,
+                              Bits(emulator::shuffle_xor(__builtin_bit_cast(Bits, value), mask)));
+}
+
+} // namespace arch
