@@ -21,7 +21,9 @@ impl Params {
     pub fn encode(&self, language: Language, tensors: impl Iterator<Item = Argument>) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(256);
         for Argument { address, layout, used } in tensors {
-            let Layout { offset, strides: [batch, row, column], interleave, nest, .. } = layout;
+            let is_nested = layout.nest.is_some();
+            let layout = if used { layout } else { Layout::row_major([0]) };
+            let Layout { offset, strides: [batch, row, column], interleave, .. } = layout;
             let groups @ [_, _, phase, step] = interleave
                 .map_or([0; 4], |x| [x.axis(), x.size().ilog2() as usize, x.phase(), x.step()]);
             // Kernels count from the start of the first group, which may lie before the buffer.
@@ -40,7 +42,7 @@ impl Params {
             }
             bytes.extend(groups.into_iter().flat_map(|field| narrow(field as u64)));
             let padding = if language == Language::Wgsl { 2 } else { 1 };
-            if language == Language::Wgsl || nest.is_some() {
+            if language == Language::Wgsl || is_nested {
                 let words = layout.nest_words().into_iter().chain(repeat_n(0, padding));
                 bytes.extend(words.flat_map(u32::to_le_bytes));
             }

@@ -176,8 +176,8 @@ fn a_graph_is_one_launch_unless_the_caller_captures_or_records_it() {
         drop((x, w, y));
         device.wait()?;
         mock::journal();
-        graph.run()?;
-        assert_eq!(mock::verbs(), ["run"; 2]);
+        graph.run().and_then(|()| device.wait())?;
+        assert_eq!(mock::verbs(), ["run", "run", "wait"]);
 
         let captured = [&["launch"; 2][..], &["run"; 2], &["wait"]].concat();
         assert_eq!(capture(stream, || graph.run())?, captured);

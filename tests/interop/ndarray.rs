@@ -1,6 +1,6 @@
 //! Arrays of `ndarray`.
 
-use ndarray::{Array, Array1, Array2, Array3, ArrayD, Ix1, Ix4, ShapeBuilder, arr0, s};
+use ndarray::{Array, Array1, Array2, Array3, ArrayD, Ix1, Ix6, ShapeBuilder, arr0, s};
 use warptile::{
     ErrorKind, Result,
     interop::ndarray::{read_into, to_array, to_tensor},
@@ -57,9 +57,9 @@ fn ranks_are_kept_or_refused() -> Result<()> {
     assert_eq!(to_tensor(&device, &arr0(5u8))?.to_vec()?, [5]);
 
     let errors = [
-        to_tensor(&device, &Array::<u8, _>::zeros((1, 2, 3, 4))).unwrap_err(),
+        to_tensor(&device, &Array::<u8, _>::zeros((1, 2, 3, 4, 5, 6))).unwrap_err(),
         to_array::<_, Ix1>(vector.t()).unwrap_err(),
-        to_array::<_, Ix4>(&vector).unwrap_err(),
+        to_array::<_, Ix6>(&vector).unwrap_err(),
         read_into(&vector, &mut Array2::zeros((2, 1))).unwrap_err(),
     ];
     assert!(errors.iter().all(|error| error.kind() == ErrorKind::InvalidLayout), "{errors:?}");

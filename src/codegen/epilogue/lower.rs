@@ -11,7 +11,7 @@ use crate::{
             ElementType::{self, F32, F64, I32},
             Rounding,
         },
-        operand::Operand,
+        operand::{Operand, Slot},
     },
     codegen::formula::{Activation, Leaf, Operator, Save, Value},
 };
@@ -150,6 +150,11 @@ impl Builder {
     }
 
     fn save(&mut self, x: Number, to: Operand) -> Result<Number> {
+        ensure!(
+            to.slot != Slot::D,
+            InvalidLayout,
+            "a saved value overlaps D: give it its own memory"
+        );
         let (stored, index) =
             (self.store(x, to.ty, Rounding::NearestEven)?, self.tensor(to, false));
         self.epilogue.inputs[index].written = true;

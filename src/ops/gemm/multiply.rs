@@ -136,10 +136,10 @@ impl Multiply {
     pub fn tile(&self, caps: &Caps) -> Result<BlockTile> {
         self.kernel.check_ranges()?;
         let mut tile = self.kernel.family.recipe().tile(self, caps)?;
-        if self.fold.is_some() {
+        if let Some(fold) = self.fold {
             tile.output.drain_by_rows(self.kernel.block[1], tile.threads)?;
-            // In WGSL, threads merge through workgroup memory: a value and an index each.
-            let state = 2 * self.interface.tensor(Role::D).ty.bits() / 8;
+            // In WGSL, threads merge through workgroup memory.
+            let state = fold.state_fields() * self.interface.tensor(Role::D).ty.bits() / 8;
             tile.shared_bytes += caps.wgsl().map_or(0, |_| tile.threads * state);
         }
         ensure!(self.kernel.cluster == [1; 2], NotSupported, "it has no clusters");

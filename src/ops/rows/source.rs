@@ -17,9 +17,6 @@ use crate::{
     },
 };
 
-/// The most values that a `State` has room for.
-const STATE_VALUES: u32 = 3;
-
 impl RowKernel {
     pub fn source(&self, caps: &Caps) -> Result<Source> {
         let (Block { threads, run, runs }, interface) = (self.block, &self.interface);
@@ -52,7 +49,12 @@ impl RowKernel {
             }
             Language::Wgsl => (self.wgsl(header, caps)?, threads),
         };
-        let needs = Needs::new(threads, states * STATE_VALUES * ty.bits() / 8);
+        let fields = match self.kind {
+            RowKind::Fold(fold) => fold.state_fields(),
+            RowKind::Normalize(Normalization::Layer, _) => 3,
+            RowKind::Normalize(..) => 2,
+        };
+        let needs = Needs::new(threads, states * fields * ty.bits() / 8);
         Ok(Source { name: self.name(), text, needs, instruction: None })
     }
 
@@ -87,6 +89,11 @@ impl Fold {
             header.flag("LARGEST", largest);
             header.flag("NAN_WINS", nan_wins);
         }
+    }
+
+    /// Those of its `State`, each as wide as a value.
+    pub fn state_fields(self) -> u32 {
+        if self == Self::Sum { 1 } else { 2 }
     }
 
     pub fn cuda_file(self) -> &'static str {
