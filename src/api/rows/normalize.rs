@@ -134,7 +134,11 @@ impl<'a> Norm<'a> {
         'a: 'j,
     {
         let (&Self { normalization, epsilon, .. }, shape) = (self, job.d.shape());
-        ensure!(epsilon >= 0.0, InvalidProblem, "epsilon must be 0 or more, not {epsilon}");
+        ensure!(
+            (0.0..).contains(&epsilon),
+            InvalidProblem,
+            "epsilon must be 0 or more, not {epsilon}"
+        );
         let d = job.output(Slot::D, job.d)?.flattened();
         let values = Epilogue::source(&job.source(&self.input, shape)?, d.ty, true)?;
         let ty = values.result();

@@ -189,7 +189,14 @@ impl BlockTile {
 
     /// Cooperative matrices of `size`² elements, in subgroups of at most `lanes`. The reads, the
     /// accumulators and the deposits take the subgroup's number as their thread.
-    pub fn cooperative(shapes: Shapes, size: u32, bits: u32, lanes: u32) -> Result<Self> {
+    /// With `whole_rows`, the slab is as wide as the tile, so that its rows can be folded.
+    pub fn cooperative(
+        shapes: Shapes,
+        size: u32,
+        bits: u32,
+        lanes: u32,
+        whole_rows: bool,
+    ) -> Result<Self> {
         let instruction = Instruction::cooperative(size);
         let (warps, vector, matrix) = (shapes.warps(&instruction)?, 128 / bits, size * size);
         let threads = lanes * warps;
@@ -213,6 +220,8 @@ impl BlockTile {
         let accumulators = shapes.accumulators(&instruction);
         // WGSL cannot lay an f32 slab over f16 tiles, so the slab is only as large as it must be.
         let budget = (4 * threads).max(matrix * warps) * 3 / 2;
+        let band = shapes.block[0] / shapes.warp[0] * size * (shapes.block[1] + 4);
+        let budget = if whole_rows { budget.max(band) } else { budget };
         let slab = Slab { deposit_width: matrix, run: 4, pad: 4, budget };
         let output = OutputMap::new(&accumulators, threads, slab)?;
         let shared_bytes = shapes.staging(&operands) * bits / 8 + output.size() * 4;

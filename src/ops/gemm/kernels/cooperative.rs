@@ -92,7 +92,13 @@ impl Recipe for Cooperative {
         let ([size, ..], (_, [_, lanes])) =
             (spec.instruction(caps)?, hardware(spec.factors, caps)?);
         ensure!(spec.kernel.stages == 1, NotSupported, "it has one stage");
-        BlockTile::cooperative(spec.shapes(), size, spec.factors.a.bits(), lanes)
+        BlockTile::cooperative(
+            spec.shapes(),
+            size,
+            spec.factors.a.bits(),
+            lanes,
+            spec.fold.is_some(),
+        )
     }
 
     fn source(&self, spec: &Multiply, caps: &Caps) -> Result<Source> {
