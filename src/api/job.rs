@@ -4,7 +4,7 @@ use num_complex::Complex;
 
 use super::{
     expr::Expr,
-    launch::{Arguments, Launch},
+    launch::{Allocate, Arguments, Launch, allocated},
     plan::Plan,
     storage::Dynamic,
     view::View,
@@ -132,15 +132,16 @@ impl<'a> Job<'a> {
         Ok(Plan::of_schedule(device, schedule))
     }
 
-    pub fn bind(self, schedule: Schedule) -> Result<Launch> {
+    pub fn bind(self, schedule: Schedule, allocate: Option<Allocate<'_>>) -> Result<Launch> {
         let Self { d, views, written, literals } = self;
+        let device = &d.storage.device;
+        let workspace = allocated(device, &schedule, allocate)?;
         let arguments = Arguments {
             view: |slot| views.iter().find(|view| view.0 == slot).map(|view| view.1),
             written,
             scales: Scales { alpha: 1.0.into(), beta: 1.0.into(), literals },
-            workspace: None,
+            workspace: workspace.as_ref().map(|tensor| tensor.view().erased()),
         };
-        let device = &d.storage.device;
         Launch::new(device, &schedule, &device.runtime.programs(&schedule)?, arguments)
     }
 }
@@ -163,7 +164,7 @@ fn check_extents(shape: Shape) -> Result<()> {
     Ok(())
 }
 
-/// `run`, `bind` and `plan`, for an operator with one output and a method `schedule` on a [`Job`].
+/// The verbs of an operator with one output and a method `schedule` on a [`Job`].
 macro_rules! verbs {
     () => {
         /// Enqueues the operation into `output` and returns. The first of its kind compiles a kernel.
@@ -180,7 +181,17 @@ macro_rules! verbs {
             output: impl Into<$crate::api::view::ViewMut<'d, T>>,
         ) -> Result<$crate::api::launch::Launch> {
             let mut job = Job::new(output.into().0.erased());
-            self.schedule(&mut job).and_then(|schedule| job.bind(schedule))
+            self.schedule(&mut job).and_then(|schedule| job.bind(schedule, None))
+        }
+
+        /// [`bind`](Self::bind), with [workspace of its own](crate::Gemm::bind_allocating).
+        pub fn bind_allocating<'d, T>(
+            &self,
+            output: impl Into<$crate::api::view::ViewMut<'d, T>>,
+            mut allocate: impl FnMut(usize) -> Result<$crate::api::tensor::Tensor<u8>>,
+        ) -> Result<$crate::api::launch::Launch> {
+            let mut job = Job::new(output.into().0.erased());
+            self.schedule(&mut job).and_then(|schedule| job.bind(schedule, Some(&mut allocate)))
         }
 
         /// Compiles its kernels for an output like `output`, and runs nothing.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{device::Device, storage::Dynamic, view::View};
+use super::{device::Device, storage::Dynamic, tensor::Tensor, view::View};
 use crate::{
     backend::{Commands, Program},
     base::{
@@ -57,7 +57,45 @@ impl Launch {
     }
 }
 
-/// Fails if what is written shares memory with any other operand, as only a caller's buffers can.
+/// Gives a workspace of at least so many bytes.
+pub(crate) type Allocate<'a> = &'a mut dyn FnMut(usize) -> Result<Tensor<u8>>;
+
+/// The caller's workspace for `schedule`, if that needs one and the caller has offered.
+pub(crate) fn allocated(
+    device: &Device,
+    schedule: &Schedule,
+    allocate: Option<Allocate<'_>>,
+) -> Result<Option<Tensor<u8>>> {
+    let needed = schedule.workspaces.iter().sum();
+    let Some(allocate) = allocate.filter(|_| needed > 0) else { return Ok(None) };
+    let workspace = allocate(needed)?;
+    check_workspace(device, needed, Some(&workspace)).map(|()| Some(workspace))
+}
+
+pub(crate) fn check_workspace(
+    device: &Device,
+    needed: usize,
+    workspace: Option<&Tensor<u8>>,
+) -> Result<()> {
+    let view = workspace.map(Tensor::view);
+    let given = view.map_or(0, |view| view.storage.len);
+    ensure!(
+        given >= needed,
+        WorkspaceMissing,
+        "the plan needs a workspace of {needed} bytes, but was given {given}"
+    );
+    let same_device = workspace.is_none_or(|workspace| workspace.device().is(device));
+    ensure!(same_device, InvalidProblem, "the workspace is on another Device");
+    let excess = view.map_or(0, |view| view.rebased().1.offset);
+    ensure!(
+        excess == 0,
+        MisalignedOperand,
+        "the workspace starts {excess} bytes past a 16-byte boundary, and must start at one"
+    );
+    Ok(())
+}
+
+/// Fails if what is written shares memory with any other operand, as only wrapped and shared tensors can.
 fn check_apart<'v>(
     view: &impl Fn(Slot) -> Option<View<'v, Dynamic>>,
     written: &[Slot],

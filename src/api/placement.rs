@@ -44,8 +44,11 @@ impl<T> View<'_, T> {
     /// Where both lie, if they can meet. Borrowing keeps the views of one tensor apart.
     fn beside(&self, other: View<'_, Dynamic>) -> Option<[Footprint; 2]> {
         let [own, theirs] = [self.storage, other.storage];
-        own.foreign.or(theirs.foreign).filter(|_| !ptr::eq(own, theirs))?;
-        let distance = own.device.backend().distance(&own.buffer, &theirs.buffer)?;
+        let distance = match own.foreign.or(theirs.foreign) {
+            _ if own.buffer.is(&theirs.buffer) => (!ptr::eq(own, theirs)).then_some(0),
+            Some(_) => own.device.backend().distance(&own.buffer, &theirs.buffer),
+            None => None,
+        }?;
         Some([(self.erased(), 0), (other, distance)].map(|(view, at)| Footprint {
             layout: view.layout,
             bits: view.ty.bits(),

@@ -16,6 +16,7 @@ use crate::{backend::Buffer, base::numeric::ElementType};
 pub enum Dynamic {}
 
 /// A tensor's memory. Launches share the buffer, so dropping a tensor that is in use is safe.
+#[derive(Clone)]
 pub(crate) struct Storage {
     pub device: Device,
     pub buffer: Buffer,

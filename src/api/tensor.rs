@@ -131,6 +131,12 @@ impl<T> Tensor<T> {
         ViewMut(self.view())
     }
 
+    /// Another tensor in the same memory, for callers that cannot borrow. What an operation writes
+    /// is checked not to overlap its other operands.
+    pub fn share(&self) -> Self {
+        Self { storage: self.storage.clone(), layout: self.layout, element: PhantomData }
+    }
+
     /// The transpose of each matrix.
     pub fn t(&self) -> View<'_, T> {
         self.view().t()

@@ -55,6 +55,10 @@ impl Handle {
         Self(Arc::new(object))
     }
 
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     fn get<T: Any>(&self) -> Result<&T> {
         self.0.downcast_ref().ok_or_else(|| error!(Internal, "an object of another backend"))
     }

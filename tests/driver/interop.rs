@@ -189,3 +189,24 @@ fn a_graph_is_one_launch_unless_the_caller_captures_or_records_it() {
         Ok(())
     });
 }
+
+#[test]
+fn another_stream_is_ordered_with_the_devices_only_for_memory_that_they_share() {
+    as_guest(|_, stream, arena| {
+        let device = cuda().open()?;
+        let [x, mut y] = [0, 8192].map(|at| wrap(&device, arena + at, [64, 64]).unwrap());
+        let own = Tensor::<f16>::zeros(&device, [64, 64])?;
+        let launches = [y.view_mut().bind_copy(&x)?, y.view_mut().bind_copy(&own)?];
+        drop(own);
+        device.wait()?;
+        mock::journal();
+        for launch in launches {
+            // SAFETY: the device outlives the work, as it waits below.
+            unsafe { interop::run_on(&launch, stream.cast()) }?;
+        }
+        device.wait()?;
+        let verbs = ["launch", "delay", "launch", "delay", "free", "run", "run", "wait"];
+        assert_eq!(mock::verbs(), verbs);
+        Ok(())
+    });
+}

@@ -1,7 +1,8 @@
 //! Products that are gated or reduced.
 
 use warptile::{
-    Activation, Device, ErrorKind::*, Gemm, Reduction, Result, Tensor, acc, f16, load, previous,
+    Activation, Device, ErrorKind::*, Gemm, Map, Reduce, Reduction, Result, SplitK, Tensor, acc,
+    f16, load, previous,
 };
 
 use crate::{assert_refused, cpu, on_each_device, tensor, values};
@@ -110,4 +111,47 @@ fn what_makes_no_sense_is_refused_with_its_cause() -> Result<()> {
         "a Sum has no index",
     );
     Ok(())
+}
+
+#[test]
+fn a_shared_tensor_may_be_written_only_where_it_is_not_read() {
+    on_each_device(|device| {
+        let x = Tensor::from_slice(device, [2, 4], &[1f32; 8])?;
+        let (left, mut other) = (x.view().columns(..2)?, x.share());
+        Gemm::new(left, left).run(other.view_mut().columns(2..)?)?;
+        Map::new(load(&x) + 1).run(&mut other)?;
+        assert_eq!(x.to_vec()?, [2., 2., 3., 3., 2., 2., 3., 3.]);
+        let error = Gemm::new(left, left).run(other.view_mut().columns(1..3)?).unwrap_err();
+        assert_eq!(error.kind(), InvalidLayout);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_workspace_comes_from_the_callers_allocator() {
+    on_each_device(|device| {
+        let x = Tensor::from_slice(device, [1, 1 << 16], &[1f32; 1 << 16])?;
+        let mut sum = Tensor::<f32>::zeros(device, [1, 1])?;
+        let mut asked = vec![];
+        let mut allocate = |bytes| {
+            asked.push(bytes);
+            Tensor::from_slice(device, [bytes], &vec![0xff; bytes])
+        };
+        let (gemm, reduce) = (Gemm::new(&x, x.t()).split_k(SplitK::Parallel(4)), Reduce::sum(&x));
+        let launches = [
+            gemm.bind_allocating(&mut sum, &mut allocate)?,
+            reduce.bind_allocating(&mut sum, &mut allocate)?,
+        ];
+        assert_eq!(
+            asked,
+            [gemm.plan(&sum)?.workspace_bytes(), reduce.plan(&sum)?.workspace_bytes()]
+        );
+        for launch in launches {
+            sum.view_mut().fill(0).and_then(|()| launch.run())?;
+            assert_eq!(sum.to_vec()?, [65536.]);
+        }
+        let short = gemm.bind_allocating(&mut sum, |_| Tensor::zeros(device, [1]));
+        assert_eq!(short.unwrap_err().kind(), WorkspaceMissing);
+        Ok(())
+    });
 }

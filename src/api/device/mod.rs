@@ -95,7 +95,8 @@ impl Device {
             .ok_or_else(|| crate::base::error::error!(InvalidProblem, "{self:?} is no {kind} GPU"))
     }
 
-    pub(crate) fn is(&self, other: &Self) -> bool {
+    /// Whether `other` is this device or a clone of it, and so can share tensors with it.
+    pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.runtime, &other.runtime)
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Borrow;
 use super::Gemm;
 use crate::{
     api::{
-        launch::{Arguments, Launch},
+        launch::{Allocate, Arguments, Launch, allocated, check_workspace},
         plan::Plan,
         storage::Dynamic,
         tensor::Tensor,
@@ -27,7 +27,7 @@ impl Plan {
     ) -> Result<Launch> {
         let (gemm, d) = (gemm.borrow(), d.into().0.erased());
         self.check(gemm, d)?;
-        self.bind_unchecked(gemm, d)
+        self.bind_unchecked(gemm, d, None)
     }
 
     /// [`bind`](Self::bind), with the caller's memory as workspace. What it holds does not matter.
@@ -41,23 +41,8 @@ impl Plan {
     ) -> Result<Launch> {
         let (gemm, d) = (gemm.borrow(), d.into().0.erased());
         self.check(gemm, d)?;
-        let workspace = workspace.as_deref().map(|tensor| tensor.view().erased());
-        let storage = workspace.map(|view| view.storage);
-        let (needed, given) = (self.workspace_bytes(), storage.map_or(0, |storage| storage.len));
-        ensure!(
-            given >= needed,
-            WorkspaceMissing,
-            "the plan needs a workspace of {needed} bytes, but was given {given}"
-        );
-        let same_device = storage.is_none_or(|storage| storage.device.is(&self.device));
-        ensure!(same_device, InvalidProblem, "the workspace is on another Device");
-        let excess = workspace.map_or(0, |view| view.rebased().1.offset);
-        ensure!(
-            excess == 0,
-            MisalignedOperand,
-            "the workspace starts {excess} bytes past a 16-byte boundary, and must start at one"
-        );
-        self.launch(gemm, d, workspace)
+        check_workspace(&self.device, self.workspace_bytes(), workspace.as_deref())?;
+        self.launch(gemm, d, workspace.as_deref())
     }
 
     /// Fails unless `gemm` and `d` make the planned problem.
@@ -115,15 +100,21 @@ impl Plan {
     }
 
     /// `gemm` and `d` must make the planned problem.
-    pub(crate) fn bind_unchecked(&self, gemm: &Gemm<'_>, d: View<'_, Dynamic>) -> Result<Launch> {
-        self.launch(gemm, d, None)
+    pub(crate) fn bind_unchecked(
+        &self,
+        gemm: &Gemm<'_>,
+        d: View<'_, Dynamic>,
+        allocate: Option<Allocate<'_>>,
+    ) -> Result<Launch> {
+        let workspace = allocated(&self.device, &self.compiled().schedule, allocate)?;
+        self.launch(gemm, d, workspace.as_ref())
     }
 
     fn launch(
         &self,
         gemm: &Gemm<'_>,
         d: View<'_, Dynamic>,
-        workspace: Option<View<'_, Dynamic>>,
+        workspace: Option<&Tensor<u8>>,
     ) -> Result<Launch> {
         let scales = gemm.scales();
         let schedule = self.compiled().schedule_for(&scales);
@@ -131,7 +122,7 @@ impl Plan {
             view: |slot| gemm.view(slot, d),
             written: gemm.written(),
             scales,
-            workspace,
+            workspace: workspace.map(|tensor| tensor.view().erased()),
         };
         Launch::new(&self.device, &schedule, &self.compiled().programs, arguments)
     }

@@ -10,10 +10,11 @@ use num_complex::Complex;
 use super::{
     device::Device,
     expr::Expr,
-    launch::Launch,
+    launch::{Allocate, Launch},
     plan::Plan,
     rows::reduce::Reduction,
     storage::Dynamic,
+    tensor::Tensor,
     view::{View, ViewMut},
 };
 use crate::{
@@ -251,8 +252,26 @@ impl<'a> Gemm<'a> {
 
     /// [`run`](Self::run), to do later, again and again, or in a [`Graph`](crate::Graph).
     pub fn bind<'d, T>(&self, d: impl Into<ViewMut<'d, T>>) -> Result<Launch> {
-        let d = d.into().0.erased();
-        self.plan(d)?.bind_unchecked(self, d).or_else(|why| {
+        self.bind_with(d.into().0.erased(), None)
+    }
+
+    /// [`bind`](Self::bind), with workspace of its own, so that it may run beside other launches.
+    /// If it needs any, `allocate` is asked for so many bytes, at a multiple of 16.
+    pub fn bind_allocating<'d, T>(
+        &self,
+        d: impl Into<ViewMut<'d, T>>,
+        mut allocate: impl FnMut(usize) -> Result<Tensor<u8>>,
+    ) -> Result<Launch> {
+        self.bind_with(d.into().0.erased(), Some(&mut allocate))
+    }
+
+    fn bind_with(
+        &self,
+        d: View<'_, Dynamic>,
+        mut allocate: Option<Allocate<'_>>,
+    ) -> Result<Launch> {
+        let first = allocate.as_mut().map(|allocate| allocate as Allocate<'_>);
+        self.plan(d)?.bind_unchecked(self, d, first).or_else(|why| {
             if why.kind() != ErrorKind::OutOfMemory {
                 return Err(why);
             }
@@ -261,7 +280,7 @@ impl<'a> Gemm<'a> {
                 constraints: Constraints { frugal: true, ..self.constraints },
                 ..self.clone()
             };
-            frugal.plan(d)?.bind_unchecked(self, d)
+            frugal.plan(d)?.bind_unchecked(self, d, allocate)
         })
     }
 

@@ -21,7 +21,7 @@
 //! # Graphs
 //!
 //! [`Launch::run`] only launches kernels, so it can be captured, also for a [`Graph`](crate::Graph).
-//! [`record`] puts them on any other stream.
+//! [`record`] and [`run_on`] put them on any other stream.
 //!
 //! - Keep the [`Launch`] for as long as the graph may run. It holds the kernels, the
 //!   workspace and any tensors that are not wrapped.
@@ -38,7 +38,10 @@ use crate::{
         storage::Dynamic,
         tensor::Tensor,
     },
-    backend::{BackendKind, cuda::Cuda},
+    backend::{
+        BackendKind,
+        cuda::{Cuda, event},
+    },
     base::{
         error::{Result, ensure},
         layout::{Layout, Shape},
@@ -126,7 +129,52 @@ pub fn stream(device: &Device) -> Result<*mut c_void> {
 /// device's own, as they share workspace, and `launch` must be kept until it has run.
 pub unsafe fn record(launch: &Launch, stream: *mut c_void) -> Result<()> {
     // SAFETY: the promise is the same.
-    unsafe { backend(&launch.device)?.record(&launch.commands, stream) }
+    unsafe { backend(&launch.device)?.record(&launch.commands, stream.cast()) }
+}
+
+/// Runs a launch or a [`Graph`](crate::Graph) on `stream`, which may be capturing. Unlike after
+/// [`record`], `launch` may be dropped at once.
+///
+/// If its tensors and its [workspace](crate::Gemm::bind_allocating) are all wrapped, it only
+/// launches. Memory of the device's own has each of the two streams wait for the other. In a capture
+/// the host waits for the device instead, which then keeps that memory for good.
+///
+/// # Safety
+///
+/// `stream` must be a valid stream of the device's context. The device must outlive the work, and
+/// any graph that captures it. Such a graph must not run beside other users of its memory.
+pub unsafe fn run_on(launch: &Launch, stream: *mut c_void) -> Result<()> {
+    // SAFETY: the promise is the same.
+    unsafe { backend(&launch.device)?.run_on(&launch.commands, stream.cast()) }
+}
+
+/// A point in a stream's work, for handing memory from one stream to another.
+pub struct Event(event::Event);
+
+impl Event {
+    /// The end of what is on `stream` now.
+    ///
+    /// # Safety
+    ///
+    /// `stream` must be a valid stream of the device's context.
+    pub unsafe fn after(device: &Device, stream: *mut c_void) -> Result<Self> {
+        // SAFETY: the promise is the same.
+        unsafe { backend(device)?.event(stream.cast()) }.map(Self)
+    }
+
+    /// Has what is put on `stream` from now on wait for it. The host does not wait.
+    ///
+    /// # Safety
+    ///
+    /// `stream` must be a valid stream.
+    pub unsafe fn delay(&self, stream: *mut c_void) -> Result<()> {
+        self.0.delay(stream.cast())
+    }
+
+    /// Whether the work before it has run.
+    pub fn has_passed(&self) -> Result<bool> {
+        self.0.has_passed()
+    }
 }
 
 fn backend(device: &Device) -> Result<&Cuda> {

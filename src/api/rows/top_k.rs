@@ -8,6 +8,7 @@ use crate::{
         launch::Launch,
         plan::Plan,
         storage::Dynamic,
+        tensor::Tensor,
         view::{View, ViewMut},
     },
     base::{
@@ -74,7 +75,20 @@ impl<'a> TopK<'a> {
         indices: impl Into<ViewMut<'d, I>>,
     ) -> Result<Launch> {
         let mut job = Job::new(values.into().0.erased());
-        self.schedule(&mut job, indices.into().0.erased()).and_then(|schedule| job.bind(schedule))
+        self.schedule(&mut job, indices.into().0.erased())
+            .and_then(|schedule| job.bind(schedule, None))
+    }
+
+    /// [`bind`](Self::bind), with [workspace of its own](crate::Gemm::bind_allocating).
+    pub fn bind_allocating<'d, T, I>(
+        &self,
+        values: impl Into<ViewMut<'d, T>>,
+        indices: impl Into<ViewMut<'d, I>>,
+        mut allocate: impl FnMut(usize) -> Result<Tensor<u8>>,
+    ) -> Result<Launch> {
+        let mut job = Job::new(values.into().0.erased());
+        let schedule = self.schedule(&mut job, indices.into().0.erased())?;
+        job.bind(schedule, Some(&mut allocate))
     }
 
     /// Compiles its kernels for outputs like these, and runs nothing.

@@ -36,17 +36,21 @@ pub(super) fn find(
     target_of: impl Fn(&Compiler) -> Result<Target>,
 ) -> Result<(Nvrtc, Target)> {
     let variable = |name: &str| env::var_os(name).filter(|value| !value.is_empty());
-    let compilers = candidates(&variable).into_iter().filter_map(|path| {
-        let nvrtc = Nvrtc::load(&path);
-        log::debug!(
-            "{}: {}",
-            path.display(),
-            nvrtc.as_ref().map_or_else(ToString::to_string, ToString::to_string)
-        );
-        // That the loader knows no library of some name is not worth telling.
-        let tell = nvrtc.is_ok() || path.is_absolute();
-        tell.then(|| nvrtc.and_then(|nvrtc| target_of(&nvrtc.compiler).map(|to| (nvrtc, to))))
-    });
+    // Python's own path is resolved past its virtual environment, but its first argument is not.
+    let program = env::args_os().next().and_then(|name| path::absolute(name).ok());
+    let compilers = candidates(&variable, program.filter(|file| file.is_file()))
+        .into_iter()
+        .filter_map(|path| {
+            let nvrtc = Nvrtc::load(&path);
+            log::debug!(
+                "{}: {}",
+                path.display(),
+                nvrtc.as_ref().map_or_else(ToString::to_string, ToString::to_string)
+            );
+            // That the loader knows no library of some name is not worth telling.
+            let tell = nvrtc.is_ok() || path.is_absolute();
+            tell.then(|| nvrtc.and_then(|nvrtc| target_of(&nvrtc.compiler).map(|to| (nvrtc, to))))
+        });
     target::choose(compilers, ideal).map_err(|reasons| match (&reasons[..], variable(OVERRIDE)) {
         ([], Some(place)) => error!(
             Unavailable,
@@ -65,7 +69,11 @@ pub(super) fn find(
 }
 
 /// Bare names for the system's loader, and the absolute paths of files that exist, best first.
-fn candidates(variable: &dyn Fn(&str) -> Option<OsString>) -> Vec<PathBuf> {
+/// `program` is the running one, which may be Python.
+fn candidates(
+    variable: &dyn Fn(&str) -> Option<OsString>,
+    program: Option<PathBuf>,
+) -> Vec<PathBuf> {
     let folder = |name| variable(name).and_then(|value| path::absolute(value).ok());
     if let Some(place) = folder(OVERRIDE) {
         return if place.is_file() { vec![place] } else { libraries_under(&place) };
@@ -82,7 +90,9 @@ fn candidates(variable: &dyn Fn(&str) -> Option<OsString>) -> Vec<PathBuf> {
     pythons.extend(
         folder("APPDATA").iter().flat_map(|data| children(&data.join("Python"), "Python3")),
     );
-    for programs in folders("PATH") {
+    for programs in
+        program.and_then(|x| Some(x.parent()?.into())).into_iter().chain(folders("PATH"))
+    {
         let is_below_prefix = programs.ends_with("bin") || programs.ends_with("Scripts");
         pythons.push(programs.parent().filter(|_| is_below_prefix).unwrap_or(&programs).into());
     }
@@ -134,13 +144,14 @@ mod tests {
     use super::*;
 
     /// In the order that they must be found in.
-    const INSTALLED: [&str; 7] = [
+    const INSTALLED: [&str; 8] = [
         "toolkit/lib64/libnvrtc.so.13",
         "conda/lib/libnvrtc.so.12",
         "venv/lib/python3.12/site-packages/nvidia/cu13/lib/libnvrtc.so.13",
         "venv/lib/python3.12/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12",
         "conda/lib/python3.11/site-packages/nvidia/cu13/lib/libnvrtc.so.13",
         "home/.local/lib/python3.9/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12",
+        "running/lib/python3.13/site-packages/nvidia/cu13/lib/libnvrtc.so.13",
         "usr/lib/python3/dist-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12",
     ];
 
@@ -166,7 +177,10 @@ mod tests {
             let relative = path.strip_prefix(&root).unwrap_or(path);
             relative.is_relative().then(|| relative.display().to_string())
         };
-        candidates(&variable).iter().filter_map(ours).collect()
+        candidates(&variable, Some(root.path().join("running/bin/python")))
+            .iter()
+            .filter_map(ours)
+            .collect()
     }
 
     #[test]

@@ -7,7 +7,9 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use cudarc::driver::sys::{self, CUcontext, CUresult, CUstream, CUstreamCaptureStatus};
+use cudarc::driver::sys::{
+    self, CUcontext, CUresult, CUstream, CUstreamCaptureMode, CUstreamCaptureStatus,
+};
 
 use super::card::STARTER;
 pub(crate) use super::{card::Card, graph::TimedGraph, memory::Memory, status::check};
@@ -45,6 +47,26 @@ impl Drop for Current<'_> {
     fn drop(&mut self) {
         // SAFETY: this pops what `enter` pushed, on the same thread.
         unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) };
+    }
+}
+
+/// While any stream is captured, the driver by default takes an allocation or a wait on any other for
+/// a mistake, and voids the capture. Ours are never meant for the graph, so this allows them.
+pub(super) struct Relaxed(CUstreamCaptureMode, PhantomData<*const ()>);
+
+impl Relaxed {
+    pub fn new() -> Self {
+        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the pointer is to a local, which gets the thread's earlier mode.
+        unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) };
+        Self(mode, PhantomData)
+    }
+}
+
+impl Drop for Relaxed {
+    fn drop(&mut self) {
+        // SAFETY: this restores that mode, on the same thread.
+        unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut self.0) };
     }
 }
 
@@ -122,7 +144,7 @@ impl Context {
         action: impl std::fmt::Display,
         call: impl FnOnce() -> CUresult,
     ) -> Result<()> {
-        let _current = self.enter()?;
+        let _current = (self.enter()?, Relaxed::new());
         check(call(), action)
     }
 
@@ -143,18 +165,18 @@ impl Context {
         self.call("finish its work", || unsafe { sys::cuStreamSynchronize(self.stream) })
     }
 
-    /// Whether the caller is capturing the stream. `action` is what needs to know.
-    pub(super) fn is_captured(&self, action: &str) -> Result<bool> {
+    /// Whether the caller is capturing `stream`, one of the context's. `action` needs to know.
+    pub(super) fn is_captured(&self, stream: CUstream, action: &str) -> Result<bool> {
         let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        // SAFETY: the stream lives as long as `self`, and the pointer is to a local.
-        self.call(action, || unsafe { sys::cuStreamIsCapturing(self.stream, &mut status) })?;
+        // SAFETY: the stream is alive, and the pointer is to a local.
+        self.call(action, || unsafe { sys::cuStreamIsCapturing(stream, &mut status) })?;
         Ok(status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
     }
 
     /// Fails while the caller captures the stream, before the driver would void the capture.
     pub(super) fn refuse_in_capture(&self, action: &str) -> Result<()> {
         ensure!(
-            !self.is_captured(action)?,
+            !self.is_captured(self.stream, action)?,
             NotSupported,
             "cannot {action} while the stream is being captured: make tensors and bind plans \
              first, and capture only Launch::run"

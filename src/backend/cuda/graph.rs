@@ -2,9 +2,12 @@
 
 use std::{ptr::null_mut, sync::Arc, time::Duration};
 
-use cudarc::driver::sys::{self, CUevent, CUgraphExec, CUstream};
+use cudarc::driver::sys::{self, CUgraphExec, CUstream};
 
-use super::driver::{Context, NON_BLOCKING, check};
+use super::{
+    driver::{Context, NON_BLOCKING, Relaxed, check},
+    event::Event,
+};
 use crate::base::error::Result;
 
 pub(super) struct Graph {
@@ -27,7 +30,7 @@ impl Graph {
         enqueue: impl FnOnce(CUstream) -> Result<()>,
     ) -> Result<Self> {
         context.refuse_in_capture("make a graph")?;
-        let _current = context.enter()?;
+        let _current = (context.enter()?, Relaxed::new());
         let mut graph = Self { context: context.clone(), executable: null_mut() };
         let (mut stream, mut recorded) = (null_mut(), null_mut());
         // SAFETY: the pointer is to a local.
@@ -55,13 +58,11 @@ impl Graph {
         }
     }
 
-    /// Enqueues the work on the context's stream.
-    pub fn launch(&self) -> Result<()> {
-        let Self { context, executable } = self;
-        let _turn = context.turn();
+    /// `stream` must be one of the context's, and the caller must hold the context's turn.
+    pub fn launch(&self, stream: CUstream) -> Result<()> {
         // SAFETY: the graph is alive, and so is what it uses, as `record` requires.
-        context
-            .call("launch a graph", || unsafe { sys::cuGraphLaunch(*executable, context.stream()) })
+        self.context
+            .call("launch a graph", || unsafe { sys::cuGraphLaunch(self.executable, stream) })
     }
 }
 
@@ -88,7 +89,7 @@ impl TimedGraph {
         context: &Arc<Context>,
         enqueue: impl FnOnce(CUstream) -> Result<()>,
     ) -> Result<Self> {
-        let events = [Event::new(context)?, Event::new(context)?];
+        let events = [Event::timing(context)?, Event::timing(context)?];
         let graph = Graph::record(context, |stream| {
             events[0].stamp(stream)?;
             enqueue(stream)?;
@@ -100,42 +101,10 @@ impl TimedGraph {
     /// Runs the work once, after whatever is on the context's stream, and says how long it took.
     pub fn time(&mut self) -> Result<Duration> {
         let (context, [start, end]) = (&self.graph.context, &self.events);
-        self.graph.launch()?;
+        let turn = context.turn();
+        self.graph.launch(context.stream())?;
+        drop(turn);
         context.wait()?;
-        let mut milliseconds = 0.0;
-        // SAFETY: the events are alive, and the pointer is to a local.
-        context.call("read a time", || unsafe {
-            (context.card.functions.elapsed_time)(&mut milliseconds, start.raw, end.raw)
-        })?;
-        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
-    }
-}
-
-struct Event {
-    context: Arc<Context>,
-    raw: CUevent,
-}
-
-impl Event {
-    fn new(context: &Arc<Context>) -> Result<Self> {
-        let mut raw = null_mut();
-        // SAFETY: the pointer is to a local. No flag is set, so the event keeps time.
-        context.call("create an event", || unsafe { sys::cuEventCreate(&mut raw, 0) })?;
-        Ok(Self { context: context.clone(), raw })
-    }
-
-    /// `stream` is being captured.
-    fn stamp(&self, stream: CUstream) -> Result<()> {
-        // Without this flag a captured event only orders nodes, and takes no time stamp.
-        let external = sys::CUevent_record_flags::CU_EVENT_RECORD_EXTERNAL as u32;
-        // SAFETY: the event and the stream are alive, and of one context.
-        check(unsafe { sys::cuEventRecordWithFlags(self.raw, stream, external) }, "record an event")
-    }
-}
-
-impl Drop for Event {
-    fn drop(&mut self) {
-        // SAFETY: the handle is ours alone; the driver defers freeing what is in flight.
-        _ = self.context.call("free an event", || unsafe { sys::cuEventDestroy_v2(self.raw) });
+        end.since(start)
     }
 }

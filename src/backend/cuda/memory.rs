@@ -60,6 +60,10 @@ impl Memory {
         self.address
     }
 
+    pub fn is_owned(&self) -> bool {
+        self.owned
+    }
+
     /// Replaces the first bytes, after earlier work.
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         // SAFETY: `copy` checks the device's range, and waits while `bytes` is still borrowed.

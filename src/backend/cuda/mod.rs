@@ -1,9 +1,11 @@
 //! NVIDIA's driver, with kernels compiled by NVRTC.
 
 mod cache;
+mod calls;
 mod card;
 mod discover;
 pub(crate) mod driver;
+pub(crate) mod event;
 mod folder;
 mod graph;
 pub(crate) mod library;
@@ -20,12 +22,14 @@ pub(super) mod tensor_map;
 mod tests;
 pub(crate) mod toolchain;
 
-use std::{ffi::c_void, sync::Arc};
-
-use cudarc::driver::sys::CUstream;
+use std::{
+    ffi::c_void,
+    sync::{Arc, Mutex},
+};
 
 pub(crate) use self::precompiled::{Precompiled, general};
 use self::{
+    calls::Calls,
     card::Version,
     driver::{Card, Context, Memory, TimedGraph},
     graph::Graph,
@@ -46,26 +50,14 @@ pub(crate) struct Cuda {
     caps: Caps,
     context: Arc<Context>,
     kernels: Kernels,
+    /// What callers' streams and graphs may still use.
+    kept: Mutex<Vec<Handle>>,
 }
 
 /// Where code comes from.
 enum Kernels {
     Compiled(Toolchain),
     Precompiled(Precompiled),
-}
-
-/// What one submission launches.
-struct Calls {
-    /// The same calls, if they have been joined.
-    graph: Option<Graph>,
-    calls: Vec<Arc<Call>>,
-}
-
-impl Calls {
-    /// The context must be current, and `stream` one of its own.
-    fn launch(&self, stream: CUstream) -> Result<()> {
-        self.calls.iter().try_for_each(|call| call.launch(stream))
-    }
 }
 
 /// A card that no installed NVRTC suits is listed too, with the reason.
@@ -128,7 +120,7 @@ impl Cuda {
             let caps = toolchain.limit(Caps::cuda(arch, card.processors, card.shared_bytes));
             (info(&card, &toolchain.to_string()), caps, Kernels::Compiled(toolchain))
         };
-        Ok(Self { info, caps, context: open(card)?, kernels })
+        Ok(Self { info, caps, context: open(card)?, kernels, kept: Mutex::default() })
     }
 
     /// After a small known product, which a precompiled folder need not have.
@@ -153,16 +145,6 @@ impl Cuda {
     /// A buffer that ends with the caller's `len` bytes at `pointer`.
     pub fn wrap(&self, pointer: u64, len: usize) -> Result<Buffer> {
         Memory::foreign(&self.context, pointer, len).map(Handle::new)
-    }
-
-    /// Launches each kernel of `commands` on `stream`.
-    ///
-    /// # Safety
-    ///
-    /// `stream` must be a valid stream of this context.
-    pub unsafe fn record(&self, commands: &Commands, stream: *mut c_void) -> Result<()> {
-        let (_current, _turn) = (self.context.enter()?, self.context.turn());
-        commands.get::<Calls>()?.launch(stream.cast())
     }
 
     pub fn address(&self, buffer: &Buffer) -> Result<u64> {
@@ -231,12 +213,8 @@ impl Backend for Cuda {
     }
 
     fn submit(&self, commands: &Commands) -> Result<()> {
-        match &commands.get::<Calls>()?.graph {
-            // The caller's capture can take kernels, but not the launch of a graph.
-            Some(graph) if !self.context.is_captured("launch a graph")? => graph.launch(),
-            // SAFETY: it is the context's own stream.
-            _ => unsafe { self.record(commands, self.stream()) },
-        }
+        // SAFETY: it is the context's own stream.
+        unsafe { self.run_on(commands, self.context.stream()) }
     }
 
     fn wait(&self) -> Result<()> {

@@ -3,18 +3,21 @@
 use std::{
     ffi::{CString, c_void},
     ptr::null_mut,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use cudarc::driver::sys::{self, CUfunction, CUfunction_attribute::*, CUmodule, CUstream};
 
 use super::{
-    driver::{Context, Memory, check},
+    driver::{Context, Memory, Relaxed, check},
     library::{LaunchAttribute, LaunchConfig, TensorMap},
     tensor_map,
 };
 use crate::{
-    backend::Dispatch,
+    backend::{Dispatch, Program},
     base::error::{Result, ensure},
     codegen::{
         language::Language,
@@ -34,6 +37,8 @@ pub(super) struct Module {
     needs: Needs,
     /// Whether it may be launched before the kernel ahead of it has ended.
     overlaps: bool,
+    /// Whether the device holds it for as long as that lives.
+    is_kept: AtomicBool,
 }
 
 // SAFETY: the driver's handles may be used from any thread on which their context is current.
@@ -60,14 +65,22 @@ impl Module {
             card.shared_bytes,
             card.arch
         );
-        let _current = context.enter()?;
+        let _current = (context.enter()?, Relaxed::new());
         let (mut module, function) = (null_mut(), null_mut());
         code.push(0);
         // SAFETY: a CUBIN holds its own length, and PTX ends at the zero just added.
         let status = unsafe { sys::cuModuleLoadData(&mut module, code.as_ptr().cast()) };
         check(status, format_args!("load {name}"))?;
 
-        let mut loaded = Self { context: context.clone(), module, function, name, needs, overlaps };
+        let mut loaded = Self {
+            context: context.clone(),
+            module,
+            function,
+            name,
+            needs,
+            overlaps,
+            is_kept: false.into(),
+        };
         let entry = CString::new(Source::ENTRY).unwrap_or_default();
         // SAFETY: the module was just loaded, and the name is a C string.
         let status =
@@ -120,6 +133,17 @@ impl Call {
             dispatch.grid[0] = dispatch.grid[0].min(most);
         }
         Ok(Self { params, maps, dispatch })
+    }
+
+    /// Its kernel, the first time that any call of that is asked.
+    pub fn newly_kept(&self) -> Option<Program> {
+        let program = &self.dispatch.program;
+        let was_kept = program.get::<Module>().ok()?.is_kept.swap(true, Ordering::Relaxed);
+        (!was_kept).then(|| program.clone())
+    }
+
+    pub fn touches_own_memory(&self) -> bool {
+        self.dispatch.tensors.iter().any(|x| x.buffer.get().is_ok_and(Memory::is_owned))
     }
 
     /// The context must be current, and `stream` one of its own.

@@ -55,7 +55,7 @@ pub(super) fn bind_and_check<'a>(
 ) -> Result<(Launches<'a>, Check)> {
     let bind = |copy| {
         let d = operands.d.view_as(operands.layouts(copy)[2])?;
-        Ok(plan.bind_unchecked(&gemm(operands, copy)?, d)?.commands)
+        Ok(plan.bind_unchecked(&gemm(operands, copy)?, d, None)?.commands)
     };
     let launches: Vec<Commands> = (0..operands.copies).map(bind).collect::<Result<_>>()?;
 

@@ -5,8 +5,11 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
+#include <deque>
 #include <functional>
 #include <map>
+#include <memory>
+#include <set>
 #include <vector>
 
 #include "mock.h"
@@ -15,13 +18,19 @@ namespace {
 
 using Address = std::uint64_t;
 using Work = std::vector<std::function<void()>>;
-enum Status { OK, OUT_OF_MEMORY = 2, NO_BINARY = 209, ILLEGAL_ADDRESS = 700 };
+enum Status { OK, OUT_OF_MEMORY = 2, NO_BINARY = 209, NOT_READY = 600, ILLEGAL_ADDRESS = 700 };
 
 // Work waits here until the host waits for it, which is as late as a card may run it.
 struct Stream {
-    Work queued;
+    std::deque<std::function<void()>> queued;
     Work *capture = nullptr;
     bool has_launched = false;
+};
+
+// Its stream runs as far as the event when another must wait for it.
+struct Event {
+    Stream *stream = nullptr;
+    std::shared_ptr<bool> has_passed;
 };
 
 struct Block {
@@ -41,6 +50,9 @@ struct LaunchConfig {
 
 char primary_context;
 thread_local int entered;
+enum CaptureMode { GLOBAL, RELAXED = 2 };
+thread_local int capture_mode = GLOBAL;
+std::set<Stream *> global_captures;
 Stream default_stream;
 // Addresses are never used twice, so a stale one is noticed.
 std::map<Address, Block> blocks;
@@ -57,7 +69,7 @@ void require(bool condition, const char *rule) {
     std::abort();
 }
 
-Stream &of(Stream *stream) { return stream ? *stream : default_stream; }
+Stream &of(Stream *stream) { return Address(stream) > 1 ? *stream : default_stream; }
 
 auto block_at(Address address, std::size_t bytes = 1) {
     auto block = blocks.upper_bound(address);
@@ -76,7 +88,21 @@ char *bytes_at(Address address, std::size_t count) {
 
 void enqueue(Stream *stream, std::function<void()> work, bool capturable = false) {
     require(capturable || !of(stream).capture, "only kernels and events are captured");
-    (of(stream).capture ? *of(stream).capture : of(stream).queued).push_back(std::move(work));
+    if (of(stream).capture) return of(stream).capture->push_back(std::move(work));
+    of(stream).queued.push_back(std::move(work));
+}
+
+void advance(Stream *stream, const bool *until = nullptr) {
+    auto &queued = of(stream).queued;
+    while (!(until && *until) && !queued.empty()) {
+        const auto work = std::move(queued.front());
+        queued.pop_front();
+        work();
+    }
+}
+
+void spare_captures() {
+    require(global_captures.empty() || capture_mode == RELAXED, "no call voids a capture");
 }
 
 // A·Bᵀ of packed matrices, from the parameters of a kernel with no epilogue.
@@ -204,14 +230,15 @@ int cuStreamCreate(Stream **stream, unsigned) {
 
 int cuStreamDestroy_v2(Stream *stream) {
     IN_CONTEXT;
-    for (const auto &work : stream->queued) work();
+    advance(stream);
     return destroy(stream);
 }
 
 int cuStreamSynchronize(Stream *stream) {
     IN_CONTEXT;
     require(!of(stream).capture, "nothing waits for a capture");
-    for (const auto &work : std::exchange(of(stream).queued, {})) work();
+    spare_captures();
+    advance(stream);
     mock::note("wait");
     return OK;
 }
@@ -220,6 +247,7 @@ int cuStreamSynchronize(Stream *stream) {
 
 int cuMemAlloc_v2(Address *address, std::size_t size) {
     IN_CONTEXT;
+    spare_captures();
     if (size > (std::size_t(mock::setting("MOCK_MIB", 1 << 16)) << 20) - used) return OUT_OF_MEMORY;
     used += size;
     blocks[next_address] = {size, {}};
@@ -241,6 +269,7 @@ int cuMemFree_v2(Address address) {
 
 int cuMemFreeAsync(Address address, Stream *stream) {
     IN_CONTEXT;
+    spare_captures();
     enqueue(stream, [=] { release(address); });
     mock::note("free");
     return OK;
@@ -347,13 +376,19 @@ int cuLaunchKernelEx(const LaunchConfig *config, const Module *function, Address
 
 // Graphs and events
 
-int cuStreamBeginCapture_v2(Stream *stream, int) {
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+    return answer(mode, std::exchange(capture_mode, *mode));
+}
+
+int cuStreamBeginCapture_v2(Stream *stream, int mode) {
     IN_CONTEXT;
+    if (mode == GLOBAL) global_captures.insert(stream);
     return make(&stream->capture);
 }
 
 int cuStreamEndCapture(Stream *stream, Work **graph) {
     IN_CONTEXT;
+    global_captures.erase(stream);
     return answer(graph, std::exchange(stream->capture, nullptr));
 }
 
@@ -373,20 +408,40 @@ int cuGraphDestroy(Work *graph) {
     return destroy(graph);
 }
 
-int cuEventCreate(char **event, unsigned) {
+int cuEventCreate(Event **event, unsigned) {
     IN_CONTEXT;
     return make(event);
 }
 
-int cuEventDestroy_v2(char *event) {
+int cuEventRecord(Event *event, Stream *stream) {
+    IN_CONTEXT;
+    *event = {stream, std::make_shared<bool>()};
+    enqueue(stream, [flag = event->has_passed] { *flag = true; });
+    return OK;
+}
+
+int cuStreamWaitEvent(Stream *stream, const Event *event, unsigned) {
+    IN_CONTEXT;
+    enqueue(stream, [own = *event] { advance(own.stream, own.has_passed.get()); });
+    mock::note("delay " + std::to_string(Address(stream)));
+    return OK;
+}
+
+int cuEventQuery(const Event *event) {
+    IN_CONTEXT;
+    spare_captures();
+    return *event->has_passed ? OK : NOT_READY;
+}
+
+int cuEventDestroy_v2(Event *event) {
     IN_CONTEXT;
     return destroy(event);
 }
 
 int cuGraphExecDestroy(Work *graph) { return cuGraphDestroy(graph); }
 int cuGraphUpload(Work *, Stream *) { return OK; }
-int cuEventRecordWithFlags(char *, Stream *, unsigned) { return OK; }
-int cuEventElapsedTime(float *milliseconds, char *, char *) {
+int cuEventRecordWithFlags(Event *, Stream *, unsigned) { return OK; }
+int cuEventElapsedTime(float *milliseconds, Event *, Event *) {
     LOCK;
     return answer(milliseconds, std::exchange(elapsed_ms, 10.f));
 }

@@ -105,7 +105,7 @@ fn launches(request: &str) -> Result<Vec<String>> {
             let compiled = device
                 .runtime
                 .compile((gemm.problem_in(Edition::First, d.0)?, gemm.constraints))?;
-            Plan::of_product(&device, compiled, None).bind_unchecked(&gemm, d.0)?;
+            Plan::of_product(&device, compiled, None).bind_unchecked(&gemm, d.0, None)?;
         }
     }
     Ok(seen.lock().unwrap().clone())
