@@ -128,9 +128,22 @@ use_conda_rust() {
     export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}/other-systems
 }
 
+# The program has the folder's name.
 cargo_install() {
-    CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --debug --bin wasm-bindgen \
+    CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --debug --bin "${1##*/}" \
         --target-dir "$1/build" --root "$@" && rm -r "$1/build"
+}
+
+# PyPI's PyTorch would bring gigabytes of CUDA, and conda-forge's JAX cannot share its libraries.
+python_install() {
+    conda_install "$1" python=3.13 pip "$2" "$3" && "$1/bin/python" -m pip install --quiet "${@:4}"
+}
+
+# Sets `python` to the prefix of a Python with the frameworks and the checkers, and DLPack's header.
+use_python() {
+    python=$tools/python
+    once "${python##*/}" python_install pytorch-cpu=2.14 dlpack=1 'jax==0.11.*' 'transformers==5.*' expecttest \
+        pytest 'mypy==2.*' 'ruff==0.17.*' 'maturin==1.*'
 }
 
 # The program must be of the same version as the crate.

@@ -1,0 +1,259 @@
+#!/usr/bin/env python3
+"""Checks warptile against PyTorch, and times both in one process. See docs/python.md.
+
+benches/peers.py dense --shapes benches/shapes.csv --backend cuda --output dense.csv
+"""
+
+import argparse
+import csv
+import math
+import random
+import statistics
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import warptile as wt
+from torch.nn import functional
+from torch.utils.dlpack import from_dlpack
+
+# Operands rotate through copies that fill twice the largest L2 cache.
+ROTATED_BYTES, MOST_COPIES = 200 << 20, 256
+ROUNDS, ROUND_SECONDS, MOST_CALLS = 15, 0.012, 2048
+
+Row = dict[str, str]
+Operands = list[Any]
+# Runs many calls, and gives the seconds that each took.
+Stopwatch = Callable[[], float]
+
+
+@dataclass
+class Case:
+    """`ours` and each of `peers` take `operands()`. So does `exact`, in float64."""
+
+    label: str
+    shape: tuple[int, ...]
+    operands: Callable[[], Operands]
+    ours: Callable[..., Any]
+    peers: dict[str, Callable[..., Any]]
+    exact: Callable[..., torch.Tensor]
+
+
+def size(row: Row, column: str, default: str = "") -> int:
+    text = (row.get(column) or default).strip()
+    if not text.isdecimal() or int(text) == 0:
+        raise ValueError(f"the column {column!r} must hold a positive integer, not {text!r}")
+    return int(text)
+
+
+def dense(row: Row, noise: Callable[..., torch.Tensor], on_card: bool) -> Iterator[Case]:
+    m, n, k, batch = size(row, "m"), size(row, "n"), size(row, "k"), size(row, "batch", "1")
+    orders = (row.get("a") or "row").strip(), (row.get("b") or "column").strip()
+    if not set(orders) <= {"row", "column"}:
+        raise ValueError(f"the columns 'a' and 'b' must hold row or column, not {orders}")
+
+    def factor(rows: int, columns: int, order: str) -> torch.Tensor:
+        stored = noise(batch, rows, columns) if order == "row" else noise(batch, columns, rows).mT
+        return stored.squeeze(0) / math.sqrt(math.sqrt(k))
+
+    def through(library: str, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        torch.backends.cuda.preferred_blas_library(library)
+        return a @ b
+
+    libraries = {name: partial(through, name) for name in ("cublas", "cublaslt")}
+    yield Case(
+        row.get("class") or "",
+        (m, n, k, batch),
+        lambda: [factor(m, k, orders[0]), factor(k, n, orders[1])],
+        wt.matmul,
+        {**libraries} if on_card else {"pytorch": torch.matmul},
+        torch.matmul,
+    )
+
+
+def rows(row: Row, noise: Callable[..., torch.Tensor], on_card: bool) -> Iterator[Case]:
+    m, n = size(row, "m", row.get("rows") or ""), size(row, "n", row.get("length") or "")
+    k = size(row, "k", "8")
+    operators: dict[str, tuple[Callable[..., Any], Callable[..., torch.Tensor]]] = {
+        "rms_norm": (wt.rms_norm, lambda x, w: functional.rms_norm(x, (n,), w, 1e-6)),
+        "layer_norm": (
+            lambda x, w, **where: wt.layer_norm(x, w, w, **where),
+            lambda x, w: functional.layer_norm(x, (n,), w, w),
+        ),
+        "softmax": (lambda x, _, **where: wt.softmax(x, **where), lambda x, _: x.softmax(-1)),
+        f"top{k}": (lambda x, _, **where: wt.topk(x, k, **where)[0], lambda x, _: x.topk(k).values),
+    }
+    for name, (ours, theirs) in operators.items():
+        yield Case(name, (m, n), lambda: [noise(m, n), noise(n)], ours, {"pytorch": theirs}, theirs)
+
+
+SUITES = {"dense": dense, "rows": rows}
+
+
+def on_host(run: Callable[[], object], calls: int, wait: Callable[[], None]) -> Stopwatch:
+    def stopwatch(repeats: int) -> float:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            run()
+        wait()
+        return (time.perf_counter() - start) / repeats / calls
+
+    return partial(stopwatch, math.ceil(ROUND_SECONDS / calls / min(stopwatch(1), stopwatch(1))))
+
+
+def on_card(call: Callable[..., Any], copies: list[Operands]) -> Stopwatch:
+    """Replays a CUDA graph that is long enough for a round, between two events."""
+
+    def recorded(calls: int) -> Stopwatch:
+        graph: Any = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            # The results rotate too: the allocator would reuse one that is dropped.
+            results = [None] * len(copies)
+            for index in range(calls):
+                results[index % len(copies)] = call(*copies[index % len(copies)])
+        start, end = (torch.Event("cuda", enable_timing=True) for _ in range(2))
+
+        def stopwatch() -> float:
+            start.record()
+            graph.replay()
+            end.record()
+            end.synchronize()
+            return start.elapsed_time(end) / 1e3 / calls
+
+        return stopwatch
+
+    call(*copies[0])
+    once = recorded(len(copies))
+    wanted = min(ROUND_SECONDS / min(once(), once()), MOST_CALLS)
+    return recorded(math.ceil(wanted / len(copies)) * len(copies))
+
+
+def uploaded(x: torch.Tensor, device: wt.Device) -> wt.Tensor:
+    """In the same order as it has in memory."""
+    return wt.Tensor(x, device=device) if x.is_contiguous() else wt.Tensor(x.mT, device=device).T
+
+
+def check(result: torch.Tensor, exact: torch.Tensor) -> None:
+    """Allows the result's rounding, and the error of sums in float32."""
+    limits, scale = torch.finfo(result.dtype), float(exact.abs().max())
+    floor = 1e-4 * scale + limits.smallest_normal * limits.eps
+    torch.testing.assert_close(
+        result.to(exact.device, exact.dtype), exact, rtol=limits.eps, atol=floor
+    )
+
+
+def measure(case: Case, device: wt.Device) -> dict[str, float]:
+    """Each provider's median time, in seconds."""
+    copies = [case.operands()]
+    count = min(math.ceil(ROTATED_BYTES / sum(x.nbytes for x in copies[0])), MOST_COPIES)
+    copies += [case.operands() for _ in range(count - 1)]
+    exact, ours = case.exact(*(x.double() for x in copies[0])), partial(case.ours, device=device)
+
+    if device.backend == "cuda":
+        check(ours(*copies[0]), exact)
+        stopwatches = {"warptile": on_card(ours, copies)}
+    else:
+        tensors = [[uploaded(x, device) for x in operands] for operands in copies]
+        with wt.Graph(device) as graph:
+            results = [ours(*operands) for operands in tensors]
+        graph.run()
+        check(from_dlpack(results[0]), exact)
+        stopwatches = {"warptile": on_host(graph.run, count, device.wait)}
+    for name, peer in case.peers.items():
+        each = partial(lambda call: [call(*operands) for operands in copies], peer)
+        stopwatches[name] = (
+            on_card(peer, copies) if exact.is_cuda else on_host(each, count, lambda: None)
+        )
+
+    times: dict[str, list[float]] = defaultdict(list)
+    for _ in range(1 + ROUNDS):
+        for name in random.sample(list(stopwatches), len(stopwatches)):
+            times[name].append(stopwatches[name]())
+    return {name: statistics.median(times[name][1:]) for name in stopwatches}
+
+
+def read_cases(arguments: argparse.Namespace, place: str) -> list[Case]:
+    noise = partial(torch.randn, device=place, dtype=getattr(torch, arguments.dtype))
+    cases: list[Case] = []
+    with arguments.shapes.open(encoding="utf-8-sig", newline="") as file:
+        reader = csv.DictReader(file)
+        reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
+        for row in reader:
+            try:
+                cases += SUITES[arguments.suite](row, noise, place != "cpu")
+            except ValueError as why:
+                raise ValueError(f"{arguments.shapes}, line {reader.line_num}: {why}") from why
+    if not cases:
+        raise ValueError(f"{arguments.shapes} has no shapes")
+    return cases
+
+
+def compare(arguments: argparse.Namespace) -> bool:
+    """Whether every case was right, and was timed."""
+    device = wt.Device(arguments.backend, family=arguments.family)
+    place = (
+        f"cuda:{device.index}" if device.backend != "cpu" and torch.cuda.is_available() else "cpu"
+    )
+    if place != "cpu":
+        torch.cuda.set_device(place)
+    cases = read_cases(arguments, place)
+    if arguments.output.exists() and arguments.output.samefile(arguments.shapes):
+        raise ValueError("the output would replace the file of shapes")
+    print(f"warptile on {device}; PyTorch {torch.__version__} on {place}")
+
+    ratios: dict[str, list[float]] = defaultdict(list)
+    with arguments.output.open("w", encoding="utf-8", newline="", buffering=1) as file:
+        table = csv.writer(file, lineterminator="\n")
+        table.writerow(["suite", "class", "shape", "provider", "us"])
+        for case in cases:
+            shape = " ".join(map(str, case.shape))
+            try:
+                times = measure(case, device)
+            except (AssertionError, MemoryError, RuntimeError, ValueError) as why:
+                print(f"FAILED {case.label} {shape}: {why}", file=sys.stderr)
+                continue
+            # A spreadsheet would run these as formulas.
+            label = "'" * case.label.lstrip().startswith(("=", "+", "-", "@")) + case.label
+            table.writerows(
+                [arguments.suite, label, shape, *time] for time in _in_microseconds(times)
+            )
+            ours = times.pop("warptile")
+            ratios[case.label].append(min(times.values()) / ours)
+    for label, each in ratios.items():
+        mean = statistics.geometric_mean(each)
+        print(f"{label or 'all'}: {mean:.2f} times the best peer, and {min(each):.2f} at worst")
+    return sum(map(len, ratios.values())) == len(cases)
+
+
+def _in_microseconds(times: dict[str, float]) -> list[tuple[str, str]]:
+    return [(name, f"{seconds * 1e6:.2f}") for name, seconds in times.items()]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Checks and times warptile beside PyTorch.")
+    parser.add_argument("suite", choices=SUITES)
+    parser.add_argument("--shapes", type=Path, required=True, help="a CSV file, as for `profile`")
+    parser.add_argument("--backend", choices=["cuda", "wgpu", "cpu"], required=True)
+    parser.add_argument("--family", help="uses only this family's kernels")
+    parser.add_argument("--dtype", choices=["float16", "bfloat16", "float32"], default="float16")
+    parser.add_argument("--output", type=Path, required=True, help="a CSV file of the times")
+    # The peers must sum as warptile does.
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+    torch.manual_seed(0)
+    try:
+        sys.exit(0 if compare(parser.parse_args()) else 1)
+    except UnicodeError as why:
+        sys.exit(f"error: the file of shapes is not UTF-8: {why}")
+    except (OSError, RuntimeError, ValueError, csv.Error) as why:
+        sys.exit(f"error: {why}")
+
+
+if __name__ == "__main__":
+    main()

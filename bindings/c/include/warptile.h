@@ -1,0 +1,239 @@
+/* warptile for C: matrix products, and the operators between them, on any GPU. See docs/c.md.
+ *
+ * A pointer must be valid, or null. Null is an error unless its parameter is optional.
+ * Handles may be used from any thread. */
+
+#pragma once
+
+/* cbindgen makes this file from src/. */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <dlpack/dlpack.h>
+
+// How a call ended. `wt_last_error` says more.
+typedef enum wt_status {
+  // It worked.
+  WT_STATUS_OK = 0,
+  // An operand is not aligned to its elements.
+  WT_STATUS_MISALIGNED_OPERAND = 1,
+  // A view leaves its memory, or an output overlaps itself or another operand.
+  WT_STATUS_INVALID_LAYOUT = 2,
+  // The arguments make no such operation.
+  WT_STATUS_INVALID_PROBLEM = 3,
+  // The request is valid, but this device cannot do it.
+  WT_STATUS_NOT_SUPPORTED = 4,
+  // A fault in this library, the compiler or the driver.
+  WT_STATUS_INTERNAL = 5,
+  // A backend, driver or compiler is not there.
+  WT_STATUS_UNAVAILABLE = 6,
+  // The device or the host has too little memory.
+  WT_STATUS_OUT_OF_MEMORY = 7,
+  // The device stopped working, and must be opened again.
+  WT_STATUS_DEVICE_LOST = 8,
+} wt_status;
+
+// A device, and where operations on it go.
+typedef struct wt_context wt_context;
+
+// Operations that one call replays.
+typedef struct wt_graph wt_graph;
+
+// Memory on a device of any backend.
+typedef struct wt_tensor wt_tensor;
+
+// Which device to open. Zeros give the best: CUDA, else a GPU through wgpu, else the CPU.
+typedef struct wt_options {
+  // "cuda", "wgpu" or "cpu".
+  const char *backend;
+  // The device's number within the backend.
+  size_t index;
+  // On the CPU, how many threads work. 0 is one for each core.
+  size_t threads;
+  // Where the choices of tuning are kept.
+  const char *tuning_file;
+  // Whether to tune each class of product when it is first used.
+  bool tune;
+  // On CUDA, a folder from `warptile precompile`, in place of NVRTC.
+  const char *precompiled;
+} wt_options;
+
+// A value for each element. A node that is pointed to twice is computed once.
+//
+// With no operand, `function` is "load" (of `tensor`), "integer", "number" or "complex" (from
+// `number`), "acc", "previous", "row" or "column".
+// With one, it is "save" (in `tensor`), "cast" (to `dtype`), an activation, "neg", "abs", "exp",
+// "sqrt", "rsqrt", "ln", "sin", "cos", "re", "im" or "conj".
+// With two, it is "add", "sub", "mul", "div", "pow", "min", "max", "less", "less_equal", "greater",
+// "greater_equal", "equal" or "not_equal". With three, it is "select".
+typedef struct wt_expr {
+  const char *function;
+  // Null after the last.
+  const struct wt_expr *operands[3];
+  const DLTensor *tensor;
+  // The real part, then the imaginary one.
+  double number[2];
+  DLDataType dtype;
+} wt_expr;
+
+// `D = epilogue(activation(alpha A B + beta C + bias))`. Start from `wt_matmul_defaults()`.
+// Every pointer is optional.
+typedef struct wt_matmul_options {
+  // The real part, then the imaginary one.
+  double alpha[2];
+  // Likewise. It scales `c`, which may be D.
+  double beta[2];
+  const DLTensor *c;
+  const DLTensor *bias;
+  // "relu", "gelu", "gelu_tanh", "silu", "sigmoid" or "tanh".
+  const char *activation;
+  // Multiplies the activation of each even column by the odd one after it. D has half of B's columns.
+  bool gated;
+  // In it, "acc" is the result of all the above.
+  const struct wt_expr *epilogue;
+  // "sum", "mean", "max" or "min": the output gets one value for each row, in place of D.
+  const char *reduction;
+  // Reduces each column instead.
+  bool reduce_columns;
+  // Gets where each maximum or minimum is, as int32.
+  const DLTensor *indices;
+  // Whether A and B are each conjugated.
+  bool conjugate[2];
+  // "nearest_even" or "toward_zero".
+  const char *rounding;
+  // "full", "tf32" or "f16_accumulation".
+  const char *precision;
+  // A kernel's name, in place of the one that would be selected.
+  const char *kernel;
+  // Into how many slices K is split. With 0 that is selected.
+  uint32_t split_k;
+} wt_matmul_options;
+
+// Every pointer is optional.
+typedef struct wt_norm_options {
+  const DLTensor *weight;
+  const DLTensor *bias;
+  // The input is first added to this, and what it then holds is normalized.
+  const DLTensor *residual;
+  const struct wt_expr *epilogue;
+} wt_norm_options;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// Opens a device. `options` is optional.
+enum wt_status wt_open(const struct wt_options *options, struct wt_context **context);
+
+// Another context of the same CUDA device, whose operations go on `stream`: a `cudaStream_t` or a
+// `CUstream` of that card, which may be capturing. It is cheap. Close the device's last context only
+// after that work has run.
+enum wt_status wt_on_stream(const struct wt_context *context,
+                            void *stream,
+                            struct wt_context **derived);
+
+// Another context of the same device, whose operations do not run, but are kept for `wt_graph_new`.
+// Their tensors must be on the device, and those in your own memory must outlive the graph.
+enum wt_status wt_recorder(const struct wt_context *context, struct wt_context **derived);
+
+// Its backend, number, name and driver. The text lasts as long as the context.
+const char *wt_describe(const struct wt_context *context);
+
+// Blocks until the work on the device's own stream or queue has run.
+enum wt_status wt_wait(const struct wt_context *context);
+
+// Frees a context, or does nothing for null. Tensors and graphs keep its device open.
+void wt_close(struct wt_context *context);
+
+// Joins what `recorder` has been given so far.
+enum wt_status wt_graph_new(const struct wt_context *recorder, struct wt_graph **graph);
+
+// Enqueues a graph's operations in one call. `context` is any of the graph's device.
+enum wt_status wt_graph_run(const struct wt_context *context, const struct wt_graph *graph);
+
+// Frees a graph, even while it runs, or does nothing for null.
+void wt_graph_free(struct wt_graph *graph);
+
+// The options of a plain product.
+struct wt_matmul_options wt_matmul_defaults(void);
+
+// The product of matrices, batches of them or vectors, as in NumPy. `options` is optional.
+enum wt_status wt_matmul(const struct wt_context *context,
+                         const DLTensor *a,
+                         const DLTensor *b,
+                         const struct wt_matmul_options *options,
+                         const DLTensor *d);
+
+// Copies and converts `source`, which is broadcast. This also uploads and downloads.
+enum wt_status wt_copy(const struct wt_context *context,
+                       const DLTensor *source,
+                       const DLTensor *output);
+
+// Stores `input` in each element of `output`.
+enum wt_status wt_map(const struct wt_context *context,
+                      const struct wt_expr *input,
+                      const DLTensor *output);
+
+// Softmax along the last axis. Minus infinity masks an element. `epilogue` is optional.
+enum wt_status wt_softmax(const struct wt_context *context,
+                          const struct wt_expr *input,
+                          const struct wt_expr *epilogue,
+                          const DLTensor *output);
+
+// The norm that `kind` names, "rms" or "layer", along the last axis. `options` is optional.
+enum wt_status wt_norm(const struct wt_context *context,
+                       const char *kind,
+                       const struct wt_expr *input,
+                       double epsilon,
+                       const struct wt_norm_options *options,
+                       const DLTensor *output);
+
+// Each row's "sum", "mean", "max", "min", "argmax" or "argmin". `epilogue` is optional.
+enum wt_status wt_reduce(const struct wt_context *context,
+                         const char *reduction,
+                         const struct wt_expr *input,
+                         const struct wt_expr *epilogue,
+                         const DLTensor *output);
+
+// Each row's `k` largest or smallest elements, best first, and their columns as int32.
+enum wt_status wt_topk(const struct wt_context *context,
+                       const struct wt_expr *input,
+                       size_t k,
+                       bool largest,
+                       const DLTensor *values,
+                       const DLTensor *indices);
+
+// `output[.., i, :] = table[.., indices[.., i], :]`, or zeros for no row. `epilogue` is optional.
+enum wt_status wt_gather(const struct wt_context *context,
+                         const DLTensor *table,
+                         const DLTensor *indices,
+                         const struct wt_expr *epilogue,
+                         const DLTensor *output);
+
+// `table[.., indices[.., i], :] = rows[.., i, :]`. An index that is no row is skipped.
+enum wt_status wt_scatter(const struct wt_context *context,
+                          const DLTensor *rows,
+                          const DLTensor *indices,
+                          const DLTensor *table);
+
+// Why this thread's last call that failed did so. It is never null, and lasts until the next failure.
+const char *wt_last_error(void);
+
+// A packed tensor of zeros, with `ndim` axes.
+enum wt_status wt_tensor_new(const struct wt_context *context,
+                             DLDataType dtype,
+                             int32_t ndim,
+                             const int64_t *shape,
+                             struct wt_tensor **tensor);
+
+// The whole tensor as an operand, which is valid while the tensor lives. Its device is `kDLExtDev`,
+// and its data is opaque. For any other view, give it your own shape, strides and `byte_offset`.
+DLTensor wt_tensor_view(const struct wt_tensor *tensor);
+
+// Frees a tensor once the work and the graphs that use it are done, or does nothing for null.
+void wt_tensor_free(struct wt_tensor *tensor);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus

@@ -1,0 +1,117 @@
+// Each operator on memory of the host's that is just large enough, and what must be refused.
+#include <assert.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "warptile.h"
+
+#define COUNT(type, ...) (sizeof((type[]){__VA_ARGS__}) / sizeof(type))
+#define TENSOR(code, pointer, ...)                                                                 \
+    (&(DLTensor){.data = pointer,                                                                  \
+                 .device = {kDLCPU, 0},                                                            \
+                 .ndim = COUNT(int64_t, __VA_ARGS__),                                              \
+                 .dtype = {code, 32, 1},                                                           \
+                 .shape = (int64_t[]){__VA_ARGS__}})
+#define FLOATS(...) TENSOR(kDLFloat, __VA_ARGS__)
+#define INTS(...) TENSOR(kDLInt, __VA_ARGS__)
+#define LOAD(operand) (&(wt_expr){.function = "load", .tensor = operand})
+#define HOLDS(type, values, ...) assert(!memcmp(values, (type[]){__VA_ARGS__}, sizeof values))
+#define OK(call) expect(call, WT_STATUS_OK, "", __LINE__)
+#define REFUSED(call, status, text) expect(call, WT_STATUS_##status, text, __LINE__)
+
+static void expect(wt_status given, wt_status wanted, const char *text, int line) {
+    const bool is_right = given == wanted && strstr(wt_last_error(), text);
+    if (!is_right) fprintf(stderr, "line %d: status %d: %s\n", line, given, wt_last_error());
+    assert(is_right);
+}
+
+static float values[] = {0, 1, 2, 3, 4, 5, 6, 7}, identity[] = {1, 0, 0, 1};
+
+static void products(const wt_context *context) {
+    float d[4] = {0}, best[2] = {0};
+    int32_t places[2] = {0};
+    DLTensor *shifted = FLOATS(values, 2, 2), *reversed = FLOATS(values + 3, 2, 2);
+    shifted->byte_offset = 16;
+    reversed->strides = (int64_t[]){-2, -1};
+    OK(wt_matmul(context, shifted, FLOATS(identity, 2, 2), NULL, FLOATS(d, 2, 2)));
+    HOLDS(float, d, 4, 5, 6, 7);
+
+    wt_matmul_options options = wt_matmul_defaults();
+    options.alpha[0] = 2;
+    options.c = FLOATS(d, 2, 2);
+    OK(wt_matmul(context, reversed, FLOATS(identity, 2, 2), &options, options.c));
+    HOLDS(float, d, 10, 9, 8, 7);
+
+    options = wt_matmul_defaults();
+    options.reduction = "max";
+    options.indices = INTS(places, 2);
+    OK(wt_matmul(context, FLOATS(identity, 2, 2), FLOATS(values, 2, 4), &options, FLOATS(best, 2)));
+    HOLDS(float, best, 3, 7);
+    HOLDS(int32_t, places, 3, 3);
+}
+
+static void rows(const wt_context *context) {
+    float d[4] = {0}, residual[] = {2, -3}, pair[2] = {0};
+    int32_t places[2] = {0};
+    const wt_expr *x = LOAD(FLOATS(values, 2, 2));
+    const wt_expr square = {.function = "mul", .operands = {x, x}};
+    const wt_expr saved = {.function = "save", .operands = {&square}, .tensor = FLOATS(d, 2, 2)};
+    OK(wt_reduce(context, "sum", &saved, NULL, FLOATS(pair, 2)));
+    HOLDS(float, pair, 1, 13);
+    HOLDS(float, d, 0, 1, 4, 9);
+
+    const wt_norm_options options = {.residual = FLOATS(residual, 2)};
+    OK(wt_norm(context, "rms", LOAD(FLOATS(values, 2)), 0, &options, INTS(places, 2)));
+    HOLDS(float, residual, 2, -2);
+    HOLDS(int32_t, places, 1, -1);
+
+    OK(wt_topk(context, LOAD(FLOATS(values, 8)), 2, true, FLOATS(pair, 2), INTS(places, 2)));
+    HOLDS(int32_t, places, 7, 6);
+    places[0] = 1;
+    OK(wt_gather(context, FLOATS(values, 4, 2), INTS(places, 2), NULL, FLOATS(d, 2, 2)));
+    HOLDS(float, d, 2, 3, 0, 0);
+    OK(wt_scatter(context, FLOATS(pair, 1, 2), INTS(places, 1), FLOATS(d, 2, 2)));
+    HOLDS(float, d, 2, 3, 7, 6);
+}
+
+static void refusals(const wt_context *context) {
+    float d[4];
+    const DLTensor *x = FLOATS(values, 2, 2), *y = FLOATS(d, 2, 2);
+    REFUSED(wt_matmul(NULL, x, x, NULL, y), INVALID_PROBLEM, "the context is null");
+    REFUSED(wt_matmul(context, x, NULL, NULL, y), INVALID_PROBLEM, "B is null");
+    REFUSED(wt_matmul(context, x, FLOATS(values, 4, 2), NULL, y), INVALID_PROBLEM, "inner sizes");
+    REFUSED(wt_copy(context, FLOATS(NULL, 2), y), INVALID_PROBLEM, "data is null");
+    REFUSED(wt_copy(context, FLOATS(values, -2), y), INVALID_LAYOUT, "no memory holds");
+    REFUSED(wt_copy(context, x, FLOATS(d, 1 << 30, 1 << 20)), OUT_OF_MEMORY, "cannot make");
+    REFUSED(wt_map(context, NULL, y), INVALID_PROBLEM, "the input is missing");
+    REFUSED(wt_map(context, &(wt_expr){.function = "add"}, y), INVALID_PROBLEM, "2 operands");
+    REFUSED(wt_map(context, &(wt_expr){.function = "\xff"}, y), INVALID_PROBLEM, "UTF-8");
+    const wt_expr circle = {.function = "neg", .operands = {&circle}};
+    REFUSED(wt_map(context, &circle, y), NOT_SUPPORTED, "256 nodes");
+
+    wt_tensor *tensor;
+    OK(wt_tensor_new(context, x->dtype, 2, x->shape, &tensor));
+    DLTensor own = wt_tensor_view(tensor);
+    REFUSED(wt_matmul(context, &own, x, NULL, &own), INVALID_LAYOUT, "A overlaps D");
+    own.byte_offset = 4;
+    REFUSED(wt_copy(context, &own, y), INVALID_LAYOUT, "does not fit");
+    wt_tensor_free(tensor);
+
+    wt_context *other;
+    OK(wt_recorder(context, &other));
+    REFUSED(wt_copy(other, x, y), INVALID_PROBLEM, "on the host");
+    wt_close(other);
+    REFUSED(wt_open(&(wt_options){.backend = "tpu"}, &other), INVALID_PROBLEM, "unknown backend");
+    assert(!other);
+    wt_close(other);
+}
+
+int main(int count, char **arguments) {
+    wt_context *context;
+    OK(wt_open(&(wt_options){.backend = count > 1 ? arguments[1] : NULL}, &context));
+    products(context);
+    rows(context);
+    refusals(context);
+    printf("the API is right on %s\n", wt_describe(context));
+    wt_close(context);
+}

@@ -1,0 +1,120 @@
+//! A product as NumPy has it: its factors may be vectors.
+
+use warptile::{
+    Activation, Complex, Dynamic, Gemm, Kernel, Precision, Reduction, Result, Rounding, SplitK,
+    ViewMut,
+};
+
+use crate::{Array, Expression, ensure, named};
+
+/// The settings of a [`Gemm`], under the same names.
+#[derive(Clone)]
+#[expect(missing_docs, reason = "Gemm documents them")]
+pub struct Matmul {
+    pub a: Array,
+    pub b: Array,
+    /// It is scaled by `beta`, and may be the output.
+    pub c: Option<Array>,
+    pub bias: Option<Array>,
+    pub alpha: Complex<f64>,
+    pub beta: Complex<f64>,
+    pub activation: Option<Activation>,
+    pub gated: bool,
+    pub epilogue: Expression,
+    /// With whether it reduces columns, and not rows.
+    pub reduction: Option<(Reduction, bool)>,
+    pub indices: Option<Array>,
+    pub conjugates: [bool; 2],
+    pub rounding: Rounding,
+    pub precision: Precision,
+    pub kernel: Option<Kernel>,
+    pub split_k: Option<u32>,
+}
+
+/// `full`, `tf32` or `f16_accumulation`.
+pub fn precision(name: &str) -> Result<Precision> {
+    use Precision::*;
+    named(
+        "precision",
+        name,
+        &[("full", Full), ("tf32", Tf32), ("f16_accumulation", F16Accumulation)],
+    )
+}
+
+/// `nearest_even` or `toward_zero`.
+pub fn rounding(name: &str) -> Result<Rounding> {
+    use Rounding::*;
+    named("rounding", name, &[("nearest_even", NearestEven), ("toward_zero", TowardZero)])
+}
+
+/// `sum`, `mean`, `max` or `min`.
+pub fn reduction(name: &str) -> Result<Reduction> {
+    use Reduction::*;
+    named("reduction", name, &[("sum", Sum), ("mean", Mean), ("max", Max), ("min", Min)])
+}
+
+impl Matmul {
+    /// Gives vectors the axis that they lack, here and in `d`, and makes one product of a batch that
+    /// shares B.
+    pub(crate) fn make_matrices(&mut self, d: &mut Array) -> Result<()> {
+        let least = if self.reduction.is_some() { 2 } else { 1 };
+        self.a.check_rank("A", least).and(self.b.check_rank("B", least))?;
+        let is_vector = |factor: &Array| factor.shape().len() == 1;
+        for (behind, lacks) in [is_vector(&self.b), is_vector(&self.a)].into_iter().enumerate() {
+            let like_d = self.c.iter_mut().chain(&mut self.bias).chain(self.epilogue.arrays_mut());
+            let factor = if behind == 0 { &mut self.b } else { &mut self.a };
+            for array in like_d.chain([factor, d]).filter(|_| lacks) {
+                *array = array.unsqueeze(behind)?;
+            }
+        }
+        if let Some([a, rows]) = self.as_one_matrix(d) {
+            (self.a, *d) = (a, rows);
+        }
+        Ok(())
+    }
+
+    /// A and D with all their batch as rows, which fills tiles better, if nothing tells rows apart.
+    fn as_one_matrix(&self, d: &Array) -> Option<[Array; 2]> {
+        let (a_shape, d_shape) = (self.a.shape(), d.shape());
+        let (&k, leading) = a_shape.split_last().filter(|_| a_shape.len() > 2)?;
+        let &n = d_shape.split_last().filter(|(_, same)| *same == leading)?.0;
+        let is_row = |array: &Array| array.layout().extents()[..2] == [1, 1];
+        let rows = leading.iter().product();
+        let is_plain = self.b.layout().extents()[0] == 1
+            && self.c.iter().chain(&self.bias).all(is_row)
+            && self.epilogue.0.is_empty()
+            && self.reduction.is_none()
+            && i32::try_from(rows).is_ok();
+        is_plain.then(|| Some([self.a.reshape(&[rows, k]).ok()?, d.reshape(&[rows, n]).ok()?]))?
+    }
+
+    /// All but the epilogue.
+    pub(crate) fn gemm<'a>(&'a self, indices: Option<ViewMut<'a, Dynamic>>) -> Result<Gemm<'a>> {
+        let mut gemm = Gemm::new(self.a.view(), self.b.view());
+        gemm = gemm.rounding(self.rounding).precision(self.precision);
+        macro_rules! set {
+            ($($option:expr => |$value:pat_param| $call:expr;)*) => {$(
+                if let Some($value) = $option {
+                    gemm = $call;
+                }
+            )*};
+        }
+        let is_plain = !self.gated || self.activation.is_some();
+        ensure!(is_plain, InvalidProblem, "a gated product needs an activation");
+        set! {
+            Some(self.alpha).filter(|&alpha| alpha != 1.0.into()) => |alpha| gemm.alpha(alpha);
+            &self.c => |c| gemm.c(c.view()).beta(self.beta);
+            &self.bias => |bias| gemm.bias(bias.view());
+            self.activation => |f| if self.gated { gemm.gated(f) } else { gemm.activation(f) };
+            self.reduction => |(to, columns)| {
+                if columns { gemm.reduce_columns(to) } else { gemm.reduce_rows(to) }
+            };
+            indices => |indices| gemm.indices(indices);
+            self.conjugates[0].then_some(()) => |()| gemm.conjugate_a();
+            self.conjugates[1].then_some(()) => |()| gemm.conjugate_b();
+            self.kernel => |kernel| gemm.kernel(kernel);
+            self.split_k => |slices| gemm.split_k(SplitK::Parallel(slices));
+        }
+        Ok(gemm)
+    }
+}

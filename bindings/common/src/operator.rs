@@ -1,0 +1,212 @@
+//! Every operator, with its operands.
+
+use std::fmt::Display;
+
+use warptile::{
+    Expr, Gather, KernelSource, Launch, Map, Norm, Plan, Reduce, Result, Rounding, Scatter,
+    Softmax, Tensor, TopK,
+};
+
+use crate::{Array, Expression, Matmul, array::Written, error, named};
+
+/// An operator with all but its first output. The fields are as in the Rust type of the same name.
+#[derive(Clone)]
+#[expect(missing_docs, reason = "those types document them")]
+pub enum Operator {
+    Matmul(Box<Matmul>),
+    Map(Expression),
+    Softmax {
+        input: Expression,
+        epilogue: Expression,
+    },
+    Norm {
+        /// Whether it is a layer norm, and not an RMS norm.
+        centers: bool,
+        input: Expression,
+        epsilon: f64,
+        weight: Option<Array>,
+        bias: Option<Array>,
+        residual: Option<Array>,
+        epilogue: Expression,
+    },
+    Reduce {
+        /// That of a constructor of [`Reduce`].
+        name: String,
+        input: Expression,
+        epilogue: Expression,
+    },
+    TopK {
+        input: Expression,
+        k: usize,
+        largest: bool,
+        indices: Array,
+    },
+    Gather {
+        table: Array,
+        indices: Array,
+        epilogue: Expression,
+    },
+    Scatter {
+        rows: Array,
+        indices: Array,
+    },
+    Copy(Array, Rounding),
+}
+
+/// What a [`Plan`] tells.
+pub struct Planned {
+    /// What it chose, and why.
+    pub description: String,
+    /// The name of a product's kernel.
+    pub kernel: Option<String>,
+    /// [`Plan::workspace_bytes`].
+    pub workspace_bytes: usize,
+    /// [`Plan::source`].
+    pub source: Result<Vec<KernelSource>>,
+}
+
+impl Planned {
+    fn of<Choice>(plan: &Plan<Choice>, kernel: Option<String>) -> Self
+    where
+        Plan<Choice>: Display,
+    {
+        let (description, workspace_bytes) = (plan.to_string(), plan.workspace_bytes());
+        Self { description, kernel, workspace_bytes, source: plan.source() }
+    }
+}
+
+/// Gives a workspace of at least so many bytes.
+type Allocate<'a> = &'a mut dyn FnMut(usize) -> Result<Tensor<u8>>;
+
+enum Verb<'a> {
+    Bind(Option<Allocate<'a>>),
+    Plan,
+    Tune,
+}
+
+enum Made {
+    Launch(Launch),
+    Plan(Planned),
+}
+
+impl Operator {
+    /// Whether it uses what its output held before.
+    pub fn reads_output(&self) -> bool {
+        matches!(self, Self::Scatter { .. })
+            || self.expressions().into_iter().flatten().any(Expression::reads_output)
+    }
+
+    /// Binds it to `output`. Any workspace is from `allocate`, or without that the device's.
+    pub fn bind(self, output: Array, allocate: Option<Allocate<'_>>) -> Result<Launch> {
+        match self.apply(output, Verb::Bind(allocate))? {
+            Made::Launch(launch) => Ok(launch),
+            Made::Plan(_) => unreachable!("it was to bind"),
+        }
+    }
+
+    /// Compiles it for an output like `output`. A product can be tuned first.
+    pub fn plan(self, output: Array, tune: bool) -> Result<Planned> {
+        match self.apply(output, if tune { Verb::Tune } else { Verb::Plan })? {
+            Made::Plan(plan) => Ok(plan),
+            Made::Launch(_) => unreachable!("it was to plan"),
+        }
+    }
+
+    /// Its input and its epilogue.
+    fn expressions(&self) -> [Option<&Expression>; 2] {
+        match self {
+            Self::Matmul(matmul) => [None, Some(&matmul.epilogue)],
+            Self::Map(input) | Self::TopK { input, .. } => [Some(input), None],
+            Self::Softmax { input, epilogue }
+            | Self::Norm { input, epilogue, .. }
+            | Self::Reduce { input, epilogue, .. } => [Some(input), Some(epilogue)],
+            Self::Gather { epilogue, .. } => [None, Some(epilogue)],
+            Self::Scatter { .. } | Self::Copy(..) => [None; 2],
+        }
+    }
+
+    /// What it writes beside its first output and what its expressions save.
+    fn second_output(&self) -> Option<&Array> {
+        match self {
+            Self::Matmul(matmul) => matmul.indices.as_ref(),
+            Self::Norm { residual, .. } => residual.as_ref(),
+            Self::TopK { indices, .. } => Some(indices),
+            _ => None,
+        }
+    }
+
+    fn apply(mut self, mut output: Array, verb: Verb<'_>) -> Result<Made> {
+        if let Self::Matmul(matmul) = &mut self {
+            matmul.make_matrices(&mut output)?;
+        }
+        let (mut first, mut second) =
+            (output.to_write(), self.second_output().map(Array::to_write));
+        let (mut d, second) = (first.view_mut(), second.as_mut().map(Written::view_mut));
+
+        let [input, epilogue] = self.expressions().map(|x| x.filter(|x| !x.0.is_empty()));
+        let [mut early, mut late] =
+            [input, epilogue].map(|x| x.map_or(vec![], Expression::written));
+        let input = input.map(|x| x.build(&mut early));
+        let input = || input.unwrap_or_else(|| Err(error!(InvalidProblem, "the input is missing")));
+        let epilogue = epilogue.map(|x| x.build(&mut late)).transpose()?;
+
+        macro_rules! ended {
+            ($operator:expr) => {
+                epilogue.into_iter().fold($operator, |operator, then| operator.epilogue(then))
+            };
+        }
+        macro_rules! made {
+            ($operator:expr, $($to:ident),+ $(; $kernel:expr)?) => {
+                match ($operator, verb) {
+                    (x, Verb::Bind(None)) => x.bind($($to),+).map(Made::Launch),
+                    (x, Verb::Bind(Some(f))) => x.bind_allocating($($to),+, f).map(Made::Launch),
+                    (x, _) => x.plan($(&$to),+).map(|plan| {
+                        Made::Plan(Planned::of(&plan, None$(.or($kernel(&plan)))?))
+                    }),
+                }
+            };
+        }
+        match &self {
+            Self::Matmul(matmul) => {
+                let gemm = ended!(matmul.gemm(second)?);
+                if matches!(verb, Verb::Tune) {
+                    gemm.tune(&d)?;
+                }
+                made!(gemm, d; |plan: &Plan| Some(plan.kernel().to_string()))
+            }
+            Self::Map(_) => made!(Map::new(input()?), d),
+            Self::Softmax { .. } => made!(ended!(Softmax::new(input()?)), d),
+            Self::Norm { centers, epsilon, weight, bias, .. } => {
+                let norm = if *centers { Norm::layer(input()?) } else { Norm::rms(input()?) };
+                let norm = weight.iter().fold(norm, |norm, weight| norm.weight(weight.view()));
+                let norm = bias.iter().fold(norm, |norm, bias| norm.bias(bias.view()));
+                made!(ended!(second.into_iter().fold(norm, Norm::residual).epsilon(*epsilon)), d)
+            }
+            Self::Reduce { name, .. } => made!(ended!(reduce(name, input()?)?), d),
+            Self::TopK { k, largest, .. } => {
+                let (top, indices) = (TopK::new(input()?, *k), second.expect("it has indices"));
+                made!(if *largest { top } else { top.smallest() }, d, indices)
+            }
+            Self::Gather { table, indices, .. } => {
+                made!(ended!(Gather::new(table.view(), indices.view())), d)
+            }
+            Self::Scatter { rows, indices } => made!(Scatter::new(rows.view(), indices.view()), d),
+            Self::Copy(source, rounding) => match verb {
+                Verb::Bind(_) => d.bind_copy_rounded(source.view(), *rounding).map(Made::Launch),
+                _ => Err(error!(InvalidProblem, "a copy has no plan")),
+            },
+        }
+    }
+}
+
+fn reduce<'a>(name: &str, input: Expr<'a>) -> Result<Reduce<'a>> {
+    let all = [
+        ("sum", Reduce::sum as fn(Expr<'a>) -> _),
+        ("mean", Reduce::mean),
+        ("max", Reduce::max),
+        ("min", Reduce::min),
+        ("argmax", Reduce::argmax),
+        ("argmin", Reduce::argmin),
+    ];
+    Ok(named("reduction", name, &all)?(input))
+}

@@ -1,0 +1,184 @@
+//! Operators, from Python's values.
+
+use pyo3::{
+    prelude::*,
+    types::{PyComplex, PyFloat},
+};
+use warptile::{Complex, Tensor};
+use warptile_bindings::{
+    self as common, Expression, Matmul, Stream, Term, error, precision, reduction, rounding, run,
+};
+
+use crate::{
+    Result,
+    array::Array,
+    launch::{Launch, Plan},
+    released,
+};
+
+/// Each is a function's name, its operands' numbers, and an array, a number or a type.
+type Terms<'py> = Vec<(String, Vec<usize>, Bound<'py, PyAny>)>;
+
+fn expression(terms: Terms<'_>) -> Result<Expression> {
+    let term = |(name, of, value): (String, Vec<usize>, Bound<'_, PyAny>)| -> Result<Term> {
+        let array = || Ok::<_, PyErr>(value.cast::<Array>()?.get().0.clone());
+        Ok(match (name.as_str(), &of[..]) {
+            ("load", []) => Term::Load(array()?),
+            ("save", &[x]) => Term::Save(x, array()?),
+            ("cast", &[x]) => Term::Cast(x, value.extract::<String>()?.parse()?),
+            ("number", []) if value.is_instance_of::<PyComplex>() => {
+                Term::Complex(value.extract()?)
+            }
+            ("number", []) if value.is_instance_of::<PyFloat>() => Term::Real(value.extract()?),
+            ("number", []) => Term::Integer(value.extract()?),
+            _ => Term::Apply(name, of),
+        })
+    };
+    terms.into_iter().map(term).collect::<Result<_>>().map(Expression)
+}
+
+fn optional(array: Option<&Array>) -> Option<common::Array> {
+    array.map(|array| array.0.clone())
+}
+
+/// Like a launch, it does not hold what its arrays borrow.
+#[pyclass(frozen, module = "warptile._native")]
+pub struct Operator(common::Operator);
+
+#[pymethods]
+impl Operator {
+    #[staticmethod]
+    #[expect(clippy::too_many_arguments, reason = "they are Gemm's")]
+    fn matmul(
+        a: &Array,
+        b: &Array,
+        c: Option<&Array>,
+        bias: Option<&Array>,
+        alpha: Complex<f64>,
+        beta: Complex<f64>,
+        activation: Option<&str>,
+        gated: bool,
+        epilogue: Terms<'_>,
+        conjugates: (bool, bool),
+        rounded: &str,
+        precise: &str,
+        kernel: Option<&str>,
+        split_k: Option<u32>,
+    ) -> Result<Self> {
+        Ok(Self(common::Operator::Matmul(Box::new(Matmul {
+            a: a.0.clone(),
+            b: b.0.clone(),
+            c: optional(c),
+            bias: optional(bias),
+            alpha,
+            beta,
+            activation: activation.map(str::parse).transpose()?,
+            gated,
+            epilogue: expression(epilogue)?,
+            reduction: None,
+            indices: None,
+            conjugates: conjugates.into(),
+            rounding: rounding(rounded)?,
+            precision: precision(precise)?,
+            kernel: kernel.map(str::parse).transpose()?,
+            split_k,
+        }))))
+    }
+
+    /// This product, with its rows or columns reduced.
+    fn reduced(&self, name: &str, columns: bool, indices: Option<&Array>) -> Result<Self> {
+        let common::Operator::Matmul(mut matmul) = self.0.clone() else {
+            return Err(error!(InvalidProblem, "only a product can be reduced").into());
+        };
+        (matmul.reduction, matmul.indices) = (Some((reduction(name)?, columns)), optional(indices));
+        Ok(Self(common::Operator::Matmul(matmul)))
+    }
+
+    #[staticmethod]
+    fn map(input: Terms<'_>) -> Result<Self> {
+        Ok(Self(common::Operator::Map(expression(input)?)))
+    }
+
+    #[staticmethod]
+    fn softmax(input: Terms<'_>, epilogue: Terms<'_>) -> Result<Self> {
+        let (input, epilogue) = (expression(input)?, expression(epilogue)?);
+        Ok(Self(common::Operator::Softmax { input, epilogue }))
+    }
+
+    #[staticmethod]
+    fn norm(
+        centers: bool,
+        input: Terms<'_>,
+        epsilon: f64,
+        weight: Option<&Array>,
+        bias: Option<&Array>,
+        residual: Option<&Array>,
+        epilogue: Terms<'_>,
+    ) -> Result<Self> {
+        let (input, epilogue) = (expression(input)?, expression(epilogue)?);
+        let [weight, bias, residual] = [weight, bias, residual].map(optional);
+        let norm =
+            common::Operator::Norm { centers, input, epsilon, weight, bias, residual, epilogue };
+        Ok(Self(norm))
+    }
+
+    #[staticmethod]
+    fn reduce(name: String, input: Terms<'_>, epilogue: Terms<'_>) -> Result<Self> {
+        let (input, epilogue) = (expression(input)?, expression(epilogue)?);
+        Ok(Self(common::Operator::Reduce { name, input, epilogue }))
+    }
+
+    #[staticmethod]
+    fn topk(input: Terms<'_>, k: usize, largest: bool, indices: &Array) -> Result<Self> {
+        let (input, indices) = (expression(input)?, indices.0.clone());
+        Ok(Self(common::Operator::TopK { input, k, largest, indices }))
+    }
+
+    #[staticmethod]
+    fn gather(table: &Array, indices: &Array, epilogue: Terms<'_>) -> Result<Self> {
+        let (table, indices) = (table.0.clone(), indices.0.clone());
+        Ok(Self(common::Operator::Gather { table, indices, epilogue: expression(epilogue)? }))
+    }
+
+    #[staticmethod]
+    fn scatter(rows: &Array, indices: &Array) -> Self {
+        Self(common::Operator::Scatter { rows: rows.0.clone(), indices: indices.0.clone() })
+    }
+
+    #[staticmethod]
+    fn copy(source: &Array, rounded: &str) -> Result<Self> {
+        Ok(Self(common::Operator::Copy(source.0.clone(), rounding(rounded)?)))
+    }
+
+    /// `allocate` gives an array of so many bytes, on `stream`, for a workspace.
+    fn run(
+        &self,
+        py: Python<'_>,
+        output: &Array,
+        stream: Option<usize>,
+        allocate: Option<Py<PyAny>>,
+    ) -> Result<()> {
+        let workspace = |allocate: &Py<PyAny>, bytes: usize| -> warptile::Result<Tensor<u8>> {
+            let made = Python::attach(|py| {
+                let array = allocate.call1(py, (bytes,))?.into_bound(py);
+                Ok::<_, PyErr>(array.cast::<Array>()?.get().0.tensor().share())
+            });
+            made.map_err(|why| error!(OutOfMemory, "no room for a workspace: {why}"))?.into_typed()
+        };
+        released(py, || {
+            let mut allocate = allocate.as_ref().map(|own| |bytes| workspace(own, bytes));
+            let launch =
+                self.0.clone().bind(output.0.clone(), allocate.as_mut().map(|f| f as _))?;
+            // SAFETY: the package gives a framework's current stream, and then keeps the device.
+            unsafe { run(&launch, stream.map(Stream)) }
+        })
+    }
+
+    fn bind(&self, py: Python<'_>, output: &Array) -> Result<Launch> {
+        released(py, || self.0.clone().bind(output.0.clone(), None).map(Launch))
+    }
+
+    fn plan(&self, py: Python<'_>, output: &Array, tune: bool) -> Result<Plan> {
+        released(py, || self.0.clone().plan(output.0.clone(), tune).map(Plan))
+    }
+}

@@ -1,0 +1,148 @@
+"""What test_streams.py runs, each in a process with the mock driver and a stand-in for CuPy."""
+
+import contextlib
+import ctypes as c
+import math
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import warptile as wt
+from capsules import Producer, consume
+
+driver = c.CDLL("libcuda.so")
+driver.mock_journal.restype = c.c_char_p
+
+
+def made(function, *arguments):
+    handle = c.c_uint64()
+    assert function(c.byref(handle), *arguments) == 0
+    return handle.value
+
+
+driver.cuCtxPushCurrent_v2(c.c_void_p(made(driver.cuDevicePrimaryCtxRetain, 0)))
+STREAM = made(driver.cuStreamCreate, 0)
+ARENA = [made(driver.cuMemAlloc_v2, c.c_size_t(1 << 30))]
+
+
+def on_card(kind, shape, dtype="float32"):
+    ARENA.append(ARENA[-1] + -(-4 * math.prod(shape) // 256) * 256)
+    fields = {"code": 1, "bits": 8} if dtype == np.uint8 else {}
+    return kind(ARENA[-2], shape, device=(2, 0), **fields)
+
+
+Array = type("ndarray", (Producer,), {"__module__": "cupy"})
+sys.modules["cupy"] = SimpleNamespace(
+    empty=lambda shape, dtype: on_card(Array, shape, dtype),
+    cuda=SimpleNamespace(
+        get_current_stream=lambda _: SimpleNamespace(ptr=STREAM), Device=contextlib.nullcontext
+    ),
+)
+
+
+def journal():
+    lines = driver.mock_journal().decode().splitlines()
+    return [line for line in lines if not line.startswith(("compile", "load"))]
+
+
+def verbs():
+    return [line.split()[0] for line in journal()]
+
+
+def settled(value):
+    wt.Device("cuda").wait()
+    journal()
+    return value
+
+
+@contextlib.contextmanager
+def captured():
+    driver.cuStreamBeginCapture_v2(c.c_void_p(STREAM), 0)
+    graph = c.c_void_p()
+    yield graph
+    driver.cuStreamEndCapture(c.c_void_p(STREAM), c.byref(graph))
+
+
+def replay(graph):
+    journal()
+    driver.cuGraphLaunch(graph, c.c_void_p(STREAM))
+    driver.cuStreamSynchronize(c.c_void_p(STREAM))
+    return verbs()
+
+
+def a_framework_s_arrays_only_launch_on_its_stream():
+    a, b = settled([on_card(Array, (64, 512)), on_card(Array, (512, 32))])
+    result = wt.matmul(a, b, split_k=1)
+    (launch,) = journal()
+    assert launch.endswith(f"on {STREAM} with {a.data} {b.data}")
+    assert (type(result), result.shape, a.loans, a.streams) == (Array, (64, 32), [0], [-1])
+    # Their workspaces are the framework's too.
+    wt.matmul(a, b, split_k=4)
+    wt.softmax(on_card(Array, (1, 100_000)))
+    assert verbs() == ["launch"] * 4
+
+
+def a_first_call_may_be_captured():
+    a = on_card(Array, (64, 64))
+    with captured() as graph:
+        weight = wt.Tensor(np.ones((64, 64), "float32"), device="cuda")
+        wt.matmul(wt.matmul(a, a, split_k=2), weight, split_k=1)
+        del weight
+    wt.Device("cuda").wait()
+    assert replay(graph) == ["run"] * 3 + ["wait"]
+
+
+def a_tensor_orders_the_two_streams():
+    weight = settled(wt.Tensor.zeros((64, 64), device="cuda"))
+    wt.matmul(on_card(Array, (64, 64)), weight, split_k=1)
+    before, _, after = journal()
+    assert (before, after) == (f"delay {STREAM}", f"delay {weight.device.stream}")
+    del weight
+    wt.Device("cuda").wait()
+    assert verbs() == ["free", "run", "wait"]
+
+
+def a_graph_runs_on_the_current_stream():
+    a = on_card(Array, (64, 64))
+    with wt.Graph() as graph:
+        wt.softmax(wt.matmul(a, a, split_k=1))
+    settled(graph).run()
+    driver.cuStreamSynchronize(c.c_void_p(STREAM))
+    assert (verbs(), a.loans) == (["run", "run", "wait"], [1])
+    with captured() as theirs:
+        graph.run()
+    assert replay(theirs) == ["run", "run", "wait"]
+    del graph
+    assert a.loans == [0]
+
+
+def arrays_with_no_stream_are_held_until_they_are_read():
+    a = settled(on_card(Producer, (64, 64)))
+    result = wt.matmul(a, a)
+    assert (type(result), a.streams, a.loans) == (wt.Tensor, [result.device.stream], [1])
+    assert "wait" not in verbs()
+    result.device.wait()
+    assert a.loans == [0]
+    with pytest.raises(TypeError, match="two libraries"):
+        wt.matmul(on_card(Array, (64, 64)), a)
+    with pytest.raises(ValueError, match="negative strides"):
+        wt.softmax(Array(a.data + 4, (2,), (-1,), device=(2, 0)))
+
+
+def an_export_has_its_consumer_wait():
+    tensor = settled(wt.Tensor.zeros((4, 4), device="cuda"))
+    whole, part = consume(tensor.__dlpack__(stream=STREAM)), consume(tensor[1:].__dlpack__())
+    assert journal() == [f"delay {STREAM}", "delay 1"]
+    assert (tuple(whole.tensor.device), part.tensor.data - whole.tensor.data) == ((2, 0), 16)
+    del tensor
+    whole.deleter(c.addressof(whole))
+    part.deleter(c.addressof(part))
+    assert verbs() == ["delay", "free"]
+
+
+def other_backends_reach_the_card_through_the_host():
+    a = settled(on_card(Array, (8, 8)))
+    assert type(wt.matmul(a, a, device="cpu")) is Array
+    copies = [line for line in journal() if line.startswith("launch copy")]
+    assert [f"on {STREAM} " in line for line in copies] == [True] * 2

@@ -1,0 +1,47 @@
+"""The manual's examples, and the benchmark."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from test_frameworks import imported
+
+ROOT = Path(__file__).parents[3]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_examples_run(page):
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    assert examples
+    for example in examples:
+        if "import torch" in example:
+            imported("torch")
+        exec(example, {})
+
+
+def peers(folder, suite, text):
+    imported("torch")
+    (folder / "shapes.csv").write_text(text, "utf-8-sig")
+    options = "--shapes shapes.csv --backend cpu --dtype float32 --output times.csv"
+    command = [sys.executable, ROOT / "benches/peers.py", suite, *options.split()]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("suite", "labels"),
+    [("dense", ["'=1"]), ("rows", ["rms_norm", "layer_norm", "softmax", "top3"])],
+)
+def test_the_benchmark_gives_a_row_for_each_provider(tmp_path, suite, labels):
+    assert peers(tmp_path, suite, "Class,M,N,K,a\r\n=1,5,7,3,column\r\n").returncode == 0
+    header, *rows = (line.split(",") for line in (tmp_path / "times.csv").read_text().splitlines())
+    assert header == ["suite", "class", "shape", "provider", "us"]
+    assert [(row[1], row[3]) for row in rows] == [
+        (x, y) for x in labels for y in ("warptile", "pytorch")
+    ]
+
+
+def test_the_benchmark_names_a_bad_line_before_it_writes(tmp_path):
+    assert "line 3: the column 'n'" in peers(tmp_path, "dense", "m,n,k\n1,1,1\n1,x,1\n").stderr
+    assert not (tmp_path / "times.csv").exists()

@@ -1,0 +1,116 @@
+"""Matrix products."""
+
+from typing import Any
+
+from ._call import Call
+from ._device import DeviceLike
+from ._expr import Expr
+from ._native import Operator
+from ._values import FLOATS, RESULTS, Shape, broadcast, count
+
+
+def matmul(
+    a: Any,
+    b: Any,
+    *,
+    bias: Any = None,
+    activation: str | None = None,
+    alpha: complex = 1,
+    c: Any = None,
+    beta: complex = 1,
+    dtype: Any = None,
+    epilogue: Expr | None = None,
+    gated: bool = False,
+    conjugate: tuple[bool, bool] = (False, False),
+    rounding: str = "nearest_even",
+    precision: str = "full",
+    kernel: str | None = None,
+    split_k: int | None = None,
+    device: DeviceLike = None,
+    out: Any = None,
+) -> Any:
+    """`epilogue(activation(alpha * a @ b + beta * c + bias))`, in one kernel.
+
+    Shapes are as in `numpy.matmul`: batches broadcast, and a vector is a row or a column.
+
+    Args:
+        a: The left factor, with any strides.
+        b: The right one, of the same type. Integers may differ in sign, and FP8s in format.
+        bias: Is broadcast against the result.
+        activation: `"relu"`, `"gelu"`, `"gelu_tanh"`, `"silu"`, `"sigmoid"` or `"tanh"`.
+        alpha: With 0, the factors are not read.
+        c: Is broadcast too, and may be `out`.
+        beta: With 0, `c` is not read.
+        dtype: By default the factors', but int32 for integers and bfloat16 for FP8.
+        epilogue: An expression, in which `acc()` is the result of all the above.
+        gated: Multiplies the activation of each even column by the odd one after it, as in
+            SwiGLU. The result has half as many.
+        conjugate: Whether `a` and `b` are each conjugated.
+        rounding: `"nearest_even"` or `"toward_zero"`.
+        precision: `"full"`, or allows `"tf32"` or `"f16_accumulation"`.
+        kernel: A kernel's name, in place of the one that would be selected.
+        split_k: Into how many slices the sum is split, likewise.
+        device: Where it runs.
+        out: Where the result is stored.
+    """
+    call = Call(device, a, b, bias, c, epilogue, out)
+    x, y = call.read(a), call.read(b)
+    terms = [] if epilogue is None else call.terms(epilogue)
+    slices = None if split_k is None else count("split_k", split_k, 2**32)
+    c, bias = call.optional(c), call.optional(bias)
+    settings = alpha, beta, activation, gated, terms, conjugate, rounding, precision, kernel, slices
+    operator = Operator.matmul(x, y, c, bias, *settings)
+    shape, default = _shape(x.shape, y.shape, gated), RESULTS[x.dtype]
+    return call.finish(operator, call.result(out, shape, dtype, default, terms))[0]
+
+
+def matmul_reduce(
+    a: Any,
+    b: Any,
+    reduction: str,
+    *,
+    axis: int = -1,
+    epilogue: Expr | None = None,
+    dtype: Any = None,
+    precision: str = "full",
+    device: DeviceLike = None,
+    out: Any = None,
+) -> Any:
+    """Reduces `epilogue(a @ b)` along its rows, or with `axis=-2` its columns, and never stores it.
+
+    `reduction` is `"sum"`, `"mean"`, `"max"` or `"min"`. The last two give `(values, indices)`, and
+    `out` is such a pair. Values are float32 by default for narrower floats.
+    """
+    if axis not in (-1, -2):
+        raise ValueError(f"a product is reduced along axis -1 or -2, not {axis}")
+    has_indices = reduction in ("max", "min")
+    values, places = pair(out) if has_indices else (out, None)
+    call = Call(device, a, b, epilogue, values, places)
+    x, y = call.read(a), call.read(b)
+    whole = _shape(x.shape, y.shape, False)
+    shape = whole[:-1] if axis == -1 else whole[:-2] + whole[-1:]
+    is_whole = x.dtype not in FLOATS and reduction != "mean"
+    output = call.result(
+        values, shape, dtype, "i32" if is_whole else "f64" if x.dtype == "f64" else "f32"
+    )
+    indices = call.result(places, shape, "i32", "i32") if has_indices else None
+    settings = (False, False), "nearest_even", precision, None, None
+    product = Operator.matmul(x, y, None, None, 1, 1, None, False, call.terms(epilogue), *settings)
+    results = call.finish(product.reduced(reduction, axis == -2, indices), output)
+    return tuple(results) if has_indices else results[0]
+
+
+def pair(out: Any) -> tuple[Any, Any]:
+    """The `out` of an operator with two results."""
+    if out is not None and not (isinstance(out, tuple | list) and len(out) == 2):
+        raise TypeError("`out` must be a pair: the values and the indices")
+    return (None, None) if out is None else (out[0], out[1])
+
+
+def _shape(a: Shape, b: Shape, gated: bool) -> Shape:
+    if not a or not b:
+        raise ValueError("a factor has no axes: multiply by a number with `alpha`")
+    columns = () if len(b) == 1 else (b[-1] // 2 if gated else b[-1],)
+    if len(b) <= 2:
+        return a[:-1] + columns
+    return broadcast(a[:-2], b[:-2]) + a[-2:-1] + columns
