@@ -13,11 +13,13 @@ fn series_ty(square: vec4<ty>, last: i32) -> vec4<ty> {
 // The sine of v and so many quarter turns.
 fn turned_sin_ty(v: vec4<ty>, turns: ty) -> vec4<ty> {
     let n = floor(v * 0.6366197723675814 + 0.5);
-    let r = clamp(less_quarter_turns_ty(v, n), vec4<ty>(-1), vec4<ty>(1));
+    // It is NaN for an infinite angle too.
+    let rest = less_quarter_turns_ty(v, n);
+    let r = clamp(rest, vec4<ty>(-1), vec4<ty>(1));
     let quadrant = n + turns - 4 * floor((n + turns) * 0.25);
     let is_odd = (quadrant == vec4<ty>(1)) | (quadrant == vec4<ty>(3));
     let size = select(r * series_ty(r * r, SERIES_ty + 1), series_ty(r * r, SERIES_ty), is_odd);
-    return or_nan_ty(select(size, -size, quadrant >= vec4<ty>(2)), v);
+    return or_nan_ty(or_nan_ty(select(size, -size, quadrant >= vec4<ty>(2)), rest), v);
 }
 
 fn sin_ty(v: vec4<ty>) -> vec4<ty> { return turned_sin_ty(v, 0); }

@@ -33,10 +33,10 @@ fn visit(t: u32, segment: Segment) {
         // unroll
         for (var i = 0u; i < RUNS; i++) {
             if spans[i].count > 0u {
-                finish(spans[i], Sums(mul_ty(centered(whole, values[i]), scale)));
+                finish(spans[i], sums_of(mul_ty(centered(whole, values[i]), scale)));
             }
         }
     } else if segment.exists && segment.lane == 0u {
-        finish(Span(segment.row, 4u * segment.index, 4u), Sums(stored(whole)));
+        finish(Span(segment.row, 4u * segment.index, 4u), sums_of(stored(whole)));
     }
 }

@@ -35,7 +35,7 @@ fn visit(t: u32, segment: Segment) {
         let whole = merge_team(t, own, params.team);
         if segment.exists && segment.lane == 0u {
             let span = Span(segment.row, segment.index * params.k + turn, 1u);
-            finish(span, Sums(vec4(whole.value)));
+            finish(span, sums_of(vec4(whole.value)));
             store_index(span, whole);
         }
         if turn + 1u < params.k && is_same(own, whole) {

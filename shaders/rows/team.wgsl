@@ -5,23 +5,32 @@ var<workgroup> states: array<State, THREADS>;
 
 // Every thread of the workgroup must call it. At each level, a quarter of the threads go on.
 fn merge_team(t: u32, own: State, team: u32) -> State {
-    if team == 1u {
-        return own;
-    }
-    let lane = t & (team - 1u);
     var state = own;
-    workgroupBarrier();
-    states[t] = state;
-    for (var width = team; width > 1u; width /= 4u) {
-        let left = max(width / 4u, 1u);
+    if team > 1u {
+        let lane = t & (team - 1u);
         workgroupBarrier();
-        if lane < left {
-            for (var other = left; other < width; other += left) {
-                state = merge(state, states[t + other]);
+        states[t] = state;
+        for (var width = team; width > 1u; width >>= 2u) {
+            let left = max(width >> 2u, 1u);
+            workgroupBarrier();
+            // FXC would take a loop in here to make the outer one, and its barrier, diverge.
+            if lane < left {
+                state = merge(state, states[t + left]);
+                if width > 2u {
+                    state = merge(merge(state, states[t + 2u * left]), states[t + 3u * left]);
+                }
+                states[t] = state;
             }
-            states[t] = state;
         }
+        workgroupBarrier();
+        state = states[t - lane];
     }
-    workgroupBarrier();
-    return states[t - lane];
+    return state;
+}
+
+// naga's HLSL would define the constructor twice, if both `Sums` and `Results` used it.
+fn sums_of(run: vec4<Sum>) -> Sums {
+    var sums: Sums;
+    sums[0] = run;
+    return sums;
 }

@@ -6,7 +6,7 @@ var<private> folded: State;
 fn begin_row() { folded = nothing(); }
 
 fn take_run(slice: u32, span: Span, run: vec4<Sum>) {
-    let results = epilogue(span, Sums(run))[0];
+    let results = epilogue(span, sums_of(run))[0];
     let indices = bitcast<vec4<u32>>(indices_at(span));
     // unroll
     for (var j = 0u; j < 4u; j++) {

@@ -4,7 +4,7 @@
 //! greatest common divisor. So alignment and broadcasting are judged as for any other layout, and
 //! only the way from a matrix's number to its place differs.
 
-use super::{AXES, BATCH, Layout};
+use super::{BATCH, Layout};
 
 /// The three leading axes of a layout, of which one of the first two has more than one element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,7 +66,8 @@ impl Layout {
 
     /// Matrix `b` lies `b/w[0]·w[2] + b/w[1]·w[3] + b·w[4]` batch strides from the first, in wrapping
     /// arithmetic: each term makes up for the axis that starts over there.
-    pub(crate) fn nest_words(&self) -> [u32; AXES] {
+    #[cfg(any(test, feature = "wgpu", feature = "cuda-unpinned"))]
+    pub(crate) fn nest_words(&self) -> [u32; 5] {
         let Some(nest) = self.nest else { return [1, 1, 0, 0, 1] };
         let [outer, middle, _] = nest.units().map(|unit| unit as u32);
         let steps = nest.strides.map(|stride| (stride / self.strides[BATCH].max(1)) as u32);
@@ -95,7 +96,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(3);
         for _ in 0..5_000 {
             let [a, b, c] = [(); 3].map(|()| random.usize(1..6));
-            let strides = [(); AXES].map(|()| 2 * random.usize(0..13));
+            let strides = [(); 5].map(|()| 2 * random.usize(0..13));
             let layout = Layout::strided([a, b, c, 1, 1], strides).with_offset(5);
             let places: Vec<_> = layout.indices().collect();
             let expected = (0..a * b * c)

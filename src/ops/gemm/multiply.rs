@@ -132,15 +132,19 @@ impl Multiply {
         maps.map_err(|why| why.context(format!("cannot use {}", self.kernel)))
     }
 
+    /// The workgroup memory through which WGSL's threads merge what they have folded.
+    pub fn state_bytes(&self, threads: u32) -> u32 {
+        let field = self.interface.tensor(Role::D).ty.bits() / 8;
+        self.fold.map_or(0, |fold| threads * fold.state_fields() * field)
+    }
+
     /// Those of a tiled kernel, within the limits that all such families share.
     pub fn tile(&self, caps: &Caps) -> Result<BlockTile> {
         self.kernel.check_ranges()?;
         let mut tile = self.kernel.family.recipe().tile(self, caps)?;
-        if let Some(fold) = self.fold {
+        if self.fold.is_some() {
             tile.output.drain_by_rows(self.kernel.block[1], tile.threads)?;
-            // In WGSL, threads merge through workgroup memory.
-            let state = fold.state_fields() * self.interface.tensor(Role::D).ty.bits() / 8;
-            tile.shared_bytes += caps.wgsl().map_or(0, |_| tile.threads * state);
+            tile.shared_bytes += caps.wgsl().map_or(0, |_| self.state_bytes(tile.threads));
         }
         ensure!(self.kernel.cluster == [1; 2], NotSupported, "it has no clusters");
         caps.check_block(tile.threads, tile.shared_bytes)?;

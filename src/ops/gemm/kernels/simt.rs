@@ -137,7 +137,8 @@ impl Recipe for Simt {
 fn wgsl_source(spec: &Multiply, tile: &BlockTile, caps: &Caps) -> Result<Source> {
     let mut shader = tiled::start_wgsl(spec, tile, false, caps)?;
     let sum = spec.factors.accumulator();
-    shader.header.constant("SHARED_CELLS", tile.shared_bytes * 8 / sum.bits());
+    let own_bytes = tile.shared_bytes - spec.state_bytes(tile.threads);
+    shader.header.constant("SHARED_CELLS", own_bytes * 8 / sum.bits());
     shader.header.constant("ROWS", tile.shapes.warp[0] / 4);
     let wgsl = caps.wgsl().cloned().unwrap_or_default();
     // A step of the other types is long enough to hide a loop, and slow to compile. So is any by FXC.
