@@ -18,14 +18,21 @@ struct Segment {
 
     // Calls `visit` with each of this thread's. All threads of a block make as many calls.
     template <bool BACKWARDS, typename F> static DEVICE void each(const Params &params, F visit) {
-        const u32 t = arch::thread_index(), teams = THREADS / params.team, all = count(params);
+        // A division costs as much as a run of values, so most rows do without any.
+        const u32 t = arch::thread_index(), shift = arch::popcount(params.team - 1);
+        const u32 teams = THREADS >> shift, all = count(params);
 #pragma unroll 1
         for (u32 first = arch::block_index() * teams; first < all;
              first += arch::block_count() * teams) {
-            const u32 own = first + t / params.team, number = BACKWARDS ? all - 1 - own : own;
-            const u32 line = number / params.m;
-            visit(Segment{line / params.slices, number % params.m, line % params.slices,
-                          t & (params.team - 1), own < all});
+            const u32 own = first + (t >> shift), number = BACKWARDS ? all - 1 - own : own;
+            Segment segment = {0, number, 0, t & (params.team - 1), own < all};
+            if (all > params.m) {
+                const u32 line = number / params.m;
+                segment.batch = line / params.slices;
+                segment.row = number % params.m;
+                segment.index = line % params.slices;
+            }
+            visit(segment);
         }
     }
 

@@ -52,7 +52,7 @@ impl Spec {
         }
     }
 
-    #[cfg(any(feature = "wgpu", feature = "cuda-unpinned"))]
+    #[cfg(feature = "wgpu")]
     pub fn interface_mut(&mut self) -> &mut Interface {
         match self {
             Self::Multiply(Multiply { interface, .. })
@@ -64,9 +64,15 @@ impl Spec {
     /// How much of [`Caps::submission_work`] a dispatch of so many blocks takes.
     #[cfg(feature = "wgpu")]
     pub fn work(&self, blocks: u64, words: &crate::schedule::Words, caps: &Caps) -> u64 {
-        use crate::codegen::interface::Word::{K, SliceDepth};
-        let Self::Multiply(Multiply { kernel, interface, .. }) = self else { return 0 };
-        let depth = words[K].min(words[SliceDepth]);
-        caps.work(interface.sum, blocks, kernel.work_per_k(), depth.into())
+        use crate::codegen::interface::Word::{Batches, K, M, N, SliceDepth};
+        let elements = [Batches, M, N].map(|word| u64::from(words[word])).into_iter().product();
+        let (ty, depth) = (self.interface().sum, || words[K].min(words[SliceDepth]));
+        match self {
+            Self::Multiply(spec) => caps.work(ty, blocks, spec.kernel.work_per_k(), depth().into()),
+            Self::Rows(RowKernel { kind: rows::RowKind::Fold(_), .. }) => {
+                caps.moving_work(ty, elements, rows::ROUND_WORK * u64::from(words[K]))
+            }
+            Self::Rows(_) | Self::Pass(_) => caps.moving_work(ty, elements, 0),
+        }
     }
 }

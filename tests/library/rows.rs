@@ -220,3 +220,25 @@ fn what_makes_no_sense_is_refused_with_its_cause() -> Result<()> {
     assert_refused(Reduce::sum(endless).run(&mut three), NotSupported, "rows or columns");
     Ok(())
 }
+
+#[test]
+fn a_map_merges_axes_only_where_nothing_tells_them_apart() {
+    on_each_device(|device| {
+        let all: Vec<_> = (0..30).map(f64::from).collect();
+        let x = tensor::<f32>(device, [3, 2, 5], &all);
+        let (row_of, mut y) = (x.view().reshape([30])?.columns(..5)?, x.try_clone()?);
+        let cases = [
+            (load(&x) + previous(), (|i| 2. * i) as fn(f64) -> f64),
+            (load(&x) - row_of, |i| i - i % 5.),
+            (load(x.view().batches(..1)?) + 0, |i| i % 10.),
+            (load(&x) - column() - 5 * row(), |i| i - i % 10.),
+        ];
+        for (expression, expected) in cases {
+            Map::new(expression).run(&mut y)?;
+            assert_eq!(values(&y), all.iter().copied().map(expected).collect::<Vec<_>>());
+        }
+        Map::new((load(&x) + f32::INFINITY).sin()).run(&mut y)?;
+        assert!(values(&y).iter().all(|x| x.is_nan()));
+        Ok(())
+    });
+}

@@ -1,30 +1,49 @@
 //! Recording, submitting and timing dispatches.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Mutex,
+    time::{Duration, Instant},
+};
 
 use wgpu::BufferUsages;
 
 use super::{Wgpu, bindings::Bound, context::Context};
 use crate::{
     backend::Dispatch,
-    base::{caps::Caps, error::Result},
+    base::{caps::Caps, error::Result, sync::lock},
 };
 
 /// The dispatches of one launch or graph.
-pub(super) struct Recorded(Vec<Bound>);
+pub(super) struct Recorded {
+    dispatches: Vec<Bound>,
+    /// A graph's next run. wgpu submits a command buffer only once, and encoding one takes about as
+    /// long as small kernels do, so it is done while the device works on the last.
+    next: Option<Mutex<Option<wgpu::CommandBuffer>>>,
+}
 
 impl Recorded {
     pub fn new(backend: &Wgpu, dispatches: &[Dispatch]) -> Result<Self> {
         let bound = dispatches.iter().map(|dispatch| Bound::new(backend, dispatch));
-        bound.collect::<Result<_>>().map(Self)
+        Ok(Self { dispatches: bound.collect::<Result<_>>()?, next: None })
     }
 
-    pub fn joined(parts: &[&Self]) -> Self {
-        Self(parts.iter().flat_map(|part| &part.0).cloned().collect())
+    pub fn joined(parts: &[&Self], caps: &Caps) -> Self {
+        let dispatches: Vec<_> = parts.iter().flat_map(|part| &part.dispatches).cloned().collect();
+        let submissions = within_budget(&dispatches, caps.submission_work, |x| x.work).len();
+        Self { next: (submissions == 1).then(Mutex::default), dispatches }
     }
 
     pub fn record(&self, encoder: &mut wgpu::CommandEncoder) {
-        record(encoder, &self.0.iter().collect::<Vec<_>>(), None, [false; 2]);
+        record(encoder, &self.dispatches.iter().collect::<Vec<_>>(), None, [false; 2]);
+    }
+
+    pub fn submit(&self, context: &Context, caps: &Caps) -> Result<()> {
+        let Some(next) = &self.next else { return submit(context, caps, &[self], None) };
+        let (mut next, encode) = (lock(next), || context.encode(|encoder| self.record(encoder)));
+        context.submit_made("launching", || next.take().unwrap_or_else(encode))?;
+        // A failure here is the next run's to meet.
+        *next = context.guard("launching", encode).ok();
+        Ok(())
     }
 }
 
@@ -60,13 +79,13 @@ fn record(
 }
 
 /// Submits the launches in order, in as many submissions as keep each short for a watchdog.
-pub(super) fn submit(
+fn submit(
     context: &Context,
     caps: &Caps,
     launches: &[&Recorded],
     timestamps: Option<&wgpu::QuerySet>,
 ) -> Result<()> {
-    let dispatches: Vec<&Bound> = launches.iter().flat_map(|launch| &launch.0).collect();
+    let dispatches: Vec<&Bound> = launches.iter().flat_map(|launch| &launch.dispatches).collect();
     let submissions = within_budget(&dispatches, caps.submission_work, |dispatch| dispatch.work);
     for (index, now) in submissions.iter().enumerate() {
         let marks = [index == 0, index + 1 == submissions.len()];
@@ -114,7 +133,7 @@ impl Timer {
         let start = Instant::now();
         // With no dispatch, nothing would write the timestamps.
         let timestamps =
-            self.0.as_ref().filter(|_| launches.iter().any(|launch| !launch.0.is_empty()));
+            self.0.as_ref().filter(|_| launches.iter().any(|launch| !launch.dispatches.is_empty()));
         submit(context, caps, launches, timestamps.map(|(queries, _)| queries))?;
         context.wait()?;
         let Some((queries, resolved)) = timestamps else { return Ok(start.elapsed()) };

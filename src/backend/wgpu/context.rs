@@ -125,12 +125,23 @@ impl Context {
         what: &str,
         record: impl FnOnce(&mut wgpu::CommandEncoder),
     ) -> Result<Option<SubmissionIndex>> {
+        self.submit_made(what, || self.encode(record))
+    }
+
+    /// The caller must [guard](Self::guard) it.
+    pub fn encode(&self, record: impl FnOnce(&mut wgpu::CommandEncoder)) -> wgpu::CommandBuffer {
+        let mut encoder = self.device.create_command_encoder(&Default::default());
+        record(&mut encoder);
+        encoder.finish()
+    }
+
+    pub fn submit_made(
+        &self,
+        what: &str,
+        make: impl FnOnce() -> wgpu::CommandBuffer,
+    ) -> Result<Option<SubmissionIndex>> {
         self.queued_writes.store(0, Ordering::Relaxed);
-        let submission = self.guard(what, || {
-            let mut encoder = self.device.create_command_encoder(&Default::default());
-            record(&mut encoder);
-            self.queue.submit([encoder.finish()])
-        })?;
+        let submission = self.guard(what, || self.queue.submit([make()]))?;
         let overdue = {
             let (count, milestone) = &mut *lock(&self.submitted);
             *count += 1;

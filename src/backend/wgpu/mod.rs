@@ -233,12 +233,12 @@ impl Backend for Wgpu {
 
     fn join(&self, parts: &[Commands]) -> Result<Commands> {
         let parts: Vec<&Recorded> = parts.iter().map(object).collect::<Result<_>>()?;
-        self.turns.create(|| Ok(Recorded::joined(&parts)))
+        self.turns.create(|| Ok(Recorded::joined(&parts, &self.caps)))
     }
 
     fn submit(&self, commands: &Commands) -> Result<()> {
         let _turn = self.turns.take()?;
-        commands::submit(&self.context, &self.caps, &[object(commands)?], None)
+        object::<Recorded>(commands)?.submit(&self.context, &self.caps)
     }
 
     fn wait(&self) -> Result<()> {

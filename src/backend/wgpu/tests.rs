@@ -12,7 +12,7 @@ use wgpu::{
 
 use super::{Wgpu, commands::within_budget, context::STRIDE};
 use crate::{
-    Device, ElementType, ErrorKind, Family, Gemm, Tensor,
+    Device, ElementType, ErrorKind, Family, Gemm, Graph, Launch, Tensor, TopK,
     api::interop::wgpu as interop,
     backend::{Dispatch, Options, probe},
     base::caps::{Api, WgslCaps},
@@ -57,14 +57,36 @@ fn a_long_product_is_right_in_many_submissions() {
     let ones = Tensor::from_slice(&device, [200, 200], &[1f32; 40_000]).unwrap();
     let mut d = Tensor::<f32>::zeros(&device, [200, 200]).unwrap();
     let gemm = Gemm::new(&ones, &ones).bias(&ones);
-    let (_, queue) = interop::device(&device).unwrap();
+    assert!(submissions(&gemm.bind(&mut d).unwrap()) >= (200usize * 200 * 200).div_ceil(1 << 21));
+    assert_eq!(d.to_vec().unwrap(), [201.0; 40_000]);
+}
+
+#[test]
+fn so_is_a_long_top_k_and_a_short_graph_takes_one() {
+    let Some(mut backend) = open("lavapipe", "top-k in many submissions") else { return };
+    (backend.caps.submission_work, backend.caps.processors) = (1 << 21, 1);
+    let device = Device::new(Box::new(backend), None);
+    for rows in [1, 4] {
+        let (x, length): (Vec<i32>, i32) = ((0..1 << 17).collect(), (1 << 17) / rows as i32);
+        let x = Tensor::from_slice(&device, [rows, length as usize], &x).unwrap();
+        let [mut best, mut at] =
+            [(); 2].map(|()| Tensor::<i32>::zeros(&device, [rows, 3]).unwrap());
+        assert!(submissions(&TopK::new(&x, 3).bind(&mut best, &mut at).unwrap()) >= 3);
+        assert_eq!(at.to_vec().unwrap(), [length - 1, length - 2, length - 3].repeat(rows));
+
+        let graph =
+            Graph::new(&device, [0, 1].map(|x| at.view_mut().bind_fill(x).unwrap())).unwrap();
+        assert_eq!([(); 2].map(|()| submissions(&graph)), [1; 2]);
+    }
+}
+
+/// Runs `launch`, and counts them.
+fn submissions(launch: &Launch) -> usize {
+    let (_, queue) = interop::device(&launch.device).unwrap();
     // wgpu numbers its submissions, but only prints the number.
     let count = || format!("{:?}", queue.submit([])).replace(|c: char| !c.is_ascii_digit(), "");
-    let launch = gemm.plan(&d).unwrap().bind(&gemm, &mut d).unwrap();
     let (before, (), after) = (count(), launch.run().unwrap(), count());
-    let [before, after] = [before, after].map(|number| number.parse::<usize>().unwrap());
-    assert!(after - before > (200usize * 200 * 200).div_ceil(1 << 21));
-    assert_eq!(d.to_vec().unwrap(), [201.0; 40_000]);
+    after.parse::<usize>().unwrap() - before.parse::<usize>().unwrap() - 1
 }
 
 #[test]

@@ -113,6 +113,9 @@ impl WgslCaps {
 }
 
 impl Caps {
+    /// The elements that keep one processor busy.
+    pub const MOVED_AT_ONCE: u64 = 8192;
+
     pub fn wgsl(&self) -> Option<&WgslCaps> {
         if let Api::Wgsl(wgsl) = &self.api { Some(wgsl) } else { None }
     }
@@ -154,6 +157,18 @@ impl Caps {
         let slowness = if ty.real() == ElementType::F64 { self.f64_slowness() } else { 1 };
         let factors = [blocks.max(self.processors.into()), block_area, k, slowness.into()];
         factors.into_iter().fold(1, u64::saturating_mul)
+    }
+
+    /// [`work`](Self::work), for a kernel that moves so many elements, and does so much for each.
+    pub fn moving_work(&self, ty: ElementType, elements: u64, multiply_adds: u64) -> u64 {
+        // A slow device moves an element in the time of about so many multiply-adds.
+        const MOVE: u64 = 16;
+        self.work(
+            ty,
+            elements.div_ceil(Self::MOVED_AT_ONCE),
+            Self::MOVED_AT_ONCE,
+            MOVE + multiply_adds,
+        )
     }
 
     pub fn cpu(threads: u32) -> Self {

@@ -10,12 +10,13 @@ use crate::{
     },
     codegen::epilogue::{Epilogue, Function, Term, Terms},
     ops::Schedule,
-    schedule::chunk,
+    schedule::chunk::{self, MAX_EXTENT},
 };
 
 impl Schedule {
     /// `terms` fit `to`, and have no sum.
     pub fn map(mut terms: Terms, to: Operand, caps: &Caps) -> Result<Self> {
+        let to = merge_axes(&mut terms, to);
         let turns = to.layout.is_column_major();
         let orient = |operand: Operand| if turns { operand.t() } else { operand };
         let from = take_source(&mut terms.expression, orient);
@@ -35,6 +36,26 @@ impl Schedule {
         }
         Ok(schedule)
     }
+}
+
+/// Makes one row of everything, or else one matrix, where no tensor and no term tells the difference.
+/// Short rows would leave threads idle, and ragged ones have no vectors. It returns the new `to`.
+fn merge_axes(terms: &mut Terms, to: Operand) -> Operand {
+    let ([batch, m, n], count) = (to.layout.extents, to.layout.len());
+    let has_positions = terms.expression.iter().any(|term| matches!(term, Term::Position(_)));
+    let shapes = [[1, count], [batch.saturating_mul(m), n]].into_iter();
+    let mut shapes =
+        shapes.filter(|shape| !has_positions && shape.iter().all(|&x| x <= MAX_EXTENT));
+    let reshaped = |x: Operand, shape: [usize; 2]| {
+        x.layout.reshape(shape.into()).ok().map(|layout| Operand { layout, ..x })
+    };
+    let merged = shapes.find_map(|shape| {
+        let all: Option<Vec<_>> = terms.operands_mut().map(|x| reshaped(*x, shape)).collect();
+        all.zip(reshaped(to, shape))
+    });
+    let Some((all, to)) = merged else { return to };
+    terms.operands_mut().zip(all).for_each(|(old, new)| *old = new);
+    to
 }
 
 /// Makes one tensor the copy's source, whose loads are all in flight together, and which is turned

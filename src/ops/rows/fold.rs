@@ -110,7 +110,7 @@ impl Schedule {
             && from.values.operands().any(|operand| operand.layout.lies_across());
         let teams = if is_across { Teams::across(caps) } else { Teams::new(n, to.ranks, caps) };
         let operands = from.values.operands().chain(from.indices.operands()).chain(to.operands());
-        let piece = teams.pieces(whole, operands, to.ranks, caps)?;
+        let piece = teams.pieces(whole, operands, (from.values.result(), to.ranks), caps)?;
 
         for band @ [[first, row, _], [batch, m, _]] in bands(whole, piece) {
             let (to, parts) = (to.band([first, row], [batch, m]), parts(band, piece[2]));

@@ -14,6 +14,9 @@ pub(crate) use teams::{Block, MOST_RANKS};
 
 use crate::codegen::interface::Interface;
 
+/// What a round of a fold takes for each element, in multiply-adds.
+pub(crate) const ROUND_WORK: u64 = 8;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct RowKernel {
     pub kind: RowKind,

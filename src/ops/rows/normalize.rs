@@ -56,7 +56,7 @@ impl Schedule {
         }
         let teams = Teams::new(whole[COLUMN], 1, caps);
         let operands = rows.values.operands().chain(rows.epilogue.operands()).chain([rows.d]);
-        let piece = teams.pieces(whole, operands, STATISTICS, caps)?;
+        let piece = teams.pieces(whole, operands, (rows.values.result(), STATISTICS), caps)?;
         for band in bands(whole, piece) {
             schedule.normalize_band(rows, teams, parts(band, piece[COLUMN]).collect(), caps)?;
         }

@@ -1,11 +1,11 @@
 //! How threads share out rows, and where rows must be cut to fit a device.
 
-use super::{RowKernel, RowKind};
+use super::{ROUND_WORK, RowKernel, RowKind};
 use crate::{
     base::{
         caps::{Api, Caps},
         error::Result,
-        numeric::ElementType::F64,
+        numeric::ElementType::{self, F64},
         operand::Operand,
     },
     codegen::{
@@ -82,12 +82,12 @@ impl Teams {
     }
 
     /// The extents of pieces that each fit one dispatch, and whose rows leave room for `findings`
-    /// values from each segment. The `operands` have the rows of `whole`.
+    /// values from each segment. The `operands` have the rows of `whole`, whose values are of type `ty`.
     pub fn pieces(
         self,
         whole @ [batch, m, n]: [usize; 3],
         operands: impl Iterator<Item = Operand> + Clone,
-        findings: usize,
+        (ty, findings): (ElementType, usize),
         caps: &Caps,
     ) -> Result<[usize; 3]> {
         let too_long = |[batch, m, n, _]: [usize; 4]| {
@@ -102,7 +102,13 @@ impl Teams {
                 .saturating_mul(self.segments(n) * whole[2].div_ceil(n.max(1)).max(1))
                 .saturating_mul(findings.next_multiple_of(4));
             let is_crowded = !chunk::fits_workspace(F64, values, caps) && batch * m > 1;
-            operands.clone().find_map(overflows).or(is_crowded.then_some(usize::from(m > batch)))
+            let elements = [batch, m, n].into_iter().fold(1, usize::saturating_mul) as u64;
+            let is_slow = elements > u64::from(caps.processors) * Caps::MOVED_AT_ONCE
+                && caps.moving_work(ty, elements, ROUND_WORK * findings as u64)
+                    > caps.submission_work;
+            let rows = usize::from(m > batch);
+            (operands.clone().find_map(overflows).or(is_crowded.then_some(rows)))
+                .or(is_slow.then_some(if batch * m > 1 { rows } else { 2 }))
         };
         let (whole, unit) = ([batch, m, n, 1], [1, 1, self.segment(), 1]);
         let [batch, m, n, _] = chunk::halve(operands.clone(), whole, whole, unit, too_long)?;
