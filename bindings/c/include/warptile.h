@@ -127,8 +127,8 @@ extern "C" {
 enum wt_status wt_open(const struct wt_options *options, struct wt_context **context);
 
 // Another context of the same CUDA device, whose operations go on `stream`: a `cudaStream_t` or a
-// `CUstream` of that card, which may be capturing. It is cheap. Close the device's last context only
-// after that work has run.
+// `CUstream` of that card, which may be capturing. It is cheap, and takes no tensor on the host.
+// Close the device's last context only after that work has run.
 enum wt_status wt_on_stream(const struct wt_context *context,
                             void *stream,
                             struct wt_context **derived);

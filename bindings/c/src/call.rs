@@ -48,6 +48,8 @@ impl Call<'_> {
     }
 
     pub fn write(&mut self, tensor: &DLTensor, is_read: bool) -> Result<Array> {
+        // SAFETY: the caller of `call` has promised that the description is true.
+        unsafe { Described::new(tensor) }?.check_output()?;
         let (array, host) = self.import(tensor, is_read)?;
         self.downloads.extend(host.map(|host| (host, array.clone())));
         Ok(array)
@@ -65,9 +67,9 @@ impl Call<'_> {
         }
         let (device, on_host) = (&self.context.device, described.card()?.is_none());
         ensure!(
-            !(on_host && self.context.records()),
+            !(on_host && self.context.may_record()),
             InvalidProblem,
-            "a graph cannot hold a tensor on the host: copy it to one from wt_tensor_new"
+            "a recorder or a stream takes no tensor on the host: use the context from wt_open"
         );
         let array = match on_host && !is_read {
             true => Array::zeros(device, described.ty, &described.shape),

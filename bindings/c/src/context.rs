@@ -52,8 +52,9 @@ impl Context {
         Self { device, name, stream, recorded: records.then(Mutex::default) }
     }
 
-    pub(crate) fn records(&self) -> bool {
-        self.recorded.is_some()
+    /// Whether its work may be put off, to a graph of ours or of the caller's.
+    pub(crate) fn may_record(&self) -> bool {
+        self.recorded.is_some() || self.stream.is_some()
     }
 
     pub(crate) fn enqueue(&self, launch: Launch) -> Result<()> {
@@ -91,8 +92,8 @@ pub unsafe extern "C" fn wt_open(
 }
 
 /// Another context of the same CUDA device, whose operations go on `stream`: a `cudaStream_t` or a
-/// `CUstream` of that card, which may be capturing. It is cheap. Close the device's last context only
-/// after that work has run.
+/// `CUstream` of that card, which may be capturing. It is cheap, and takes no tensor on the host.
+/// Close the device's last context only after that work has run.
 #[unsafe(no_mangle)]
 pub extern "C" fn wt_on_stream(
     context: Option<&Context>,

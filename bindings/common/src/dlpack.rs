@@ -61,6 +61,7 @@ pub struct Described {
     pub shape: Shape,
     /// In elements. Those that are never used are 0.
     strides: [isize; 5],
+    is_boolean: bool,
     /// The address of the first element.
     pub(crate) first: usize,
 }
@@ -98,12 +99,25 @@ impl Described {
         isize::try_from(reach.max(packed).saturating_mul(ty.bits().into())).map_err(|_| bad())?;
         ensure!(!data.is_null() || given.contains(&0), InvalidProblem, "a tensor's data is null");
         let first = data.expose_provenance().wrapping_add(byte_offset as usize);
-        Ok(Self { device, ty, shape: extents[..rank].try_into()?, strides, first })
+        Ok(Self {
+            device,
+            ty,
+            shape: extents[..rank].try_into()?,
+            strides,
+            is_boolean: dtype.code == Code::BOOL,
+            first,
+        })
     }
 
     /// The same bits as `ty`, which must be as wide.
     pub fn with_type(self, ty: ElementType) -> Self {
         Self { ty, ..self }
+    }
+
+    /// Fails if it cannot take a result.
+    pub fn check_output(&self) -> Result<()> {
+        ensure!(!self.is_boolean, InvalidProblem, "booleans cannot be an output: use uint8");
+        Ok(())
     }
 
     /// The number of the CUDA card that it is on, or none if the host can read it.

@@ -1,22 +1,47 @@
 //! Arrays on a device, and other libraries' tensors.
 
 use dlpark::{
-    DlpackFlags,
-    python::{ImportedDlpack, from_dlpack},
+    AllocationDeleter, DlpackFlags, Managed,
+    ffi::{DLManagedTensor, DLManagedTensorVersioned},
 };
-use pyo3::{prelude::*, types::PyTuple};
-use warptile::{ElementType, Layout};
+use pyo3::{exceptions::PyTypeError, prelude::*, types::PyTuple};
+use warptile::{ElementType, ErrorKind, Layout};
 use warptile_bindings::{self as common, Described, Stream, ensure};
 
-use crate::{Result, device::Device, export, released};
+use crate::{
+    Failure, Result,
+    capsule::{self, Named},
+    device::Device,
+    export, released,
+};
 
 /// A consumed DLPack capsule. Its tensor's memory lives at least as long.
 #[pyclass(frozen, module = "warptile._native")]
 pub struct Foreign {
     described: Described,
-    #[pyo3(get)]
     is_read_only: bool,
-    owner: Option<ImportedDlpack>,
+    owner: Option<AllocationDeleter>,
+}
+
+impl Foreign {
+    fn owning<M: Named>(tensor: Managed<M>, dtype: Option<&str>) -> Result<Self> {
+        // SAFETY: a capsule's tensor is valid until its deleter is called.
+        let described =
+            unsafe { Described::new(tensor.tensor()) }.map_err(|why| match why.kind() {
+                ErrorKind::NotSupported => Failure::from(PyTypeError::new_err(why.to_string())),
+                _ => why.into(),
+            })?;
+        let (ty, flags) =
+            (dtype.map_or(Ok(described.ty), str::parse::<ElementType>)?, tensor.flags());
+        let is_padded = flags.contains(DlpackFlags::IS_SUBBYTE_TYPE_PADDED);
+        let is_alike = ty.bits() == described.ty.bits() && !is_padded;
+        ensure!(is_alike, InvalidLayout, "the tensor's elements are not packed {ty}");
+        Ok(Self {
+            described: described.with_type(ty),
+            is_read_only: flags.intersects(DlpackFlags::READ_ONLY | DlpackFlags::IS_COPIED),
+            owner: Some(tensor.into_deleter()),
+        })
+    }
 }
 
 impl Drop for Foreign {
@@ -36,27 +61,14 @@ impl Foreign {
     #[new]
     #[pyo3(signature = (capsule, dtype=None))]
     fn new(capsule: &Bound<'_, PyAny>, dtype: Option<&str>) -> Result<Self> {
-        let owner = from_dlpack(capsule.as_borrowed(), None, None)?;
-        // SAFETY: a capsule's tensor is valid until its deleter is called.
-        let described = unsafe {
-            Described::new(match &owner {
-                ImportedDlpack::Legacy(managed) => managed.tensor(),
-                ImportedDlpack::Versioned(managed) => managed.tensor(),
-            })
-        };
-        let described = described.map_err(|why| match why.kind() {
-            warptile::ErrorKind::NotSupported => {
-                pyo3::exceptions::PyTypeError::new_err(why.to_string()).into()
-            }
-            _ => crate::Failure::from(why),
-        })?;
-        let ty = dtype.map_or(Ok(described.ty), str::parse::<ElementType>)?;
-        let is_padded = owner.flags().contains(DlpackFlags::IS_SUBBYTE_TYPE_PADDED);
-        let is_alike = ty.bits() == described.ty.bits() && !is_padded;
-        ensure!(is_alike, InvalidLayout, "the tensor's elements are not packed {ty}");
-        let is_read_only =
-            owner.flags().intersects(DlpackFlags::READ_ONLY | DlpackFlags::IS_COPIED);
-        Ok(Self { described: described.with_type(ty), is_read_only, owner: Some(owner) })
+        if let Some(tensor) = capsule::take::<DLManagedTensorVersioned>(capsule)? {
+            return Self::owning(tensor, dtype);
+        }
+        let legacy = capsule::take::<DLManagedTensor>(capsule)?;
+        Self::owning(
+            legacy.ok_or_else(|| PyTypeError::new_err("__dlpack__ gave no unused capsule"))?,
+            dtype,
+        )
     }
 
     #[getter]
@@ -67,6 +79,11 @@ impl Foreign {
     #[getter]
     fn dtype(&self) -> String {
         self.described.ty.to_string()
+    }
+
+    fn check_output(&self) -> Result<()> {
+        ensure!(!self.is_read_only, InvalidProblem, "an output is read-only");
+        Ok(self.described.check_output()?)
     }
 
     /// In place on its card, or uploaded. The result keeps what it borrows.
@@ -82,7 +99,7 @@ impl Foreign {
 
     /// Replaces its elements, which are on the host, by those of `array`.
     fn download(&self, py: Python<'_>, array: &Array) -> Result<()> {
-        ensure!(!self.is_read_only, InvalidProblem, "an output is read-only");
+        self.check_output()?;
         // SAFETY: the description is the producer's, which allows writing.
         released(py, || unsafe { self.described.download(&array.0) })
     }

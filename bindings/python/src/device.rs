@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use warptile::interop::cuda;
+use warptile_bindings::Stream;
 
 use crate::{Result, released};
 
@@ -84,6 +85,11 @@ impl Event {
     fn new(device: &Device) -> Result<Self> {
         // SAFETY: the stream is the device's own.
         Ok(Self(unsafe { cuda::Event::after(&device.0, cuda::stream(&device.0)?) }?))
+    }
+
+    fn delay(&self, stream: usize) -> Result<()> {
+        // SAFETY: the package gives the stream that a consumer of DLPack has named.
+        Ok(unsafe { self.0.delay(Stream(stream).raw()) }?)
     }
 
     fn has_passed(&self) -> Result<bool> {

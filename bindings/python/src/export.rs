@@ -12,7 +12,7 @@ use pyo3::{exceptions::PyBufferError, prelude::*};
 use warptile::{ElementType, Layout, interop::cuda};
 use warptile_bindings::{Array, Stream, data_type, ensure, error};
 
-use crate::Result;
+use crate::{Result, capsule};
 
 /// DLPack's number for CUDA's default stream, and the driver's too.
 const DEFAULT_STREAM: usize = 1;
@@ -88,8 +88,8 @@ pub fn copied(array: &Array) -> warptile::Result<Export> {
 impl Export {
     pub fn capsule(self, py: Python<'_>, versioned: bool) -> Result<Bound<'_, PyAny>> {
         Ok(match versioned {
-            true => self.managed::<DLManagedTensorVersioned>()?.into_pyobject(py)?,
-            false => self.managed::<DLManagedTensor>()?.into_pyobject(py)?,
+            true => capsule::wrap(py, self.managed::<DLManagedTensorVersioned>()?)?,
+            false => capsule::wrap(py, self.managed::<DLManagedTensor>()?)?,
         })
     }
 

@@ -2,6 +2,7 @@
 //! around it has those, and `_native.pyi` declares all of this.
 
 mod array;
+mod capsule;
 mod device;
 mod export;
 mod launch;
@@ -22,7 +23,8 @@ type Result<T, E = Failure> = std::result::Result<T, E>;
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         use ErrorKind::*;
-        let message = error.to_string();
+        // Some messages advise a function by its name in Rust.
+        let message = error.to_string().replace("`to_tensor`", "`Tensor`").replace("`t()`", "`T`");
         Self(match error.kind() {
             InvalidProblem | InvalidLayout | MisalignedOperand | NotSupported => {
                 PyValueError::new_err(message)

@@ -1,6 +1,7 @@
 //! Operators, from Python's values.
 
 use pyo3::{
+    exceptions::PyException,
     prelude::*,
     types::{PyComplex, PyFloat},
 };
@@ -158,20 +159,27 @@ impl Operator {
         stream: Option<usize>,
         allocate: Option<Py<PyAny>>,
     ) -> Result<()> {
-        let workspace = |allocate: &Py<PyAny>, bytes: usize| -> warptile::Result<Tensor<u8>> {
-            let made = Python::attach(|py| {
-                let array = allocate.call1(py, (bytes,))?.into_bound(py);
-                Ok::<_, PyErr>(array.cast::<Array>()?.get().0.tensor().share())
-            });
-            made.map_err(|why| error!(OutOfMemory, "no room for a workspace: {why}"))?.into_typed()
+        // An interrupt must get through, where lack of memory has a slower kernel tried.
+        let mut interrupt = None;
+        let mut workspace = |allocate: &Py<PyAny>, bytes: usize| -> warptile::Result<Tensor<u8>> {
+            Python::attach(|py| {
+                match allocate.call1(py, (bytes,)).and_then(|x| Ok(x.extract::<Py<Array>>(py)?)) {
+                    Ok(array) => array.get().0.tensor().share().into_typed(),
+                    Err(why) if why.is_instance_of::<PyException>(py) => {
+                        Err(error!(OutOfMemory, "no room for a workspace: {why}"))
+                    }
+                    Err(why) => Err(error!(Internal, "{}", interrupt.insert(why))),
+                }
+            })
         };
-        released(py, || {
+        let outcome = released(py, || {
             let mut allocate = allocate.as_ref().map(|own| |bytes| workspace(own, bytes));
             let launch =
                 self.0.clone().bind(output.0.clone(), allocate.as_mut().map(|f| f as _))?;
             // SAFETY: the package gives a framework's current stream, and then keeps the device.
             unsafe { run(&launch, stream.map(Stream)) }
-        })
+        });
+        interrupt.map_or(outcome, |why| Err(why.into()))
     }
 
     fn bind(&self, py: Python<'_>, output: &Array) -> Result<Launch> {

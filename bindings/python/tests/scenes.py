@@ -23,6 +23,7 @@ def made(function, *arguments):
 
 driver.cuCtxPushCurrent_v2(c.c_void_p(made(driver.cuDevicePrimaryCtxRetain, 0)))
 STREAM = made(driver.cuStreamCreate, 0)
+CAPTURES = []
 ARENA = [made(driver.cuMemAlloc_v2, c.c_size_t(1 << 30))]
 
 
@@ -36,7 +37,10 @@ Array = type("ndarray", (Producer,), {"__module__": "cupy"})
 sys.modules["cupy"] = SimpleNamespace(
     empty=lambda shape, dtype: on_card(Array, shape, dtype),
     cuda=SimpleNamespace(
-        get_current_stream=lambda _: SimpleNamespace(ptr=STREAM), Device=contextlib.nullcontext
+        get_current_stream=lambda _: SimpleNamespace(
+            ptr=STREAM, is_capturing=lambda: bool(CAPTURES)
+        ),
+        Device=contextlib.nullcontext,
     ),
 )
 
@@ -59,9 +63,9 @@ def settled(value):
 @contextlib.contextmanager
 def captured():
     driver.cuStreamBeginCapture_v2(c.c_void_p(STREAM), 0)
-    graph = c.c_void_p()
-    yield graph
-    driver.cuStreamEndCapture(c.c_void_p(STREAM), c.byref(graph))
+    CAPTURES.append(c.c_void_p())
+    yield CAPTURES[0]
+    driver.cuStreamEndCapture(c.c_void_p(STREAM), c.byref(CAPTURES.pop()))
 
 
 def replay(graph):
@@ -88,7 +92,10 @@ def a_first_call_may_be_captured():
     with captured() as graph:
         weight = wt.Tensor(np.ones((64, 64), "float32"), device="cuda")
         wt.matmul(wt.matmul(a, a, split_k=2), weight, split_k=1)
+        with pytest.raises(ValueError, match="cannot be captured"):
+            wt.matmul(a, weight.numpy())
         del weight
+    assert len(wt._frameworks.framework_of(a).captured) == 1
     wt.Device("cuda").wait()
     assert replay(graph) == ["run"] * 3 + ["wait"]
 

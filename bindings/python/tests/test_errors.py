@@ -40,6 +40,9 @@ DEEP = functools.reduce(lambda x, _: x + 1, range(5000), wt.load(X))
         (lambda: wt.softmax(np.ma.array(X)), TypeError, "mask"),
         (lambda: wt.softmax(wt.previous() + X), ValueError, "`out`, which is not given"),
         (lambda: wt.rms_norm(X, eps=float("nan")), ValueError, "epsilon"),
+        (lambda: wt.rms_norm(X, residual=X, out=X), ValueError, "two outputs"),
+        (lambda: wt.copy(X, out=X > 0), TypeError, "no type 'bool'"),
+        (lambda: wt.softmax(X, out=X > 0), ValueError, "booleans"),
         (lambda: wt.reduce(X, "median"), ValueError, "the choices are"),
         (lambda: wt.topk(X, 4), ValueError, "no top 4"),
         (lambda: wt.topk(X, -1), ValueError, "k must be"),
@@ -99,7 +102,7 @@ def test_after_a_fork_the_cpu_works_and_a_gpu_refuses():
         on_cpu @ on_cpu
         if os.fork() == 0:
             signal.alarm(60)
-            assert (on_cpu @ on_cpu).numpy()[0, 0] == wt.matmul(x, x)[0, 0] == 256
+            assert (on_cpu @ on_cpu).numpy()[0, 0] == (on_cpu @ wt.Tensor(x)).numpy()[0, 0] == 256
             for refused in on_gpu.numpy, lambda: wt.matmul(x, x, device="wgpu"):
                 with pytest.raises(RuntimeError, match="fork"):
                     refused()

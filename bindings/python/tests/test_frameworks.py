@@ -103,6 +103,34 @@ def test_a_swapped_model_compiles_and_trains_alike(torch, place):
         torch.testing.assert_close(ours(x), theirs(x), rtol=0.02, atol=0.02)
 
 
+def test_a_swapped_model_can_be_traced_and_transformed(torch):
+    theirs = torch.nn.Sequential(
+        torch.nn.Linear(4, 3), torch.nn.Tanh(), torch.nn.Linear(3, 2, False)
+    )
+    ours, x, func = wt.torch.swap(copy.deepcopy(theirs)), torch.randn(5, 4), torch.func
+    make_fx = imported("torch.fx.experimental.proxy_tensor").make_fx
+
+    def for_each_sample(model):
+        def loss(weights, sample):
+            return func.functional_call(model, weights, sample).square().sum()
+
+        return func.vmap(func.grad(loss), (None, 0))(dict(model.named_parameters()), x)
+
+    for use in (
+        lambda model: torch.jit.trace(model, x * 0)(x),
+        lambda model: make_fx(model)(x * 0)(x),
+        lambda model: func.vmap(model)(x),
+        lambda model: func.jvp(model, (x,), (x,)),
+        lambda model: func.hessian(model)(x[0]),
+        lambda model: model(x.reshape(1, 1, 5, 1, 1, 4)),
+        for_each_sample,
+    ):
+        with torch.no_grad():
+            torch.testing.assert_close(use(ours), use(theirs))
+    with pytest.raises(ValueError, match="must be there too"):
+        ours.to("meta")(x)
+
+
 def test_gpt2_gives_the_same_logits(torch, place):
     transformers = imported("transformers")
     config = transformers.GPT2Config(n_layer=2, n_embd=48, n_head=4, vocab_size=101)
@@ -149,7 +177,9 @@ def test_jax_goes_in_and_out(place, device, noise):
         assert (isinstance(result, jax.Array), result.devices()) == (True, {where})
         assert_close(result, a @ a.T, 0)
     with pytest.raises(TypeError, match="never changes"):
-        wt.copy(a, out=x, device=device)
+        wt.softmax(a, out=x, device=device)
+    with pytest.raises(TypeError, match="traced"):
+        jax.jit(wt.softmax)(x)
 
 
 def test_cupy_goes_in_and_out(noise):

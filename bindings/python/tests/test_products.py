@@ -138,3 +138,18 @@ def test_tuning_is_kept_in_a_file(tmp_path, noise):
     a, file = noise(32, 32), tmp_path / "tuning"
     wt.tune(wt.matmul, a, a, device=wt.Device("cpu", tuning_file=file))
     assert "tuned" in str(wt.plan(wt.matmul, a, a, device=wt.Device("cpu", tuning_file=file)))
+
+
+def test_integers_give_floats_once_they_meet_one():
+    a, scale = np.array([[3, 4]], "int8"), np.array([0.01], "float16")
+    for options, expected in [
+        ({"alpha": 2, "activation": "relu"}, np.int32(50)),
+        ({"alpha": 0.01}, np.float32(0.25)),
+        ({"bias": scale}, np.float32(25.01)),
+        ({"epilogue": wt.acc() * scale}, np.float32(0.25)),
+        ({"epilogue": (wt.acc() / 2.2).astype("int8")}, np.int8(11)),
+    ]:
+        result = wt.matmul(a, a.T, **options)
+        assert result.dtype == expected.dtype
+        assert_close(result[0, 0], expected, 1e-3)
+    assert wt.gather(a, np.array([0]), epilogue=wt.acc() / 2).tolist() == [[1.5, 2]]

@@ -71,7 +71,9 @@ def test_an_expression_s_type_holds_its_value(device):
         (wt.load(whole) * half, "float16", whole * half),
         (wt.load(half) + np.ones(2, "float32"), "float32", half + np.ones(2)),
         (wt.load(half) * 1j, "complex64", half * 1j),
-        (wt.load(half).astype("int8"), "float16", [[0], [2]]),
+        (wt.load(half).astype("int8"), "int8", [[0], [2]]),
+        (wt.load(half).astype("float32") * 1e5, "float32", [[5e4], [2e5]]),
+        (wt.load(half) > 1, "int32", [[0], [1]]),
         (wt.where(whole > 0, 1, 2), "int32", [1, 2]),
     ]:
         result = wt.evaluate(expression, device=device)

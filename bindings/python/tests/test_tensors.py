@@ -1,3 +1,5 @@
+import contextvars
+
 import numpy as np
 import pytest
 import warptile as wt
@@ -66,7 +68,7 @@ def test_an_output_may_share_a_tensor_but_not_its_elements(device):
         lambda: wt.copy(left.T, out=left),
         lambda: wt.rms_norm(right, residual=left, out=left),
     ):
-        with pytest.raises(ValueError, match="overlaps"):
+        with pytest.raises(ValueError, match=r"overlaps|two outputs"):
             overlapping()
 
 
@@ -92,3 +94,12 @@ def test_a_graph_refuses_what_it_could_not_replay():
     with pytest.raises(RuntimeError, match="not been recorded"):
         graph.run()
     assert_close(x @ np.ones(2, "float32"), [0, 0])
+
+
+def test_a_graph_takes_copies_on_its_device_and_nothing_after_its_block():
+    x = wt.Tensor(np.array([[3]]), "int8", "cpu")
+    with wt.Graph() as graph:
+        y, later = wt.Tensor(x @ x, "float16"), contextvars.copy_context()
+    x[0] = np.array([4])
+    graph.run()
+    assert (y.numpy(), later.run(wt.matmul, x, x).numpy()) == (16, 16)

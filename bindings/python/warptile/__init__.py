@@ -9,12 +9,12 @@ protocol, or `Tensor`s. A result is of the first operand's kind. Every operator 
 - `dtype`: the result's type, by name or as a framework has it.
 """
 
-from ._call import Graph, plan, tune
 from ._device import Device
 from ._expr import Expr, acc, column, load, previous, row, where
 from ._native import VERSION as _VERSION
 from ._native import Plan
 from ._products import matmul, matmul_reduce
+from ._recording import Graph, plan, tune
 from ._rows import copy, evaluate, gather, layer_norm, reduce, rms_norm, scatter, softmax, topk
 from ._tensor import Tensor
 

@@ -1,24 +1,16 @@
-"""One operation's way from its operands to a device and back, or into a graph or a plan."""
-
-from __future__ import annotations
+"""One operation's way from its operands to a device, and back."""
 
 from collections.abc import Callable
-from contextvars import ContextVar, Token
 from functools import partial
-from typing import Any, ParamSpec
+from typing import Any
 
 from ._device import Device, DeviceLike, kept, resolve
 from ._expr import Expr, load
 from ._frameworks import Framework, framework_of
-from ._native import Array, Launch, Operator, Plan
+from ._native import Array, Operator
+from ._recording import Graph, current_taker
 from ._tensor import Tensor
-from ._values import NAMES, Shape, element_type
-
-Terms = list[tuple[str, list[int], object]]
-Arguments = ParamSpec("Arguments")
-
-# What takes operations in place of running them.
-_taker: ContextVar[Graph | _Planner | None] = ContextVar("taker", default=None)
+from ._values import FLOATS, NAMES, Shape, Terms, element_type
 
 
 class Call:
@@ -37,7 +29,7 @@ class Call:
     )
 
     def __init__(self, device: DeviceLike, *operands: Any) -> None:
-        self.taker = taker = _taker.get()
+        self.taker = taker = current_taker()
         self.first: Any = None
         # That of the operands on a card, if there are any.
         self.framework: Framework | None = None
@@ -80,11 +72,18 @@ class Call:
 
     def write(self, operand: Any, is_read: bool) -> Array:
         """An output on the device, with the operand's values if it `is_read`."""
+        if ~id(operand) in self.arrays:
+            raise ValueError("one array is given for two outputs, so one of them would be lost")
+        if type(operand) is not Tensor and not framework_of(operand).is_mutable:
+            raise TypeError("a JAX array cannot be an output, as it never changes")
         array = self.arrays[~id(operand)] = self._import(operand, is_read, True)
+        if self.stream is None and self.framework and type(operand) is not Tensor:
+            # Its library has no stream that could wait in the host's place.
+            self.after.append(self.device.wait)
         return array
 
-    def indices(self, operand: Any) -> Any:
-        """An operand of indices, in a type that the device has. The caller must hold it."""
+    def narrowed(self, operand: Any) -> Any:
+        """int64 as int32, which the device has. The caller must hold the result."""
         is_wide = str(getattr(operand, "dtype", "")).removeprefix("torch.") == "int64"
         # A graph would replay the converted copy, and not see the operand change.
         if is_wide and not isinstance(self.taker, Graph):
@@ -138,7 +137,7 @@ class Call:
             device._release()
         if self.framework and stream is None:
             # Their library does not know our stream, and would free them too early.
-            device._hold(self.arrays)
+            device._hold((self.arrays, output))
         for step in self.after:
             step()
         self.after.clear()
@@ -167,6 +166,10 @@ class Call:
             )
         if card is not None and self.card not in (None, card):
             raise ValueError(f"an operand is on cuda:{card}, but the operation on cuda:{self.card}")
+        if self.stream is not None and self.framework and self.framework.is_capturing(self.card):
+            raise ValueError(
+                "an array on the host cannot be captured in a CUDA graph: move it first"
+            )
         if not in_place:
             foreign = export(operand, None)
             if not is_read:
@@ -180,8 +183,6 @@ class Call:
                 self.after.append(partial(back, array))
         elif framework is self.framework:
             array = export(operand, device.stream).on(device)
-            # Its library has no stream that could wait in the host's place.
-            self.after += [device.wait] if is_written else []
         else:
             raise TypeError(
                 "the operands on the card are of two libraries, each with its own streams: "
@@ -204,7 +205,9 @@ class Call:
         elif self.stream is not None and card == self.card:
             array = self.arrays[~id(made)] = framework.export(made, None).on(device)
         else:
-            array = self.write(made, False)
+            array = self.arrays[~id(made)] = self._import(made, False, True)
+            if card is not None and card == self.card:
+                self.after.append(partial(self._hand_over, len(results) - 1))
         return array
 
     def _adopt(self, place: int, array: Array, card: int | None) -> None:
@@ -215,23 +218,30 @@ class Call:
         tensor = Tensor._of(array, device)
         self.results[place] = framework_of(self.first).adopt(self.first, tensor)
 
+    def _hand_over(self, place: int) -> None:
+        made = self.results[place]
+        self.results[place] = framework_of(made).after_our_work(made, self.device)
+
     def _workspace(self, size: int) -> Array:
         """From the framework, whose allocator knows its streams and its graphs."""
         assert self.framework is not None
-        made = self.framework.empty((size,), "u8", self.card)
+        made = self.framework.workspace(size, self.card)
         array = self.arrays[~id(made)] = self.framework.export(made, None).on(self.device)
         return array
 
 
 def packed_copy(data: Any, dtype: Any, device: DeviceLike) -> Tensor:
-    """What `Tensor(data)` gives. It is made at once, even while a graph records."""
+    """What `Tensor(data)` gives. A graph records it only if `data` is on its device already."""
     if type(data) is Tensor and (wanted := resolve(device, data._device)) is not data._device:
         moved = Tensor._of(data._array.to(wanted), wanted)
         return moved if dtype is None else packed_copy(moved, dtype, wanted)
     call = Call(device, data)
-    call.taker = None
+    if not isinstance(call.taker, Graph) or (type(data) is not Tensor and call.stream is None):
+        call.taker = None
+    own = None if dtype is None else element_type(dtype)
+    data = data if own is None or own in FLOATS else call.narrowed(data)
     source = call.read(data)
-    own = source.dtype if dtype is None else element_type(dtype)
+    own = own or source.dtype
     is_fresh = type(data) is not Tensor and call.framework is None
     if not (is_fresh and own == source.dtype and _is_packed(source)):
         source, operator = (
@@ -254,106 +264,7 @@ def _is_packed(array: Array) -> bool:
 def _send(target: Any, card: int, array: Array) -> None:
     """Copies a result of another backend into a library's array on a card."""
     call = Call(f"cuda:{card}", target)
-    call.finish(Operator.copy(array.to(call.device), "nearest_even"), call.write(target, False))
-
-
-class Graph:
-    """Operations that one call replays: as a CUDA graph, or in one submission on wgpu.
-
-    Within `with Graph() as graph:` operators are recorded and not run. Their results get values at
-    each `graph.run()`. Shapes and numbers are fixed, so what changes between runs belongs in an
-    array, and is written in place. The graph keeps its arrays alive.
-    """
-
-    def __init__(self, device: DeviceLike = None) -> None:
-        """`device` defaults to that of its first operation."""
-        self._device = None if device is None else resolve(device)
-        self._framework: Framework | None = None
-        self._launches: list[Launch] = []
-        self._held: list[object] = []
-        self._joined: Launch | None = None
-        self._token: Token[Graph | _Planner | None] | None = None
-
-    def __enter__(self) -> Graph:
-        """Starts to record this thread's operations."""
-        if self._token or self._joined:
-            raise RuntimeError("a graph is recorded once")
-        self._token = _taker.set(self)
-        return self
-
-    def __exit__(self, failure: object, *_: object) -> None:
-        """Joins them, unless the block raised."""
-        assert self._token is not None
-        _taker.reset(self._token)
-        if failure is None:
-            self._device = resolve(self._device)
-            self._joined = Launch.join(self._device, self._launches)
-
-    def run(self) -> None:
-        """Enqueues it, on the current stream of its arrays' framework if they have one.
-
-        Within another graph's block, it becomes a part of that.
-        """
-        if self._joined is None or self._device is None:
-            raise RuntimeError("the graph has not been recorded to its end")
-        taker, card = _taker.get(), self._device._card
-        if isinstance(taker, Graph):
-            taker._add(self._joined, self._device, self._framework, self)
-        elif taker is None:
-            self._joined.run(
-                self._framework.stream(card) if self._framework and card is not None else None
-            )
-
-    def _take(self, call: Call, operator: Operator, output: Array) -> None:
-        self._add(operator.bind(output), call.device, call.framework, call.arrays)
-
-    def _add(
-        self, launch: Launch, device: Device, framework: Framework | None, held: object
-    ) -> None:
-        if self._device not in (None, device):
-            raise ValueError(
-                f"the graph is on {self._device}, but an operation on another, {device}"
-            )
-        if framework and self._framework not in (None, framework):
-            raise TypeError(
-                "a graph cannot hold arrays of two libraries, each with its own streams"
-            )
-        self._device, self._framework = device, framework or self._framework
-        self._launches.append(launch)
-        self._held.append(held)
-
-
-class _Planner:
-    def __init__(self, tunes: bool) -> None:
-        self.tunes = tunes
-        self.plans: list[Plan] = []
-
-    def _take(self, call: Call, operator: Operator, output: Array) -> None:
-        self.plans.append(operator.plan(output, self.tunes))
-
-    def of(self, operation: Callable[[], object]) -> Plan:
-        token = _taker.set(self)
-        try:
-            operation()
-        finally:
-            _taker.reset(token)
-        if len(self.plans) != 1:
-            raise ValueError(f"a plan is of one operator, and this called {len(self.plans)}")
-        return self.plans[0]
-
-
-def plan(
-    operator: Callable[Arguments, object], /, *args: Arguments.args, **kwargs: Arguments.kwargs
-) -> Plan:
-    """Selects and compiles what `operator(*args, **kwargs)` would run, and runs nothing.
-
-    The device keeps the kernels, so the call itself then compiles none.
-    """
-    return _Planner(False).of(partial(operator, *args, **kwargs))
-
-
-def tune(
-    operator: Callable[Arguments, object], /, *args: Arguments.args, **kwargs: Arguments.kwargs
-) -> Plan:
-    """`plan`, after timing a product's best kernels. The winner serves all products like it."""
-    return _Planner(True).of(partial(operator, *args, **kwargs))
+    call.finish(
+        Operator.copy(array.to(call.device), "nearest_even"), call._import(target, False, True)
+    )
+    call.device.wait()

@@ -88,6 +88,7 @@ class Device(_native.Device):
 _shared: dict[str | None, Device] = {}
 # The process that has opened a GPU: this one, or one that it was forked from.
 _gpu_openers: set[int] = set()
+_threads_at_fork = 1
 _opening = threading.Lock()
 _releasing = threading.RLock()
 # Those that must stay open: a framework's stream or graph may run their kernels at any time.
@@ -115,13 +116,20 @@ def resolve(wanted: DeviceLike, found: Device | int | None = None) -> Device:
     return _shared.get(wanted) or Device(wanted)
 
 
+def _count_threads() -> None:
+    global _threads_at_fork
+    _threads_at_fork = threading.active_count()
+
+
 def _forget_after_fork() -> None:
-    """The child opens its own. Another thread may have held a lock of the parent's."""
+    """The child opens its own, but for a CPU whose locks no other thread can have held."""
     global _opening, _releasing
     kept.update(_shared.values())
-    _shared.clear()
+    for name, device in list(_shared.items()):
+        if device.backend != "cpu" or _threads_at_fork > 1:
+            del _shared[name]
     _opening, _releasing = threading.Lock(), threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_after_fork)
+    os.register_at_fork(before=_count_threads, after_in_child=_forget_after_fork)

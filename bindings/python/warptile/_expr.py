@@ -83,7 +83,7 @@ class Expr:
         return self.maximum(least).minimum(greatest)
 
     def astype(self, dtype: Any) -> Expr:
-        """The value as an array of that type would hold it."""
+        """The value in that type: the nearest one, and for integers no more than they hold."""
         return Expr("cast", self, value=element_type(dtype))
 
     def save(self, array: Any) -> Expr:

@@ -2,12 +2,13 @@
 
 import importlib
 import sys
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from ._native import Foreign
+from ._native import Device, Event, Foreign
 from ._values import NAMES, OURS, Shape
 
 # DLPack's device types for a card's own memory, and for managed memory.
@@ -19,6 +20,8 @@ DISGUISED = {"bfloat16": np.int16, "float8_e4m3fn": np.uint8, "float8_e5m2": np.
 class Framework:
     """Any library whose arrays have DLPack's two methods."""
 
+    is_mutable = True
+
     def card(self, array: Any) -> int | None:
         """The number of the CUDA card that the array is on, if it is."""
         kind, index = array.__dlpack_device__()
@@ -28,6 +31,10 @@ class Framework:
         """Its current stream on that card, if it has such a thing."""
         return None
 
+    def is_capturing(self, card: int | None) -> bool:
+        """Whether that stream is being captured in a graph."""
+        return False
+
     def export(self, array: Any, stream: int | None) -> Foreign:
         """The array, to read. On a card it is ready for `stream`, or else for the current one."""
         return Foreign(_capsule(array, stream))
@@ -35,13 +42,21 @@ class Framework:
     def export_to_write(self, array: Any, stream: int | None) -> Foreign:
         """Likewise, to write."""
         foreign = self.export(array, stream)
-        if foreign.is_read_only:
-            raise ValueError("an output is read-only")
+        foreign.check_output()
         return foreign
 
     def empty(self, shape: Shape, dtype: str, card: int | None) -> Any:
         """A new array for a result, or None if it must `adopt` one of ours."""
         return None
+
+    def workspace(self, size: int, card: int | None) -> Any:
+        """Bytes that may be dropped once their work is on the current stream."""
+        return self.empty((size,), "u8", card)
+
+    def after_our_work(self, array: Any, device: Device) -> Any:
+        """One from `empty`, to use after the device's work, for a library with no stream."""
+        device.wait()
+        return array
 
     def adopt(self, like: Any, tensor: Any) -> Any:
         """A `Tensor` as an array of the same library as `like`, if that can be told."""
@@ -50,8 +65,8 @@ class Framework:
         return tensor if tensor.device.backend == "cuda" else tensor.numpy()
 
     def narrow(self, indices: Any) -> Any:
-        """int64 indices as int32. What is out of range stays so."""
-        return indices.clip(-1, 2**31 - 1).astype("int32")
+        """int64 indices as int32. It saturates, so what is out of range stays so."""
+        return indices.clip(-(2**31), 2**31 - 1).astype("int32")
 
 
 class NumPy(Framework):
@@ -64,7 +79,7 @@ class NumPy(Framework):
         array = self._as_array(array)
         try:
             return self._in_place(array)
-        except BufferError:
+        except ValueError:
             # It has swapped bytes or ragged strides, or an old NumPy finds it read-only.
             return self._in_place(array.astype(array.dtype.newbyteorder("="), order="C"))
 
@@ -72,10 +87,9 @@ class NumPy(Framework):
         array = self._as_array(array)
         if not array.flags.writeable:
             raise ValueError("an output is read-only")
-        try:
-            return self._in_place(array)
-        except BufferError as why:
-            raise ValueError(f"an output cannot be written in place: {why}") from why
+        foreign = self._in_place(array)
+        foreign.check_output()
+        return foreign
 
     def empty(self, shape: Shape, dtype: str, card: int | None) -> Any:
         return np.empty(shape, numpy_type(dtype))
@@ -119,6 +133,8 @@ class PyTorch(Framework):
         # DLPack has no place for these two flags.
         if array.is_conj() or array.is_neg():
             array = array.resolve_conj().resolve_neg()
+        if not (array.is_cuda or array.is_cpu):
+            raise ValueError(f"a tensor is on {array.device}: move it to the CPU or a CUDA card")
         return Foreign(self.to_dlpack(array))
 
     def export_to_write(self, array: Any, stream: int | None) -> Foreign:
@@ -127,7 +143,10 @@ class PyTorch(Framework):
         if not array.is_inference():
             # So that autograd notices if it had saved the old values.
             self.torch.autograd.graph.increment_version(array)
-        return self.export(array, stream)
+        return super().export_to_write(array, stream)
+
+    def is_capturing(self, card: int | None) -> bool:
+        return bool(self.torch.cuda.is_current_stream_capturing())
 
     def empty(self, shape: Shape, dtype: str, card: int | None) -> Any:
         if dtype in ("b1", "i4", "u4"):
@@ -136,18 +155,28 @@ class PyTorch(Framework):
         return self.torch.empty(shape, dtype=self.types[dtype], device=device)
 
     def narrow(self, indices: Any) -> Any:
-        return indices.clip(-1, 2**31 - 1).int()
+        return indices.clip(-(2**31), 2**31 - 1).int()
 
 
 class CuPy(Framework):
     def __init__(self) -> None:
         self.cupy = sys.modules["cupy"]
+        # Unlike PyTorch's, its allocator would reuse what a graph has captured.
+        self.captured: list[Any] = []
 
     def stream(self, card: int) -> int:
         return int(self.cupy.cuda.get_current_stream(card).ptr)
 
+    def is_capturing(self, card: int | None) -> bool:
+        return bool(self.cupy.cuda.get_current_stream(card).is_capturing())
+
     def export(self, array: Any, stream: int | None) -> Foreign:
         return super().export(array, -1)
+
+    def workspace(self, size: int, card: int | None) -> Any:
+        array = super().workspace(size, card)
+        self.captured += [array] if self.is_capturing(card) else []
+        return array
 
     def empty(self, shape: Shape, dtype: str, card: int | None) -> Any:
         with self.cupy.cuda.Device(card):
@@ -155,8 +184,46 @@ class CuPy(Framework):
 
 
 class Jax(Framework):
+    """On a card it allocates its results, as only it knows when its kernels are done with one."""
+
+    is_mutable = False
+
+    def __init__(self) -> None:
+        self.jax = sys.modules["jax"]
+
+    def card(self, array: Any) -> int | None:
+        if isinstance(array, self.jax.core.Tracer):
+            raise TypeError("a traced array has no memory: call warptile outside of jax.jit")
+        if len(array.devices()) > 1:
+            raise ValueError("an array is sharded over several devices: give one of its shards")
+        return super().card(array)
+
     def export_to_write(self, array: Any, stream: int | None) -> Foreign:
-        raise TypeError("a JAX array cannot be an output, as it never changes")
+        return self.export(array, stream)
+
+    def empty(self, shape: Shape, dtype: str, card: int | None) -> Any:
+        if card is None:
+            return None
+        own = next(x for x in self.jax.local_devices(backend="cuda") if x.local_hardware_id == card)
+        return self.jax.numpy.zeros(shape, numpy_type(dtype), device=own)
+
+    def after_our_work(self, array: Any, device: Device) -> Any:
+        return self.jax.numpy.from_dlpack(_Delayed(array, Event(device)))
+
+
+@dataclass
+class _Delayed:
+    """Lends an array back to its own library, whose stream must first wait for an event."""
+
+    array: Any
+    event: Event
+
+    def __dlpack_device__(self) -> object:
+        return self.array.__dlpack_device__()
+
+    def __dlpack__(self, stream: int | None = None, **options: object) -> object:
+        self.event.delay(stream or 1)
+        return self.array.__dlpack__(stream=stream, **options)
 
 
 NUMPY = NumPy()
@@ -179,10 +246,13 @@ def numpy_type(dtype: str) -> np.dtype[Any]:
 def _capsule(array: Any, stream: int | None) -> object:
     options = {} if stream is None else {"stream": stream}
     try:
-        return array.__dlpack__(max_version=(1, 1), **options)
-    except TypeError:
-        # DLPack has its consumers ask again, without what older producers do not know.
-        return array.__dlpack__(**options)
+        try:
+            return array.__dlpack__(max_version=(1, 1), **options)
+        except TypeError:
+            # DLPack has its consumers ask again, without what older producers do not know.
+            return array.__dlpack__(**options)
+    except BufferError as why:
+        raise ValueError(f"an array cannot be used in place: {why}") from why
 
 
 def _buffer(array: Any) -> Any:

@@ -1,10 +1,12 @@
 """Matrix products."""
 
+from numbers import Integral
 from typing import Any
 
 from ._call import Call
 from ._device import DeviceLike
 from ._expr import Expr
+from ._inference import ended
 from ._native import Operator
 from ._values import FLOATS, RESULTS, Shape, broadcast, count
 
@@ -41,7 +43,8 @@ def matmul(
         alpha: With 0, the factors are not read.
         c: Is broadcast too, and may be `out`.
         beta: With 0, `c` is not read.
-        dtype: By default the factors', but int32 for integers and bfloat16 for FP8.
+        dtype: By default the factors', and bfloat16 for FP8. Integers give int32, or float32 if a
+            float is involved.
         epilogue: An expression, in which `acc()` is the result of all the above.
         gated: Multiplies the activation of each even column by the odd one after it, as in
             SwiGLU. The result has half as many.
@@ -61,6 +64,12 @@ def matmul(
     settings = alpha, beta, activation, gated, terms, conjugate, rounding, precision, kernel, slices
     operator = Operator.matmul(x, y, c, bias, *settings)
     shape, default = _shape(x.shape, y.shape, gated), RESULTS[x.dtype]
+    if default == "i32":
+        scales = [alpha, beta] if c else [alpha]
+        is_whole = activation in (None, "relu") and all(isinstance(x, Integral) for x in scales)
+        if not is_whole or any(x and x.dtype in FLOATS for x in (c, bias)):
+            default = "f32"
+    default = ended(default, terms) if terms else default
     return call.finish(operator, call.result(out, shape, dtype, default, terms))[0]
 
 
@@ -90,12 +99,11 @@ def matmul_reduce(
     whole = _shape(x.shape, y.shape, False)
     shape = whole[:-1] if axis == -1 else whole[:-2] + whole[-1:]
     is_whole = x.dtype not in FLOATS and reduction != "mean"
-    output = call.result(
-        values, shape, dtype, "i32" if is_whole else "f64" if x.dtype == "f64" else "f32"
-    )
+    own, terms = "i32" if is_whole else "f64" if x.dtype == "f64" else "f32", call.terms(epilogue)
+    output = call.result(values, shape, dtype, ended(own, terms))
     indices = call.result(places, shape, "i32", "i32") if has_indices else None
     settings = (False, False), "nearest_even", precision, None, None
-    product = Operator.matmul(x, y, None, None, 1, 1, None, False, call.terms(epilogue), *settings)
+    product = Operator.matmul(x, y, None, None, 1, 1, None, False, terms, *settings)
     results = call.finish(product.reduced(reduction, axis == -2, indices), output)
     return tuple(results) if has_indices else results[0]
 

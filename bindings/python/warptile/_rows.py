@@ -2,26 +2,13 @@
 
 from typing import Any
 
-from ._call import Call, Terms
+from ._call import Call
 from ._device import DeviceLike
 from ._expr import Expr, load
+from ._inference import as_float, ended, type_of
 from ._native import Array, Operator
 from ._products import pair
-from ._values import FLOATS, RESULTS, Shape, broadcast, count
-
-# The functions whose result is an integer if their operands are.
-WHOLE = {"load", "save", "previous", "row", "column", "neg", "abs", "relu", "select", "min", "max"}
-WHOLE |= {
-    "add",
-    "sub",
-    "mul",
-    "less",
-    "less_equal",
-    "greater",
-    "greater_equal",
-    "equal",
-    "not_equal",
-}
+from ._values import FLOATS, RESULTS, Shape, Terms, broadcast, count, element_type
 
 
 def copy(
@@ -32,8 +19,14 @@ def copy(
     device: DeviceLike = None,
     out: Any = None,
 ) -> Any:
-    """Converts an array on the device, or broadcasts it into `out`. Integers saturate."""
+    """Converts an array on the device, or broadcasts it into `out`. Values are rounded.
+
+    Integers saturate.
+    """
     call = Call(device, x, out)
+    wanted = getattr(out, "dtype", None) if dtype is None else dtype
+    if wanted is not None and element_type(wanted) not in FLOATS:
+        x = call.narrowed(x)
     source = call.read(x)
     output = call.result(out, _or_out(source.shape, out), dtype, source.dtype)
     return call.finish(Operator.copy(source, rounding), output)[0]
@@ -47,7 +40,7 @@ def evaluate(x: Any, *, dtype: Any = None, device: DeviceLike = None, out: Any =
     """
     call = Call(device, load(x), out)
     terms = call.terms(load(x))
-    output = call.result(out, _or_out(_shape(terms), out), dtype, _type(terms), terms)
+    output = call.result(out, _or_out(_shape(terms), out), dtype, type_of(terms), terms)
     return call.finish(Operator.map(terms), output)[0]
 
 
@@ -62,7 +55,14 @@ def softmax(
     """Softmax along the last axis. Minus infinity masks an element; a masked row gives zeros."""
     call = Call(device, x, epilogue, out)
     terms, after = call.terms(load(x)), call.terms(epilogue)
-    output = call.result(out, _or_out(_shape(terms), out), dtype, _float(terms), terms, after)
+    output = call.result(
+        out,
+        _or_out(_shape(terms), out),
+        dtype,
+        ended(as_float(type_of(terms)), after),
+        terms,
+        after,
+    )
     return call.finish(Operator.softmax(terms, after), output)[0]
 
 
@@ -115,13 +115,11 @@ def reduce(
     """
     call = Call(device, x, epilogue, out)
     terms, after = call.terms(load(x)), call.terms(epilogue)
-    default = {
-        "argmax": "i32",
-        "argmin": "i32",
-        "mean": _float(terms),
-        "sum": RESULTS[_type(terms + after)],
-    }.get(reduction, _type(terms + after))
-    output = call.result(out, _shape(terms)[:-1], dtype, default, after)
+    own = type_of(terms)
+    own = {"argmax": "i32", "argmin": "i32", "mean": as_float(own), "sum": RESULTS[own]}.get(
+        reduction, own
+    )
+    output = call.result(out, _shape(terms)[:-1], dtype, ended(own, after), after)
     return call.finish(Operator.reduce(reduction, terms, after), output)[0]
 
 
@@ -144,7 +142,7 @@ def topk(
     whole, k = _shape(terms), count("k", k)
     if not whole or k > whole[-1]:
         raise ValueError(f"an input of the shape {whole} has no top {k}")
-    output = call.result(values, (*whole[:-1], k), dtype, _type(terms))
+    output = call.result(values, (*whole[:-1], k), dtype, type_of(terms))
     indices = call.result(places, output.shape, "i32", "i32")
     first, second = call.finish(Operator.topk(terms, k, largest, indices), output)
     return first, second
@@ -164,13 +162,15 @@ def gather(
     An index that is no row of the table, as a negative one is not, gives zeros.
     """
     call = Call(device, table, indices, epilogue, out)
-    indices = call.indices(indices)
+    indices = call.narrowed(indices)
     rows, places, after = call.read(table), call.read(indices), call.terms(epilogue)
     if len(rows.shape) < 2:
         raise ValueError(f"a table has rows and columns, and not the shape {rows.shape}")
     batch = broadcast(rows.shape[:-2], places.shape[:-1])
     picked = places.shape[-1:] or (1,) * bool(batch)
-    output = call.result(out, batch + picked + rows.shape[-1:], dtype, rows.dtype, after)
+    output = call.result(
+        out, batch + picked + rows.shape[-1:], dtype, ended(rows.dtype, after), after
+    )
     return call.finish(Operator.gather(rows, places, after), output)[0]
 
 
@@ -180,7 +180,7 @@ def scatter(rows: Any, indices: Any, *, out: Any, device: DeviceLike = None) -> 
     An index that is no row of `out` is skipped. A row that is named twice gets no set values.
     """
     call = Call(device, out, rows, indices)
-    indices = call.indices(indices)
+    indices = call.narrowed(indices)
     call.finish(Operator.scatter(call.read(rows), call.read(indices)), call.write(out, True))
     return out
 
@@ -203,7 +203,10 @@ def _norm(
     shape = _or_out(broadcast(_shape(terms), sums.shape if sums else ()), out)
     scales = call.optional(weight), call.optional(bias)
     operator = Operator.norm(centers, terms, eps, *scales, sums, after)
-    return call.finish(operator, call.result(out, shape, dtype, _float(terms), terms, after))[0]
+    return call.finish(
+        operator,
+        call.result(out, shape, dtype, ended(as_float(type_of(terms)), after), terms, after),
+    )[0]
 
 
 def _or_out(shape: Shape, out: Any) -> Shape:
@@ -213,22 +216,3 @@ def _or_out(shape: Shape, out: Any) -> Shape:
 
 def _shape(terms: Terms) -> Shape:
     return broadcast(*(value.shape for _, _, value in terms if isinstance(value, Array)))
-
-
-def _type(terms: Terms) -> str:
-    """That of a lone array, or else one that holds the expression's kind of value."""
-    types = [value.dtype for name, _, value in terms if name == "load" and isinstance(value, Array)]
-    if len(terms) == 1 and types:
-        return types[0]
-    widest = max((RESULTS[own] for own in types if own in FLOATS), key=FLOATS.index, default=None)
-    if any(isinstance(value, complex) for _, _, value in terms):
-        return "cf64" if widest in ("f64", "cf64") else "cf32"
-    is_whole = all(
-        name in WHOLE or name == "acc" or isinstance(value, int) for name, _, value in terms
-    )
-    return widest or ("i32" if is_whole else "f32")
-
-
-def _float(terms: Terms) -> str:
-    own = RESULTS[_type(terms)]
-    return own if own in FLOATS else "f32"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from operator import index
-from typing import Any, NoReturn
+from typing import Any, NoReturn, final
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from ._values import NAMES, Shape, ShapeLike, count, element_type, integers
 HOST, CUDA = (1, 0), 2
 
 
+@final
 class Tensor:
     """An array of up to five axes on a device. Operators on it move nothing to or from the host.
 
@@ -34,6 +35,10 @@ class Tensor:
     def __new__(cls, data: Any, dtype: Any = None, device: DeviceLike = None) -> Tensor:
         """A packed copy of `data`."""
         return warptile._call.packed_copy(data, dtype, device)
+
+    def __init_subclass__(cls) -> NoReturn:
+        """Refuses, as operators know only this class."""
+        raise TypeError("Tensor cannot be subclassed")
 
     @classmethod
     def _of(cls, array: Array, device: Device) -> Tensor:

@@ -7,6 +7,8 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 
 Shape: TypeAlias = tuple[int, ...]
+# An expression's steps: a function's name, its operands' numbers, and an array, number or type.
+Terms: TypeAlias = list[tuple[str, list[int], Any]]
 ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 
 # NumPy's and PyTorch's name for each of our types.
