@@ -27,6 +27,12 @@ struct Digit {
 
 impl Footprint {
     pub fn meets(&self, other: &Self) -> bool {
+        // Most operands lie far apart, and every launch asks.
+        let bit = |x: &Self, element: usize| x.origin + element as i128 * i128::from(x.bits);
+        let ends_before = |x: &Self, y: &Self| bit(x, x.layout.end()) <= y.origin;
+        if ends_before(self, other) || ends_before(other, self) {
+            return false;
+        }
         let mut steps = MOST_STEPS;
         self.boxes().any(|(own_start, own)| {
             other.boxes().any(|(start, digits)| {

@@ -108,9 +108,11 @@ impl Schedule {
         let is_across = to.ranks == 1
             && m >= MANY_ROWS
             && from.values.operands().any(|operand| operand.layout.lies_across());
-        let teams = if is_across { Teams::across(caps) } else { Teams::new(n, to.ranks, caps) };
+        let ty = from.values.result();
+        let teams =
+            if is_across { Teams::across(ty, caps) } else { Teams::new(ty, n, to.ranks, caps) };
         let operands = from.values.operands().chain(from.indices.operands()).chain(to.operands());
-        let piece = teams.pieces(whole, operands, (from.values.result(), to.ranks), caps)?;
+        let piece = teams.pieces(whole, operands, (ty, to.ranks), caps)?;
 
         for band @ [[first, row, _], [batch, m, _]] in bands(whole, piece) {
             let (to, parts) = (to.band([first, row], [batch, m]), parts(band, piece[2]));
@@ -121,8 +123,7 @@ impl Schedule {
                 self.fold_segments(teams, &from.window(band), &to, spare, caps);
                 continue;
             }
-            let (partials, mut done) =
-                (self.partials(to.fold, from.values.result(), shape, spare), 0);
+            let (partials, mut done) = (self.partials(to.fold, ty, shape, spare), 0);
             for part in parts {
                 let own = partials.from(done, width(part), &to);
                 self.fold_segments(teams, &from.window(part), &own, spare, caps);

@@ -54,9 +54,10 @@ impl Schedule {
         if rows.d.layout.is_empty() {
             return Ok(schedule);
         }
-        let teams = Teams::new(whole[COLUMN], 1, caps);
+        let ty = rows.values.result();
+        let teams = Teams::new(ty, whole[COLUMN], 1, caps);
         let operands = rows.values.operands().chain(rows.epilogue.operands()).chain([rows.d]);
-        let piece = teams.pieces(whole, operands, (rows.values.result(), STATISTICS), caps)?;
+        let piece = teams.pieces(whole, operands, (ty, STATISTICS), caps)?;
         for band in bands(whole, piece) {
             schedule.normalize_band(rows, teams, parts(band, piece[COLUMN]).collect(), caps)?;
         }

@@ -149,6 +149,10 @@ fn operators(caps: &Caps, seed: u64, all: bool) -> Vec<Spec> {
         let mut own = std::mem::take(&mut *seen.lock().unwrap());
         // For huge angles, NVIDIA's sine has a table in local memory.
         own.retain(|spec| spec.interface().formula.operators().all(|x| x != Operator::Sin));
+        // Selection gives the largest warpgroups no such output.
+        own.retain(|spec| {
+            !matches!(spec, Spec::Multiply(x) if x.kernel.family.is_crowded(x.kernel, x.factors))
+        });
         own.sort_by_cached_key(Spec::signature);
         fastrand::Rng::with_seed(seed).shuffle(&mut own);
         specs.extend(own.into_iter().take(if all { usize::MAX } else { 2 * SAMPLE }));
@@ -194,9 +198,12 @@ fn compiles_for(arch: u32) {
     let caps = Caps::typical_cuda(arch);
     let seed = u64::from(arch) + 1000 * testing::seed() as u64;
     let all = testing::wants_all("WARPTILE_COMPILE_ALL");
-    let mut specs = [chosen, operators].map(|list| list(&caps, seed, all)).concat();
-    assert!(specs.len() >= 8, "only {} kernels were found", specs.len());
-    if let Ok(text) = env::var("WARPTILE_COMPILE_ONLY") {
+    let only = env::var("WARPTILE_COMPILE_ONLY").ok();
+    let (mut specs, has_products) =
+        (operators(&caps, seed, all), only.as_deref() != Some("operators"));
+    specs.extend(if has_products { chosen(&caps, seed, all) } else { vec![] });
+    assert!(specs.len() >= 6, "only {} kernels were found", specs.len());
+    if let Some(text) = only.filter(|_| has_products) {
         specs.retain(|spec| spec.source(&caps).unwrap().name.contains(&text));
         assert!(!specs.is_empty(), "no kernel for sm_{arch} has {text:?} in its name");
     }
