@@ -3,7 +3,7 @@
 use pyo3::{
     exceptions::PyException,
     prelude::*,
-    types::{PyComplex, PyFloat},
+    types::{PyComplex, PyFloat, PyInt},
 };
 use warptile::{Complex, Tensor};
 use warptile_bindings::{
@@ -38,6 +38,14 @@ fn expression(terms: Terms<'_>) -> Result<Expression> {
     terms.into_iter().map(term).collect::<Result<_>>().map(Expression)
 }
 
+/// Python's own way from an integer to a complex number takes as long as a launch.
+fn scalar(value: &Bound<'_, PyAny>) -> PyResult<Complex<f64>> {
+    match value.is_exact_instance_of::<PyInt>() {
+        true => value.extract::<f64>().map(Complex::from),
+        false => value.extract(),
+    }
+}
+
 fn optional(array: Option<&Array>) -> Option<common::Array> {
     array.map(|array| array.0.clone())
 }
@@ -55,8 +63,8 @@ impl Operator {
         b: &Array,
         c: Option<&Array>,
         bias: Option<&Array>,
-        alpha: Complex<f64>,
-        beta: Complex<f64>,
+        #[pyo3(from_py_with = scalar)] alpha: Complex<f64>,
+        #[pyo3(from_py_with = scalar)] beta: Complex<f64>,
         activation: Option<&str>,
         gated: bool,
         epilogue: Terms<'_>,
@@ -151,7 +159,8 @@ impl Operator {
         Ok(Self(common::Operator::Copy(source.0.clone(), rounding(rounded)?)))
     }
 
-    /// `allocate` gives an array of so many bytes, on `stream`, for a workspace.
+    /// `allocate` gives an array of so many bytes, on `stream`, for a workspace. It is held until the
+    /// work is enqueued.
     fn run(
         &self,
         py: Python<'_>,
@@ -160,11 +169,15 @@ impl Operator {
         allocate: Option<Py<PyAny>>,
     ) -> Result<()> {
         // An interrupt must get through, where lack of memory has a slower kernel tried.
-        let mut interrupt = None;
+        let (mut interrupt, mut held) = (None, vec![]);
         let mut workspace = |allocate: &Py<PyAny>, bytes: usize| -> warptile::Result<Tensor<u8>> {
             Python::attach(|py| {
                 match allocate.call1(py, (bytes,)).and_then(|x| Ok(x.extract::<Py<Array>>(py)?)) {
-                    Ok(array) => array.get().0.tensor().share().into_typed(),
+                    Ok(array) => {
+                        let tensor = array.get().0.tensor().share();
+                        held.push(array);
+                        tensor.into_typed()
+                    }
                     Err(why) if why.is_instance_of::<PyException>(py) => {
                         Err(error!(OutOfMemory, "no room for a workspace: {why}"))
                     }

@@ -82,9 +82,10 @@ def a_framework_s_arrays_only_launch_on_its_stream():
     assert launch.endswith(f"on {STREAM} with {a.data} {b.data}")
     assert (type(result), result.shape, a.loans, a.streams) == (Array, (64, 32), [0], [-1])
     # Their workspaces are the framework's too.
-    wt.matmul(a, b, split_k=4)
+    wt.matmul(a, b, bias=on_card(Array, (32,)), split_k=4)
+    wt.matmul(a, b, c=result, split_k=4)
     wt.softmax(on_card(Array, (1, 100_000)))
-    assert verbs() == ["launch"] * 4
+    assert verbs() == ["launch"] * 6
 
 
 def a_first_call_may_be_captured():

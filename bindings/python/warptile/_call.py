@@ -29,31 +29,28 @@ class Call:
     )
 
     def __init__(self, device: DeviceLike, *operands: Any) -> None:
-        self.taker = taker = current_taker()
-        self.first: Any = None
-        # That of the operands on a card, if there are any.
-        self.framework: Framework | None = None
-        found: Device | None = None
-        card = None
+        first = found = card = framework = None
         for operand in operands:
             if operand is None:
                 continue
             for array in operand._arrays() if type(operand) is Expr else (operand,):
-                if self.first is None:
-                    self.first = array
+                first = array if first is None else first
                 if type(array) is Tensor:
                     found = found or array._device
                 elif card is None:
                     framework = framework_of(array)
                     card = framework.card(array)
-                    self.framework = None if card is None else framework
-        if found is None and card is None and isinstance(taker, Graph):
+        self.first: Any = first
+        self.taker = taker = current_taker()
+        if taker and found is None and card is None and isinstance(taker, Graph):
             found = taker._device
         self.device = own = resolve(device, found or card)
         self.card = own._card
-        if card != self.card:
-            self.framework = None
-        self.stream = self.framework.stream(card) if self.framework and card is not None else None
+        # That of the operands on the device's card, if there are any, and its current stream.
+        self.framework: Framework | None = None
+        self.stream = None
+        if framework and card is not None and card == self.card:
+            self.framework, self.stream = framework, framework.stream(card)
         # Each operand on the device, by its identity. They hold the memory that they borrow.
         self.arrays: dict[int, Array] = {}
         self.results: list[Any] = []
@@ -62,10 +59,10 @@ class Call:
 
     def read(self, operand: Any) -> Array:
         """An input on the device."""
-        array = self.arrays.get(id(operand))
-        if array is None:
-            array = self.arrays[id(operand)] = self._import(operand, True, False)
-        return array
+        key = id(operand)
+        if key not in self.arrays:
+            self.arrays[key] = self._import(operand, True, False)
+        return self.arrays[key]
 
     def optional(self, operand: Any) -> Array | None:
         return None if operand is None else self.read(operand)
@@ -110,7 +107,7 @@ class Call:
 
     def result(self, out: Any, shape: Shape, dtype: Any, default: str, *terms: Terms) -> Array:
         """`out`, or a new array of the first operand's kind. `terms` may read what it held."""
-        is_read = any(term[0] == "previous" for each in terms for term in each) if terms else False
+        is_read = any(terms) and any(term[0] == "previous" for each in terms for term in each)
         own = default if dtype is None else element_type(dtype)
         if out is None:
             if is_read:
@@ -132,7 +129,10 @@ class Call:
         if self.taker is not None:
             self.taker._take(self, operator, output)
             return self.results
-        operator.run(output, stream, None if stream is None else self._workspace)
+        allocate = None
+        if self.framework and stream is not None:
+            allocate = partial(workspace, self.framework, device)
+        operator.run(output, stream, allocate)
         if device._held:
             device._release()
         if self.framework and stream is None:
@@ -155,10 +155,10 @@ class Call:
         framework = framework_of(operand)
         export = framework.export_to_write if is_written else framework.export
         card = framework.card(operand)
-        in_place = card is not None and card == self.card
-        if in_place and self.stream is not None and framework is self.framework:
+        if framework is self.framework and card == self.card and self.stream is not None:
             return export(operand, None).on(device)
 
+        in_place = card is not None and card == self.card
         if isinstance(self.taker, Graph):
             raise ValueError(
                 "a graph holds only Tensors, and PyTorch's or CuPy's arrays on its own card: "
@@ -222,12 +222,10 @@ class Call:
         made = self.results[place]
         self.results[place] = framework_of(made).after_our_work(made, self.device)
 
-    def _workspace(self, size: int) -> Array:
-        """From the framework, whose allocator knows its streams and its graphs."""
-        assert self.framework is not None
-        made = self.framework.workspace(size, self.card)
-        array = self.arrays[~id(made)] = self.framework.export(made, None).on(self.device)
-        return array
+
+def workspace(framework: Framework, device: Device, size: int) -> Array:
+    """From the framework, whose allocator knows its streams and its graphs."""
+    return framework.export(framework.workspace(size, device._card), None).on(device)
 
 
 def packed_copy(data: Any, dtype: Any, device: DeviceLike) -> Tensor:

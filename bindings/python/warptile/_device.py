@@ -85,7 +85,8 @@ class Device(_native.Device):
                 self._held.popleft()
 
 
-_shared: dict[str | None, Device] = {}
+# By name, or by the number of a card.
+_shared: dict[str | int | None, Device] = {}
 # The process that has opened a GPU: this one, or one that it was forked from.
 _gpu_openers: set[int] = set()
 _threads_at_fork = 1
@@ -106,14 +107,20 @@ def _parse(name: str) -> tuple[str, int | None]:
 
 def resolve(wanted: DeviceLike, found: Device | int | None = None) -> Device:
     """The device that is `wanted`, given where the operands were `found`: a device, or a card."""
+    if wanted is None:
+        return found if isinstance(found, Device) else _shared.get(found) or _first_use(found)
     if isinstance(wanted, Device):
         return wanted
     if isinstance(found, Device):
-        if wanted in (None, found.backend, f"{found.backend}:{found.index}"):
+        if wanted in (found.backend, f"{found.backend}:{found.index}"):
             return found
-    elif found is not None and wanted in (None, "cuda"):
-        wanted = f"cuda:{found}"
+    elif found is not None and wanted == "cuda":
+        return resolve(None, found)
     return _shared.get(wanted) or Device(wanted)
+
+
+def _first_use(card: int | None) -> Device:
+    return _shared.setdefault(card, Device(None if card is None else f"cuda:{card}"))
 
 
 def _count_threads() -> None:

@@ -118,7 +118,11 @@ class PyTorch(Framework):
         self.to_dlpack = torch.utils.dlpack.to_dlpack
 
     def card(self, array: Any) -> int | None:
-        return array.get_device() if array.is_cuda else None
+        if array.is_cuda:
+            return array.get_device()  # type: ignore[no-any-return]
+        if not array.is_cpu:
+            raise ValueError(f"a tensor is on {array.device}: move it to the CPU or a CUDA card")
+        return None
 
     def stream(self, card: int) -> int:
         # The public way makes an object, which takes longer than a launch.
@@ -133,8 +137,6 @@ class PyTorch(Framework):
         # DLPack has no place for these two flags.
         if array.is_conj() or array.is_neg():
             array = array.resolve_conj().resolve_neg()
-        if not (array.is_cuda or array.is_cpu):
-            raise ValueError(f"a tensor is on {array.device}: move it to the CPU or a CUDA card")
         return Foreign(self.to_dlpack(array))
 
     def export_to_write(self, array: Any, stream: int | None) -> Foreign:

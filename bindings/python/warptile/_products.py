@@ -1,13 +1,17 @@
 """Matrix products."""
 
+from functools import partial
 from numbers import Integral
 from typing import Any
 
-from ._call import Call
-from ._device import DeviceLike
+from ._call import Call, workspace
+from ._device import DeviceLike, kept, resolve
 from ._expr import Expr
+from ._frameworks import framework_of
 from ._inference import ended
 from ._native import Operator
+from ._recording import current_taker
+from ._tensor import Tensor
 from ._values import FLOATS, RESULTS, Shape, broadcast, count
 
 
@@ -56,13 +60,19 @@ def matmul(
         device: Where it runs.
         out: Where the result is stored.
     """
+    slices = None if split_k is None else count("split_k", split_k, 2**32)
+    settings = conjugate, rounding, precision, kernel, slices
+    is_plain = c is None and dtype is None and epilogue is None and not gated
+    if is_plain and device is None and out is None:
+        result = _directly(a, b, bias, alpha, activation, settings)
+        if result is not None:
+            return result
     call = Call(device, a, b, bias, c, epilogue, out)
     x, y = call.read(a), call.read(b)
     terms = [] if epilogue is None else call.terms(epilogue)
-    slices = None if split_k is None else count("split_k", split_k, 2**32)
-    c, bias = call.optional(c), call.optional(bias)
-    settings = alpha, beta, activation, gated, terms, conjugate, rounding, precision, kernel, slices
-    operator = Operator.matmul(x, y, c, bias, *settings)
+    if c is not None or bias is not None:
+        c, bias = call.optional(c), call.optional(bias)
+    operator = Operator.matmul(x, y, c, bias, alpha, beta, activation, gated, terms, *settings)
     shape, default = _shape(x.shape, y.shape, gated), RESULTS[x.dtype]
     if default == "i32":
         scales = [alpha, beta] if c else [alpha]
@@ -113,6 +123,32 @@ def pair(out: Any) -> tuple[Any, Any]:
     if out is not None and not (isinstance(out, tuple | list) and len(out) == 2):
         raise TypeError("`out` must be a pair: the values and the indices")
     return (None, None) if out is None else (out[0], out[1])
+
+
+def _directly(
+    a: Any, b: Any, bias: Any, alpha: complex, activation: str | None, settings: Any
+) -> Any:
+    """What `Call` does for floats of one framework on one card, but sooner. Otherwise None."""
+    if type(a) is Tensor or current_taker():
+        return None
+    framework = framework_of(a)
+    card = framework.card(a)
+    if card is None or (stream := framework.stream(card)) is None:
+        return None
+    for other in (b,) if bias is None else (b, bias):
+        if framework_of(other) is not framework or framework.card(other) != card:
+            return None
+    device, export = resolve(None, card), framework.export
+    x, y = export(a, None).on(device), export(b, None).on(device)
+    dtype = RESULTS[x.dtype]
+    if dtype == "i32":
+        return None
+    added = None if bias is None else export(bias, None).on(device)
+    operator = Operator.matmul(x, y, None, added, alpha, 1, activation, False, (), *settings)
+    result = framework.empty(_shape(x.shape, y.shape, False), dtype, card)
+    kept.add(device)
+    operator.run(export(result, None).on(device), stream, partial(workspace, framework, device))
+    return result
 
 
 def _shape(a: Shape, b: Shape, gated: bool) -> Shape:
