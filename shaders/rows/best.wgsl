@@ -11,7 +11,7 @@ const NONE = 0xffffffffu;
 // A NaN beats every number if NAN_WINS, and otherwise loses to it.
 fn beats(a: Value, b: Value) -> bool {
     let nans = is_nan_ty(vec4(a, b, a, b));
-    let by_nan = nans[0] != nans[1] && nans[0] == NAN_WINS;
+    let by_nan = select(nans[1] && !nans[0], nans[0] && !nans[1], NAN_WINS);
     return select(select(a < b, b < a, LARGEST), by_nan, nans[0] || nans[1]);
 }
 
