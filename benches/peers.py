@@ -19,9 +19,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import warptile as wt
 from torch.nn import functional
 from torch.utils.dlpack import from_dlpack
+
+import warptile as wt
 
 # Operands rotate through copies that fill twice the largest L2 cache.
 ROTATED_BYTES, MOST_COPIES = 200 << 20, 256

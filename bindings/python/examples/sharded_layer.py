@@ -12,8 +12,9 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-import warptile as wt
 from torch.multiprocessing.spawn import spawn
+
+import warptile as wt
 
 TOKENS, WIDTH, HIDDEN = 16, 256, 1000
 

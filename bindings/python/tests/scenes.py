@@ -8,8 +8,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import warptile as wt
 from capsules import Producer, consume
+
+import warptile as wt
 
 driver = c.CDLL("libcuda.so")
 driver.mock_journal.restype = c.c_char_p

@@ -4,9 +4,10 @@ import sys
 
 import numpy as np
 import pytest
-import warptile as wt
 from capsules import Producer, consume
 from conftest import assert_close, run_script
+
+import warptile as wt
 
 VALUES = np.arange(8, dtype="float32")
 

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import warptile as wt
 from conftest import assert_close, opened, run_script
+
+import warptile as wt
 
 X = np.ones((2, 3), "float32")
 FROZEN = np.broadcast_to(X[0, :2], (2, 2))

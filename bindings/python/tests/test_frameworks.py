@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import warptile as wt
 from conftest import assert_close, need, opened
+
+import warptile as wt
 
 
 def imported(name, tool="frameworks"):

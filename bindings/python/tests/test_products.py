@@ -3,8 +3,9 @@ import array
 import ml_dtypes
 import numpy as np
 import pytest
-import warptile as wt
 from conftest import assert_close
+
+import warptile as wt
 
 SHAPES = [
     ((5, 7), (7, 3)),

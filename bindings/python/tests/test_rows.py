@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-import warptile as wt
 from conftest import assert_close
+
+import warptile as wt
 
 
 def softmax(x):

@@ -2,8 +2,9 @@ import contextvars
 
 import numpy as np
 import pytest
-import warptile as wt
 from conftest import assert_close
+
+import warptile as wt
 
 
 def test_a_tensor_stays_on_its_device(device, noise):
