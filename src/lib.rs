@@ -17,7 +17,7 @@
 //! ```
 //!
 //! Between products, [`Map`], [`Norm`], [`Softmax`], [`Reduce`], [`TopK`], [`Gather`] and [`Scatter`]
-//! keep a model on the device, and a [`Graph`] runs all of it in one call.
+//! keep a model on the device, and a [`Graph`] runs all of it in one call. Its weights may be [`Quantized`].
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
 #[cfg(target_endian = "big")]
@@ -54,6 +54,8 @@ pub use api::{
     launch::Launch,
     map::Map,
     plan::{KernelSource, Plan},
+    quantize::Quantize,
+    quantized::Quantized,
     rows::{
         indexed::{Gather, Scatter},
         normalize::{Norm, Softmax},
@@ -69,12 +71,18 @@ pub use base::{
     error::{Error, ErrorKind, Result},
     layout::{Layout, Shape},
     numeric::{B1, E4M3, E5M2, Element, ElementType, I4, Rounding, Scalar, U4, pack, unpack},
+    quantized::GgufType,
 };
 pub use codegen::formula::Activation;
 pub use half::{bf16, f16};
 pub use num_complex::Complex;
 pub use ops::gemm::{Family, Kernel, Precision, SplitK};
 pub use tools::verify;
+
+/// How files store [`Quantized`] weights.
+pub mod formats {
+    pub use crate::base::quantized::{Checkpoint, Floats, GptqFormat, Groups, Offsets};
+}
 
 /// For the command line and the benchmarks. It is no part of the API, and may change in any release.
 #[cfg(feature = "cli")]

@@ -18,12 +18,21 @@ template <bool TRANSPOSED> DEVICE void ldmatrix(u32 *to, const void *row) {
 #undef LDMATRIX
 }
 
-// Starts copying 16 bytes from global memory. Unless `wanted`, it reads nothing and writes zeros.
-DEVICE void copy_async(void *shared, const void *global, bool wanted) {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
-                 :
-                 : "r"(shared_address(shared)), "l"(global), "r"(wanted ? 16 : 0)
-                 : "memory");
+// Starts copying 4, 8 or 16 bytes from global memory. Unless `wanted`, it reads nothing and writes
+// zeros. Only the longest can pass by the first-level cache.
+template <u32 BYTES = 16> DEVICE void copy_async(void *shared, const void *global, bool wanted) {
+#define COPY_ASYNC(cache)                                                                          \
+    asm volatile("cp.async." cache ".shared.global.L2::128B [%0], [%1], %2, %3;"                   \
+                 :                                                                                 \
+                 : "r"(shared_address(shared)), "l"(global), "n"(BYTES), "r"(wanted ? BYTES : 0)   \
+                 : "memory")
+    if constexpr (BYTES == 16) COPY_ASYNC("cg");
+    else COPY_ASYNC("ca");
+#undef COPY_ASYNC
+}
+
+DEVICE void prefetch_to_l2(const void *global) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }
 
 // Makes a group of the copies that this thread has started since its last group.

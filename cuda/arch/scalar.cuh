@@ -32,6 +32,32 @@ DEVICE u16 f32_to_bf16(f32 value) {
 #endif
 }
 
+// A word of two f16 or two bf16, each the nearest to its value.
+template <bool BF16> DEVICE u32 narrow_pair(f32 low, f32 high) {
+    u32 pair;
+#if __CUDA_ARCH__ >= 800
+    if constexpr (BF16) asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    else asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+#else
+    if constexpr (BF16) pair = u32(f32_to_bf16(high)) << 16 | f32_to_bf16(low);
+    else pair = u32(f32_to_f16(high)) << 16 | f32_to_f16(low);
+#endif
+    return pair;
+}
+
+// a·b + c in each half of such words, rounded once. For bf16 it takes Ampere.
+template <bool BF16> DEVICE u32 fma_pairs(u32 a, u32 b, u32 c) {
+    if constexpr (BF16) asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+    else asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+    return a;
+}
+
+// Each of the low four nibbles of `picks` names a byte: 0 to 3 of `low`, or 4 to 7 of `high`.
+DEVICE u32 permute(u32 low, u32 high, u32 picks) {
+    asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(picks));
+    return low;
+}
+
 // Rounds the bits of an f32 to TF32. The tensor cores would truncate.
 DEVICE u32 round_to_tf32(u32 bits) {
     asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(f32_from_bits(bits)));

@@ -19,10 +19,6 @@ DEVICE void prefetch(const TensorMap &map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-DEVICE void prefetch_to_l2(const void *global) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
-}
-
 // Starts a load, whose bytes arrive at `barrier`.
 DEVICE void load_box(u32 to, const TensorMap &map, Corner at, Barrier barrier) {
     asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"

@@ -2,7 +2,7 @@
 // with no registers in between: one barrier a tile.
 #pragma once
 #include "arch/copy.cuh"
-#include "order/work.cuh"
+#include "load/prefetch.cuh"
 
 // Its loader gives each copy's `address`, and says whether that is `inside` the factor.
 template <typename Loader> struct AsyncCopier {
@@ -32,12 +32,28 @@ template <typename Loader> struct AsyncCopier {
     }
 };
 
+// What must be decoded passes through registers instead, a tile before it goes to the ring.
+template <typename Warp, typename Loader> struct DecodingCopier : Prefetcher<Warp, Loader> {
+    i32 unfetched;
+
+    DEVICE DecodingCopier(const Params &params, const Work &work)
+        : Prefetcher<Warp, Loader>(params, work), unfetched(i32(work.k_tiles) - 1) {
+        copy(0, true);
+    }
+
+    // A stage that is not wanted is never multiplied, whatever it holds.
+    DEVICE void copy(u32 stage, bool, u32 part = 0, u32 = 1) {
+        if (part == 0) this->shift(stage, unfetched-- > 0);
+    }
+};
+
 template <typename LoaderA, typename LoaderB, typename Warp>
 DEVICE void main_loop(const Params &params, const Work &work, Warp &warp) {
     static_assert(STAGES >= 2, "one stage is read while another fills");
     static_assert(K_STEPS % 2 == 0, "each tile starts on the same buffer of fragments");
     AsyncCopier<LoaderA> a(params, work);
-    AsyncCopier<LoaderB> b(params, work);
+    using CopierB = Choose<LoaderB::DECODES, DecodingCopier<Warp, LoaderB>, AsyncCopier<LoaderB>>;
+    typename CopierB::Type b(params, work);
     arch::commit_copies();
 #pragma unroll
     for (u32 ahead = 1; ahead < STAGES - 1; ahead++) {

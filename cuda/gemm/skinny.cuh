@@ -1,6 +1,5 @@
 // Streams B once, straight into registers. A's few rows come from the cache.
-//
-// B is given with its contiguous axis as columns: N × K if K_MAJOR, else K × N.
+// The file before this one supplies the `Patches` of B, whose lines lie along K if K_MAJOR.
 #pragma once
 #include "load/streaming.cuh"
 #include "order/grid.cuh"
@@ -13,28 +12,21 @@ static_assert(OUTPUT_STEPS * ROWS_AT_ONCE == BLOCK_M, "each row is stored once")
 // loads repeat the last line: that only feeds outputs which are never stored.
 template <bool EDGE>
 DEVICE void multiply(const Params &params, const Work &work, u32 first, Quad *sums) {
-    const u32 t = arch::thread_index(), n = work.n + patch_n(t, 0), end = work.k + work.depth;
-    const auto along_k = [&](u32 row, u32 i) -> Span {
-        const u32 k = first + patch_k(t, 0), ahead = patch_k(0, i);
-        return {work.batch, row, u64(k) + ahead, EDGE ? min(end - min(k + ahead, end), 4u) : 4};
-    };
-    Quad b[PATCHES][4];
+    const Patches<EDGE> patches(params, work, first);
+    const u32 own = first + patch_k(arch::thread_index(), 0);
 #pragma unroll
-    for (u32 value = 0; value < 4 * PATCHES; value++) {
-        const u32 i = value / 4, line = value % 4, k = first + patch_k(t, i) + line;
-        const Span along_n = span_within<4>(EDGE ? end : ~0u, params.n, k, n, work.batch);
-        const Span span = K_MAJOR ? along_k(min(n + line, params.n - 1), i) : along_n;
-        b[i][line] = stream_run<FactorB>(params.b, span);
-    }
+    for (u32 i = 0; i < PATCHES; i++) {
+        const Quad b[] = {patches.line(i, 0), patches.line(i, 1), patches.line(i, 2), patches.line(i, 3)};
 #pragma unroll
-    for (u32 value = 0; value < PATCHES * BLOCK_M; value++) {
-        const u32 i = value / BLOCK_M, row = value % BLOCK_M;
-        const Quad a = stream_run<FactorA>(params.a, along_k(min(work.m + row, params.m - 1), i));
+        for (u32 row = 0; row < BLOCK_M; row++) {
+            const Span span = run_along_k<EDGE>(work, min(work.m + row, params.m - 1), own, patch_k(0, i));
+            const Quad a = stream_run<FactorA>(params.a, span);
 #pragma unroll
-        for (u32 j = 0; j < 16; j++) {
-            const u32 k = j / 4, column = j % 4;
-            const Sum factor = K_MAJOR ? b[i][column].at[k] : b[i][k].at[column];
-            sums[row].at[column] = multiply_add(a.at[k], factor, sums[row].at[column]);
+            for (u32 j = 0; j < 16; j++) {
+                const u32 k = j / 4, column = j % 4;
+                const Sum factor = K_MAJOR ? b[column].at[k] : b[k].at[column];
+                sums[row].at[column] = multiply_add(a.at[k], factor, sums[row].at[column]);
+            }
         }
     }
 }

@@ -6,12 +6,16 @@
 
 static_assert(THREADS % 32 == 0, "a block is whole warps");
 
+// From `load/weight_tiles.cuh`, if the kernel DECODES.
+template <typename X> struct WeightLoader;
+using LoaderOfB = Choose<DECODES, WeightLoader<B>, DenseLoader<B>>::Type;
+
 KERNEL(THREADS)(const GRID_CONSTANT Params params) {
     arch::follow_last_kernel();
     Slice slice(params);
     const Work work = work_of_block(params, slice.index);
     Warp warp;
-    if (work.k_tiles > 0) main_loop<DenseLoader<A>, DenseLoader<B>>(params, work, warp);
+    if (work.k_tiles > 0) main_loop<DenseLoader<A>, LoaderOfB>(params, work, warp);
     slice.await_turn();
     store_tile(params, work, slice, warp);
     slice.pass_turn(params);

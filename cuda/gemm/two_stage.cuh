@@ -1,28 +1,7 @@
 // The main loop of cards without asynchronous copies. While one shared stage is multiplied, the
 // next tile waits in registers, and then goes to the other stage: one barrier a tile.
 #pragma once
-#include "order/work.cuh"
-
-template <typename Warp, typename Loader> struct Prefetcher {
-    using X = typename Loader::Operand;
-    Loader loader;
-    typename Loader::Copy copies[X::COPIES];
-
-    DEVICE Prefetcher(const Params &params, const Work &work) : loader(params, work) {
-#pragma unroll
-        for (u32 i = 0; i < X::COPIES; i++) copies[i] = loader.fetch_edge(i);
-    }
-
-    // Stashes the waiting tile, and fetches the next if there is `more`. Issued before the barrier,
-    // the loads cannot be moved down to their use, and have a whole tile's time to arrive.
-    DEVICE void shift(u32 stage, bool more) {
-#pragma unroll
-        for (u32 i = 0; i < X::COPIES; i++) Warp::template stash<X>(stage, i, copies[i]);
-#pragma unroll
-        for (u32 i = 0; i < X::COPIES; i++) loader.fetch(i, more, copies[i]);
-        loader.advance();
-    }
-};
+#include "load/prefetch.cuh"
 
 template <typename LoaderA, typename LoaderB, typename Warp>
 DEVICE void main_loop(const Params &params, const Work &work, Warp &warp) {

@@ -1,7 +1,7 @@
 // Loaders of factors that lie in memory as matrices. X is the header's A or B.
 //
 // A loader is all that a main loop knows of a factor. It is made from the parameters and a `Work`,
-// and gives each thread its X::COPIES of a tile: `fetch_edge` those of the last tile of K, then
+// and gives each thread its FETCHES of a tile: `fetch_edge` those of the last tile of K, then
 // `fetch` and `advance` those of the others. Only the last can be partial, so the hot loop never
 // tests K. Rows past the edge of M or N may hold anything: they only feed outputs never stored.
 #pragma once
@@ -20,10 +20,20 @@ DEVICE Rows rows_of(B, const Params &params, const Work &work) {
     return {params.b, params.b.matrix(work.batch), work.n, params.n};
 }
 
+// What is fetched is stashed as it is.
+template <typename X> struct Verbatim {
+    using Operand = X;
+    static constexpr bool DECODES = false;
+    static constexpr u32 FETCHES = X::COPIES;
+
+    template <typename Copy> static DEVICE Copy stashed(const Copy *fetched, u32 i) {
+        return fetched[i];
+    }
+};
+
 // Reads aligned vectors. The extent along the major axis is whole vectors, or padded with zeros.
 // A thread keeps one pointer: its other copies lie at distances that the whole block shares.
-template <typename X> struct VectorLoader {
-    using Operand = X;
+template <typename X> struct VectorLoader : Verbatim<X> {
     using T = typename X::Element;
     using Copy = Packed<T, X::VECTOR * CELL>;
 
@@ -86,8 +96,7 @@ DEVICE typename T::Bits gather_word(const Tensor &tensor, u32 matrix, u32 row, u
 }
 
 // Gathers cells one element at a time, with any strides. Each takes a whole word of its copy.
-template <typename X> struct StridedLoader {
-    using Operand = X;
+template <typename X> struct StridedLoader : Verbatim<X> {
     using T = typename X::Element;
     using Copy = Vector<typename T::Bits, X::VECTOR>;
 

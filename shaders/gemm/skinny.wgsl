@@ -1,6 +1,5 @@
 // Streams B once, straight into registers. A's few rows come from the cache.
-//
-// B is given with its contiguous axis as columns: N × K if K_MAJOR, else K × N.
+// Another file supplies the patches of B, whose lines lie along K if K_MAJOR.
 
 // A thread has four columns of one layer, the layers' patches cover a tile of K, and each row is
 // stored once.
@@ -11,43 +10,24 @@ const_assert OUTPUT_STEPS * ROWS_AT_ONCE == BLOCK_M;
 var<private> totals: array<vec4<Sum>, BLOCK_M>;
 var<workgroup> shares: array<vec4<Sum>, ROWS_AT_ONCE * THREADS>;
 
-// Past an edge of M or N, loads repeat the last line: that only feeds outputs never stored.
-fn b_line(edge: bool, n: u32, k: u32, end: u32, line: u32) -> vec4<Sum> {
-    if edge && k + select(line, 0u, K_MAJOR) >= end {
-        return vec4<Sum>();
-    }
-    if K_MAJOR {
-        let count = select(4u, min(end - k, 4u), edge);
-        return b_load(params.b, Span(min(n + line, params.n - 1u), k, count), 0u);
-    }
-    let column = min(n, (params.n - 1u) / 4u * 4u);
-    return b_load(params.b, Span(k + line, column, min(params.n - column, 4u)), 0u);
-}
-
 // One tile along K. Only the `edge` tile tests against the slice's end.
 fn multiply(edge: bool, t: u32, work: Work, first: u32) {
-    let n = work.n + patch_n(t, 0u);
     let end = work.k + work.depth;
-    var b: array<array<vec4<Sum>, 4>, PATCHES>;
-    // unroll
-    for (var i = 0u; i < PATCHES; i++) {
-        // unroll
-        for (var line = 0u; line < 4u; line++) {
-            b[i][line] = b_line(edge, n, first + patch_k(t, i), end, line);
-        }
-    }
+    fetch_patches(edge, t, work, first);
     // unroll
     for (var i = 0u; i < PATCHES; i++) {
         let k = first + patch_k(t, i);
         if !edge || k < end {
             let count = select(4u, min(end - k, 4u), edge);
+            let b = array(patch_line(i, 0u), patch_line(i, 1u), patch_line(i, 2u), patch_line(i, 3u));
             // unroll
             for (var row = 0u; row < BLOCK_M; row++) {
-                let a = a_load(params.a, Span(min(work.m + row, params.m - 1u), k, count), 0u);
+                let span = Span(min(work.m + row, params.m - 1u), k, count);
+                let a = vec4<Sum>(a_load(params.a, span, 0u));
                 // unroll
                 for (var j = 0u; j < 4u; j++) {
-                    let across = vec4(b[i][0][j], b[i][1][j], b[i][2][j], b[i][3][j]);
-                    totals[row] += a[j] * select(b[i][j], across, K_MAJOR);
+                    let across = vec4(b[0][j], b[1][j], b[2][j], b[3][j]);
+                    totals[row] += a[j] * select(b[j], across, K_MAJOR);
                 }
             }
         }

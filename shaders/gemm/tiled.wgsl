@@ -1,7 +1,7 @@
 // The tiled kernel. A family supplies the entry point, a `main_loop`, and a loader for each factor.
 //
 // A loader is all that a main loop knows of factor x. `x_fetch_edge` brings this thread's share of
-// the last tile of K into `x_copies`, and then `x_fetch` that of any whole tile.
+// the last tile of K, and then `x_fetch` that of any whole tile. After `x_decode` it is in `x_copies`.
 
 // The row of a factor that a tile starts at, and how many the factor has.
 fn a_origin(work: Work) -> u32 { return work.m; }

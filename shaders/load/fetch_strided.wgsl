@@ -30,3 +30,5 @@ fn x_fetch(t: u32, work: Work, tile: u32) {
 }
 
 fn x_fetch_edge(t: u32, work: Work) { x_fetch(t, work, work.k_tiles - 1u); }
+
+fn x_decode() {}

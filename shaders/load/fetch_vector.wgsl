@@ -36,3 +36,5 @@ fn x_fetch(t: u32, work: Work, tile: u32) {
         x_copies[i] = x_read(x_first[i] + skipped);
     }
 }
+
+fn x_decode() {}

@@ -56,10 +56,10 @@ impl<'a> Job<'a> {
 
     pub fn output(&mut self, slot: Slot, view: View<'a, Dynamic>) -> Result<Operand> {
         let operand = self.input(slot, view)?;
-        operand.check_output(if slot == Slot::D {
-            "the output"
-        } else {
-            "the output of indices"
+        operand.check_output(match slot {
+            Slot::D => "the output",
+            Slot::Scales => "the output of scales",
+            _ => "the output of indices",
         })?;
         self.written.extend((slot != Slot::D).then_some(slot));
         Ok(operand)

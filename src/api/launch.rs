@@ -102,7 +102,7 @@ fn check_apart<'v>(
     workspace: Option<View<'_, Dynamic>>,
 ) -> Result<()> {
     let slotted = |slot| Some((slot, view(slot)?));
-    let named = [Slot::A, Slot::B, Slot::C, Slot::Bias, Slot::D, Slot::Indices];
+    let named = [Slot::A, Slot::B, Slot::C, Slot::Bias, Slot::D, Slot::Indices, Slot::Scales];
     let loaded = (0..).map(Slot::Loaded).map_while(slotted);
     for (slot, x) in named.into_iter().filter_map(slotted).chain(loaded) {
         let outputs = [Slot::D].iter().chain(written).filter(|&&output| output != slot);

@@ -11,6 +11,8 @@ pub(crate) mod launch;
 pub(crate) mod map;
 mod placement;
 pub(crate) mod plan;
+pub(crate) mod quantize;
+pub(crate) mod quantized;
 pub(crate) mod readback;
 pub(crate) mod rows;
 pub(crate) mod storage;

@@ -89,7 +89,7 @@ pub(super) async fn proven(backend: &dyn Backend, doubted: Option<Family>) -> Re
 }
 
 fn full(ty: ElementType) -> Factors {
-    Factors { a: ty, b: ty, precision: Precision::Full }
+    Factors::of(ty, Precision::Full)
 }
 
 /// A compiled kernel that multiplies one block's A by Bᵀ into `f32`.

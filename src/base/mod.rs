@@ -6,4 +6,5 @@ pub(crate) mod layout;
 pub(crate) mod numeric;
 pub(crate) mod operand;
 pub(crate) mod parallel;
+pub(crate) mod quantized;
 pub(crate) mod sync;

@@ -18,6 +18,10 @@ pub(crate) enum Slot {
     D,
     /// The rows to gather or scatter, or the columns that a reduction has chosen.
     Indices,
+    /// The column that each of a quantised weight's stored ones is.
+    Order,
+    /// Those of activations in blocks of FP8.
+    Scales,
     /// The n-th tensor that an epilogue expression loads.
     Loaded(usize),
     /// The n-th scratch buffer of the launch.
@@ -29,7 +33,7 @@ pub(crate) enum Slot {
 impl Slot {
     /// Whether it is read only where D is written, so that the two may be one.
     pub fn may_be_d(self) -> bool {
-        !matches!(self, Self::A | Self::B | Self::Indices)
+        !matches!(self, Self::A | Self::B | Self::Indices | Self::Order | Self::Scales)
     }
 }
 
@@ -38,6 +42,7 @@ impl fmt::Display for Slot {
         match self {
             Self::Bias => f.write_str("the bias"),
             Self::Indices => f.write_str("the index tensor"),
+            Self::Scales => f.write_str("the tensor of scales"),
             Self::Loaded(index) => write!(f, "the expression's tensor {}", index + 1),
             _ => fmt::Debug::fmt(self, f),
         }
@@ -60,6 +65,12 @@ impl Operand {
 
     pub fn window(self, origin: [usize; 3], extents: [usize; 3]) -> Self {
         Self { layout: self.layout.window(origin, extents), ..self }
+    }
+
+    /// Each matrix of its batch.
+    pub fn matrices(self) -> impl Iterator<Item = Self> {
+        let [batch, rows, columns] = self.layout.extents;
+        (0..batch).map(move |index| self.window([index, 0, 0], [1, rows, columns]))
     }
 
     /// Stretched to `shape`, with no more axes to its batch than it needs.

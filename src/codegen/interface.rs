@@ -5,7 +5,7 @@
 use std::fmt;
 
 use super::{epilogue::Epilogue, formula::Formula};
-use crate::base::numeric::ElementType;
+use crate::base::{numeric::ElementType, quantized::Packing};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Interface {
@@ -72,6 +72,9 @@ pub(crate) enum Role {
     Turns,
     /// The columns that a reduction has chosen.
     Indices,
+    /// For each row of a factor in blocks of FP8, the scale of each block.
+    ScalesOfA,
+    ScalesOfB,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -103,6 +106,12 @@ pub(crate) enum Word {
     FirstRow,
     OwnRows,
     AllRows,
+    /// The column that a dispatch starts from in each row of quantised weights, and the bytes from
+    /// the start of that row to each of its later sections.
+    FirstK,
+    HighAt,
+    ScalesAt,
+    OffsetsAt,
 }
 
 impl Word {
@@ -121,9 +130,29 @@ impl Word {
         Self::OwnRows,
         Self::AllRows,
     ];
+    /// Those of a product by quantised weights, and of a gather from them.
+    pub const OF_WEIGHTS: &[Self] = &Self::with_sections::<11>(Self::OF_MATRICES);
+    pub const OF_TABLES_OF_WEIGHTS: &[Self] = &Self::with_sections::<13>(Self::OF_TABLES);
     /// Those of an operator on rows, which are cut into so many `Slices`.
     pub const OF_ROWS: &[Self] =
         &[Self::M, Self::N, Self::K, Self::Zero, Self::Batches, Self::Slices, Self::Team];
+
+    const SECTIONS: [Self; 4] = [Self::FirstK, Self::HighAt, Self::ScalesAt, Self::OffsetsAt];
+
+    const fn with_sections<const N: usize>(words: &[Self]) -> [Self; N] {
+        let mut all = [Self::Zero; N];
+        let (first, last) = all.split_at_mut(words.len());
+        first.copy_from_slice(words);
+        last.copy_from_slice(&Self::SECTIONS);
+        all
+    }
+
+    /// Those that tell a kernel where its weights lie, with their values.
+    pub fn of_packing(
+        Packing { sections, first, .. }: Packing,
+    ) -> impl Iterator<Item = (Self, usize)> {
+        Self::SECTIONS.into_iter().zip([first, sections.high, sections.scales, sections.offsets])
+    }
 }
 
 impl fmt::Display for Word {
@@ -140,6 +169,10 @@ impl fmt::Display for Word {
             Self::FirstRow => "first_row",
             Self::OwnRows => "own_rows",
             Self::AllRows => "all_rows",
+            Self::FirstK => "first_k",
+            Self::HighAt => "high_at",
+            Self::ScalesAt => "scales_at",
+            Self::OffsetsAt => "offsets_at",
         })
     }
 }
@@ -154,6 +187,8 @@ impl fmt::Display for Role {
             Self::Partial => f.write_str("partial"),
             Self::Turns => f.write_str("turns"),
             Self::Indices => f.write_str("indices"),
+            Self::ScalesOfA => f.write_str("a_scales"),
+            Self::ScalesOfB => f.write_str("b_scales"),
         }
     }
 }

@@ -13,4 +13,5 @@ pub(crate) mod language;
 pub(crate) mod source;
 mod template;
 pub(crate) mod tile;
+pub(crate) mod weights;
 pub(crate) mod wgsl;

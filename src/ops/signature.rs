@@ -22,6 +22,9 @@ impl Spec {
             Self::Multiply(Multiply { factors, split, asynchronous, fold, .. }) => {
                 let AsyncEpilogue { stores, streams } = asynchronous;
                 lines.push(format!("{} {} {stores}", factors.precision.word(), split.word()));
+                lines.extend(
+                    factors.weights.map(|_| format!("weights as {}, revision 1", factors.b)),
+                );
                 lines.extend(fold.map(|fold| format!("folds to {}, revision 1", fold.name())));
                 lines.extend(streams.iter().map(|stream| match stream {
                     Some(Stream { bits, one_row }) => format!("streamed {bits} {one_row}"),

@@ -41,7 +41,7 @@ const KEPT: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 pub(crate) struct Runtime {
     backend: Box<dyn Backend>,
     /// The only one that may be used, if there is such.
-    family: Option<Family>,
+    pub family: Option<Family>,
     pub winners: Winners,
     /// Whether what it compiles goes into a folder, for machines that cannot compile.
     precompiles: bool,

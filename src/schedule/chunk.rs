@@ -25,6 +25,7 @@ pub(crate) fn halve(
 ) -> Result<[usize; 4]> {
     let nest = operands.find_map(|operand| operand.layout.nest);
     while let Some(axis) = too_long(extents) {
+        ensure!(extents[axis] > 1, NotSupported, "one row is more than this device can bind");
         // Cuts at whole tiles waste no work and keep vectors aligned.
         let half = extents[axis].div_ceil(2);
         extents[axis] = match nest {
@@ -42,6 +43,17 @@ pub(crate) fn halve(
          work in slices"
     );
     Ok(extents)
+}
+
+/// Fails if rows of quantised weights would be cut elsewhere than at multiples of `unit`.
+pub(crate) fn check_cut_of_weights(whole: usize, piece: usize, unit: usize) -> Result<()> {
+    ensure!(
+        piece >= whole || piece.is_multiple_of(unit),
+        NotSupported,
+        "the columns that meet quantised weights lie too far apart for this device: \
+         make their rows contiguous"
+    );
+    Ok(())
 }
 
 /// Where each piece starts. Those of one part of D follow each other, in the order of K.

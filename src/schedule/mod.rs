@@ -69,6 +69,13 @@ impl<S: PartialEq> Schedule<S> {
         Operand { slot: Slot::Workspace(index), layout, ..like }
     }
 
+    /// Adds the steps of `next`, which uses no workspace but those that it was given.
+    pub fn append(&mut self, next: Self) {
+        let specs: Vec<_> = next.specs.into_iter().map(|spec| self.spec(spec)).collect();
+        self.steps
+            .extend(next.steps.into_iter().map(|step| Step { spec: specs[step.spec], ..step }));
+    }
+
     /// The index of `spec`, which is added if it is new.
     pub fn spec(&mut self, spec: S) -> usize {
         self.specs.iter().position(|known| *known == spec).unwrap_or_else(|| {

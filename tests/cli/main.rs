@@ -12,6 +12,7 @@ mod outputs;
 #[cfg(feature = "cuda")]
 mod precompile;
 mod profile;
+mod quantized;
 #[allow(dead_code, reason = "the library's own tests use the rest")]
 #[path = "../../src/testing.rs"]
 mod testing;

@@ -8,7 +8,7 @@ use crate::Folder;
 const SIXTY_FOUR: u8 = 0x68;
 
 impl Folder {
-    fn model(&self, name: &str, tensors: &[(&str, Dtype, &[usize], &[u8])]) {
+    pub fn model(&self, name: &str, tensors: &[(&str, Dtype, &[usize], &[u8])]) {
         let view = |&(name, ty, shape, bytes): &(_, _, &[usize], _)| {
             (name, TensorView::new(ty, shape.into(), bytes).unwrap())
         };

@@ -33,8 +33,8 @@ unsigned take_ticket(unsigned *counter, unsigned last);
 void await_turn(const unsigned *counter, unsigned turn);
 void pass_turn(unsigned *counter, unsigned turn);
 
-// cp.async of 16 bytes, of which the first `source_bytes` are read and the rest are zero.
-void copy_async(void *shared, const void *global, unsigned source_bytes);
+// cp.async of `size` bytes, of which the first `source_bytes` are read and the rest are zero.
+void copy_async(void *shared, const void *global, unsigned size, unsigned source_bytes);
 void commit_group();
 void wait_group(unsigned pending);
 

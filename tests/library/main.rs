@@ -14,6 +14,7 @@ mod memory;
 mod nans;
 mod outputs;
 mod plans;
+mod quantized;
 mod rows;
 mod scales;
 mod split_k;

@@ -1,7 +1,7 @@
 //! One operation's operands, on their way to the device and back.
 
 use dlpark::ffi::DLTensor;
-use warptile::Result;
+use warptile::{Device, Result};
 use warptile_bindings::{Array, Described, Operator, ensure};
 
 use crate::{
@@ -29,7 +29,8 @@ pub unsafe fn call(
     make: impl FnOnce(&mut Call<'_>) -> Result<Operator>,
 ) -> Status {
     report(|| {
-        let mut call = Call { context: required("the context", context)?, downloads: vec![] };
+        // SAFETY: this is the caller's promise.
+        let mut call = unsafe { Call::new(context) }?;
         let operator = make(&mut call)?;
         let output = call.write(required("the output", output)?, operator.reads_output())?;
         call.context.enqueue(operator.bind(output, None)?)?;
@@ -38,7 +39,18 @@ pub unsafe fn call(
     })
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    /// # Safety
+    ///
+    /// Each tensor that it is given must be as it describes itself.
+    pub unsafe fn new(context: Option<&'a Context>) -> Result<Self> {
+        Ok(Self { context: required("the context", context)?, downloads: vec![] })
+    }
+
+    pub fn device(&self) -> &'a Device {
+        &self.context.device
+    }
+
     pub fn read(&mut self, name: &str, tensor: Option<&DLTensor>) -> Result<Array> {
         self.import(required(name, tensor)?, true).map(|(array, _)| array)
     }

@@ -6,6 +6,7 @@ mod expr;
 mod operators;
 mod status;
 mod tensor;
+mod weights;
 
 use std::{
     ffi::{CStr, c_char},

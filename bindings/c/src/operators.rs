@@ -4,10 +4,18 @@
 use std::{ffi::c_char, ptr};
 
 use dlpark::ffi::DLTensor;
-use warptile::{Complex, Rounding};
-use warptile_bindings::{Matmul, Operator, ensure, precision, reduction, rounding};
+use warptile::{Complex, Result, Rounding};
+use warptile_bindings::{Factor, Matmul, Operator, ensure, precision, reduction, rounding};
 
-use crate::{call::call, context::Context, expr::Expr, required, status::Status, text};
+use crate::{
+    call::{Call, call},
+    context::Context,
+    expr::Expr,
+    required,
+    status::Status,
+    text,
+    weights::Weights,
+};
 
 /// `D = epilogue(activation(alpha A B + beta C + bias))`. Start from `wt_matmul_defaults()`.
 /// Every pointer is optional.
@@ -84,31 +92,62 @@ pub unsafe extern "C" fn wt_matmul(
     options: Option<&MatmulOptions<'_>>,
     d: Option<&DLTensor>,
 ) -> Status {
+    unsafe {
+        call(context, d, |call| {
+            let b = Factor::Dense(call.read("B", b)?);
+            matmul(call, [a, None], b, options)
+        })
+    }
+}
+
+/// `A W^T`, for N x K weights. If A is float8_e4m3fn, `a_scales` has those of its blocks, as from
+/// `wt_quantize`. Otherwise that is null. `options` is optional.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wt_matmul_quantized(
+    context: Option<&Context>,
+    a: Option<&DLTensor>,
+    a_scales: Option<&DLTensor>,
+    weights: Option<&Weights>,
+    options: Option<&MatmulOptions<'_>>,
+    d: Option<&DLTensor>,
+) -> Status {
+    unsafe { call(context, d, |call| matmul(call, [a, a_scales], factor(weights)?, options)) }
+}
+
+fn factor(weights: Option<&Weights>) -> Result<Factor> {
+    Ok(Factor::Quantized(required("the weights", weights)?.0.clone()))
+}
+
+unsafe fn matmul(
+    call: &mut Call<'_>,
+    [a, a_scales]: [Option<&DLTensor>; 2],
+    b: Factor,
+    options: Option<&MatmulOptions<'_>>,
+) -> Result<Operator> {
     let defaults = wt_matmul_defaults();
     let own = options.unwrap_or(&defaults);
     let [alpha, beta] = [own.alpha, own.beta].map(|[re, im]| Complex::new(re, im));
     unsafe {
-        call(context, d, |call| {
-            let reduced = text(own.reduction)?.map(reduction).transpose()?;
-            Ok(Operator::Matmul(Box::new(Matmul {
-                a: call.read("A", a)?,
-                b: call.read("B", b)?,
-                c: call.optional(own.c)?,
-                bias: call.optional(own.bias)?,
-                alpha,
-                beta,
-                activation: text(own.activation)?.map(str::parse).transpose()?,
-                gated: own.gated,
-                epilogue: call.expression(own.epilogue)?,
-                reduction: reduced.map(|reduced| (reduced, own.reduce_columns)),
-                indices: own.indices.map(|indices| call.write(indices, false)).transpose()?,
-                conjugates: own.conjugate,
-                rounding: text(own.rounding)?.map(rounding).transpose()?.unwrap_or_default(),
-                precision: text(own.precision)?.map(precision).transpose()?.unwrap_or_default(),
-                kernel: text(own.kernel)?.map(str::parse).transpose()?,
-                split_k: Some(own.split_k).filter(|&slices| slices > 0),
-            })))
-        })
+        let reduced = text(own.reduction)?.map(reduction).transpose()?;
+        Ok(Operator::Matmul(Box::new(Matmul {
+            a: call.read("A", a)?,
+            b,
+            a_scales: call.optional(a_scales)?,
+            c: call.optional(own.c)?,
+            bias: call.optional(own.bias)?,
+            alpha,
+            beta,
+            activation: text(own.activation)?.map(str::parse).transpose()?,
+            gated: own.gated,
+            epilogue: call.expression(own.epilogue)?,
+            reduction: reduced.map(|reduced| (reduced, own.reduce_columns)),
+            indices: own.indices.map(|indices| call.write(indices, false)).transpose()?,
+            conjugates: own.conjugate,
+            rounding: text(own.rounding)?.map(rounding).transpose()?.unwrap_or_default(),
+            precision: text(own.precision)?.map(precision).transpose()?.unwrap_or_default(),
+            kernel: text(own.kernel)?.map(str::parse).transpose()?,
+            split_k: Some(own.split_k).filter(|&slices| slices > 0),
+        })))
     }
 }
 
@@ -230,7 +269,47 @@ pub unsafe extern "C" fn wt_gather(
     unsafe {
         call(context, output, |call| {
             let (table, indices) = (call.read("the table", table)?, call.read("indices", indices)?);
-            Ok(Operator::Gather { table, indices, epilogue: call.expression(epilogue)? })
+            Ok(Operator::Gather {
+                table: Factor::Dense(table),
+                indices,
+                epilogue: call.expression(epilogue)?,
+            })
+        })
+    }
+}
+
+/// The same of quantised weights. With no `indices`, it gives all their rows.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wt_gather_quantized(
+    context: Option<&Context>,
+    weights: Option<&Weights>,
+    indices: Option<&DLTensor>,
+    output: Option<&DLTensor>,
+) -> Status {
+    unsafe {
+        call(context, output, |call| match call.optional(indices)? {
+            Some(indices) => Ok(Operator::Gather {
+                table: factor(weights)?,
+                indices,
+                epilogue: call.expression(None)?,
+            }),
+            None => Ok(Operator::Dequantize(required("the weights", weights)?.0.clone())),
+        })
+    }
+}
+
+/// Rounds floats to float8_e4m3fn `codes`, with a float32 scale for each 128 elements of a row.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wt_quantize(
+    context: Option<&Context>,
+    input: Option<&DLTensor>,
+    codes: Option<&DLTensor>,
+    scales: Option<&DLTensor>,
+) -> Status {
+    unsafe {
+        call(context, codes, |call| {
+            let scales = call.write(required("the output of scales", scales)?, false)?;
+            Ok(Operator::Quantize { input: call.read("the input", input)?, scales })
         })
     }
 }

@@ -106,11 +106,42 @@ static void refusals(const wt_context *context) {
     wt_close(other);
 }
 
+static void weights(const wt_context *context) {
+    // Eight inputs by eight outputs: every column has the codes 0 to 7, and the zero point 1.
+    int32_t qweight[8], qzeros[] = {0}, row[] = {2};
+    float scales[] = {1, 2, 3, 4, 5, 6, 7, 8}, y[8] = {0};
+    for (int i = 0; i < 8; i++) qweight[i] = 0x76543210;
+    wt_weights *w;
+    OK(wt_weights_from_checkpoint(context, "gptq", INTS(qweight, 1, 8), INTS(qzeros, 1, 1),
+                                  FLOATS(scales, 1, 8), NULL, 0, &w));
+    OK(wt_matmul_quantized(context, FLOATS(values, 8), NULL, w, NULL, FLOATS(y, 8)));
+    HOLDS(float, y, 112, 224, 336, 448, 560, 672, 784, 896);
+    OK(wt_gather_quantized(context, w, INTS(row, 1), FLOATS(y, 1, 8)));
+    HOLDS(float, y, -3, 0, 3, 6, 9, 12, 15, 18);
+    wt_weights_free(w);
+
+    float ends[] = {0, 15, 30, 8}, same[4] = {0}, scale[1] = {0};
+    OK(wt_weights_from_floats(context, FLOATS(ends, 1, 4), 4, 32, &w));
+    OK(wt_gather_quantized(context, w, NULL, FLOATS(same, 1, 4)));
+    HOLDS(float, same, 0, 16, 30, 8);
+    wt_weights_free(w);
+
+    uint8_t codes[1];
+    DLTensor *fp8 = FLOATS(codes, 1, 1);
+    fp8->dtype = (DLDataType){kDLFloat8_e4m3fn, 8, 1};
+    OK(wt_quantize(context, FLOATS((float[]){448}, 1, 1), fp8,
+                   FLOATS(scale, 1, 1)));
+    assert(codes[0] == 0x7e && scale[0] > 0.999 && scale[0] < 1.001);
+    REFUSED(wt_weights_from_gguf(context, "q3_k", fp8, &w), NOT_SUPPORTED, "unknown GGUF type");
+    REFUSED(wt_matmul_quantized(context, fp8, NULL, w, NULL, fp8), INVALID_PROBLEM, "is null");
+}
+
 int main(int count, char **arguments) {
     wt_context *context;
     OK(wt_open(&(wt_options){.backend = count > 1 ? arguments[1] : NULL}, &context));
     products(context);
     rows(context);
+    weights(context);
     refusals(context);
     printf("the API is right on %s\n", wt_describe(context));
     wt_close(context);

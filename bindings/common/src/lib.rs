@@ -10,6 +10,7 @@ mod host;
 mod matmul;
 mod operator;
 mod stream;
+pub mod weights;
 
 use std::panic::{self, AssertUnwindSafe};
 
@@ -20,6 +21,7 @@ pub use matmul::{Matmul, precision, reduction, rounding};
 pub use operator::{Operator, Planned};
 pub use stream::{Stream, run};
 use warptile::{Error, ErrorKind, Result};
+pub use weights::Factor;
 
 /// `error!(Kind, "format", ..)` makes an [`Error`].
 #[macro_export]

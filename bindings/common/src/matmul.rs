@@ -5,14 +5,15 @@ use warptile::{
     ViewMut,
 };
 
-use crate::{Array, Expression, ensure, named};
+use crate::{Array, Expression, Factor, ensure, named};
 
 /// The settings of a [`Gemm`], under the same names.
 #[derive(Clone)]
 #[expect(missing_docs, reason = "Gemm documents them")]
 pub struct Matmul {
     pub a: Array,
-    pub b: Array,
+    pub b: Factor,
+    pub a_scales: Option<Array>,
     /// It is scaled by `beta`, and may be the output.
     pub c: Option<Array>,
     pub bias: Option<Array>,
@@ -58,12 +59,13 @@ impl Matmul {
     /// shares B.
     pub(crate) fn make_matrices(&mut self, d: &mut Array) -> Result<()> {
         let least = if self.reduction.is_some() { 2 } else { 1 };
-        self.a.check_rank("A", least).and(self.b.check_rank("B", least))?;
-        let is_vector = |factor: &Array| factor.shape().len() == 1;
-        for (behind, lacks) in [is_vector(&self.b), is_vector(&self.a)].into_iter().enumerate() {
+        let b = if let Factor::Dense(b) = &mut self.b { Some(b) } else { None };
+        self.a.check_rank("A", least)?;
+        b.iter().try_for_each(|b| b.check_rank("B", least))?;
+        for (behind, factor) in [b, Some(&mut self.a)].into_iter().enumerate() {
+            let Some(vector) = factor.filter(|factor| factor.shape().len() == 1) else { continue };
             let like_d = self.c.iter_mut().chain(&mut self.bias).chain(self.epilogue.arrays_mut());
-            let factor = if behind == 0 { &mut self.b } else { &mut self.a };
-            for array in like_d.chain([factor, d]).filter(|_| lacks) {
+            for array in like_d.chain([vector, d]) {
                 *array = array.unsqueeze(behind)?;
             }
         }
@@ -80,7 +82,8 @@ impl Matmul {
         let &n = d_shape.split_last().filter(|(_, same)| *same == leading)?.0;
         let is_row = |array: &Array| array.layout().extents()[..2] == [1, 1];
         let rows = leading.iter().product();
-        let is_plain = self.b.layout().extents()[0] == 1
+        // A product by quantised weights does this itself.
+        let is_plain = matches!(&self.b, Factor::Dense(b) if b.layout().extents()[0] == 1)
             && self.c.iter().chain(&self.bias).all(is_row)
             && self.epilogue.0.is_empty()
             && self.reduction.is_none()
@@ -90,7 +93,10 @@ impl Matmul {
 
     /// All but the epilogue.
     pub(crate) fn gemm<'a>(&'a self, indices: Option<ViewMut<'a, Dynamic>>) -> Result<Gemm<'a>> {
-        let mut gemm = Gemm::new(self.a.view(), self.b.view());
+        let mut gemm = match &self.b {
+            Factor::Dense(b) => Gemm::new(self.a.view(), b.view()),
+            Factor::Quantized(w) => Gemm::quantized(self.a.view(), w),
+        };
         gemm = gemm.rounding(self.rounding).precision(self.precision);
         macro_rules! set {
             ($($option:expr => |$value:pat_param| $call:expr;)*) => {$(
@@ -103,6 +109,7 @@ impl Matmul {
         ensure!(is_plain, InvalidProblem, "a gated product needs an activation");
         set! {
             Some(self.alpha).filter(|&alpha| alpha != 1.0.into()) => |alpha| gemm.alpha(alpha);
+            &self.a_scales => |scales| gemm.a_scales(scales.view());
             &self.c => |c| gemm.c(c.view()).beta(self.beta);
             &self.bias => |bias| gemm.bias(bias.view());
             self.activation => |f| if self.gated { gemm.gated(f) } else { gemm.activation(f) };

@@ -1,13 +1,13 @@
 //! Every operator, with its operands.
 
-use std::fmt::Display;
+use std::{fmt::Display, sync::Arc};
 
 use warptile::{
-    Expr, Gather, KernelSource, Launch, Map, Norm, Plan, Reduce, Result, Rounding, Scatter,
-    Softmax, Tensor, TopK,
+    Expr, Gather, KernelSource, Launch, Map, Norm, Plan, Quantize, Quantized, Reduce, Result,
+    Rounding, Scatter, Softmax, Tensor, TopK,
 };
 
-use crate::{Array, Expression, Matmul, array::Written, error, named};
+use crate::{Array, Expression, Factor, Matmul, array::Written, error, named};
 
 /// An operator with all but its first output. The fields are as in the Rust type of the same name.
 #[derive(Clone)]
@@ -42,7 +42,7 @@ pub enum Operator {
         indices: Array,
     },
     Gather {
-        table: Array,
+        table: Factor,
         indices: Array,
         epilogue: Expression,
     },
@@ -51,6 +51,11 @@ pub enum Operator {
         indices: Array,
     },
     Copy(Array, Rounding),
+    Quantize {
+        input: Array,
+        scales: Array,
+    },
+    Dequantize(Arc<Quantized>),
 }
 
 /// What a [`Plan`] tells.
@@ -121,7 +126,9 @@ impl Operator {
             | Self::Norm { input, epilogue, .. }
             | Self::Reduce { input, epilogue, .. } => [Some(input), Some(epilogue)],
             Self::Gather { epilogue, .. } => [None, Some(epilogue)],
-            Self::Scatter { .. } | Self::Copy(..) => [None; 2],
+            Self::Scatter { .. } | Self::Copy(..) | Self::Quantize { .. } | Self::Dequantize(_) => {
+                [None; 2]
+            }
         }
     }
 
@@ -131,6 +138,7 @@ impl Operator {
             Self::Matmul(matmul) => matmul.indices.as_ref(),
             Self::Norm { residual, .. } => residual.as_ref(),
             Self::TopK { indices, .. } => Some(indices),
+            Self::Quantize { scales, .. } => Some(scales),
             _ => None,
         }
     }
@@ -188,8 +196,17 @@ impl Operator {
                 made!(if *largest { top } else { top.smallest() }, d, indices)
             }
             Self::Gather { table, indices, .. } => {
-                made!(ended!(Gather::new(table.view(), indices.view())), d)
+                let gather = match table {
+                    Factor::Dense(table) => Gather::new(table.view(), indices.view()),
+                    Factor::Quantized(table) => Gather::quantized(table, indices.view()),
+                };
+                made!(ended!(gather), d)
             }
+            Self::Quantize { input, .. } => {
+                let scales = second.expect("it has scales");
+                made!(Quantize::new(input.view()), d, scales)
+            }
+            Self::Dequantize(weights) => made!(weights.dequantize(), d),
             Self::Scatter { rows, indices } => made!(Scatter::new(rows.view(), indices.view()), d),
             Self::Copy(source, rounding) => match verb {
                 Verb::Bind(_) => d.bind_copy_rounded(source.view(), *rounding).map(Made::Launch),

@@ -7,6 +7,7 @@ mod device;
 mod export;
 mod launch;
 mod operator;
+mod weights;
 
 use pyo3::{
     exceptions::{PyMemoryError, PyRuntimeError, PyValueError},
@@ -63,6 +64,7 @@ mod _native {
         device::{Device, Event},
         launch::{Launch, Plan},
         operator::Operator,
+        weights::Weights,
     };
 
     #[pymodule_export]

@@ -15,6 +15,7 @@ use crate::{
     array::Array,
     launch::{Launch, Plan},
     released,
+    weights::{Factor, Weights},
 };
 
 /// Each is a function's name, its operands' numbers, and an array, a number or a type.
@@ -54,13 +55,22 @@ fn optional(array: Option<&Array>) -> Option<common::Array> {
 #[pyclass(frozen, module = "warptile._native")]
 pub struct Operator(common::Operator);
 
+impl Operator {
+    fn product(&self) -> warptile::Result<Box<Matmul>> {
+        match &self.0 {
+            common::Operator::Matmul(matmul) => Ok(matmul.clone()),
+            _ => Err(error!(InvalidProblem, "the operator is not a product")),
+        }
+    }
+}
+
 #[pymethods]
 impl Operator {
     #[staticmethod]
     #[expect(clippy::too_many_arguments, reason = "they are Gemm's")]
     fn matmul(
         a: &Array,
-        b: &Array,
+        b: Factor<'_>,
         c: Option<&Array>,
         bias: Option<&Array>,
         #[pyo3(from_py_with = scalar)] alpha: Complex<f64>,
@@ -76,7 +86,8 @@ impl Operator {
     ) -> Result<Self> {
         Ok(Self(common::Operator::Matmul(Box::new(Matmul {
             a: a.0.clone(),
-            b: b.0.clone(),
+            b: b.into(),
+            a_scales: None,
             c: optional(c),
             bias: optional(bias),
             alpha,
@@ -96,11 +107,26 @@ impl Operator {
 
     /// This product, with its rows or columns reduced.
     fn reduced(&self, name: &str, columns: bool, indices: Option<&Array>) -> Result<Self> {
-        let common::Operator::Matmul(mut matmul) = self.0.clone() else {
-            return Err(error!(InvalidProblem, "only a product can be reduced").into());
-        };
+        let mut matmul = self.product()?;
         (matmul.reduction, matmul.indices) = (Some((reduction(name)?, columns)), optional(indices));
         Ok(Self(common::Operator::Matmul(matmul)))
+    }
+
+    /// This product, with the scales of A's blocks.
+    fn scaled(&self, a_scales: &Array) -> Result<Self> {
+        let mut matmul = self.product()?;
+        matmul.a_scales = Some(a_scales.0.clone());
+        Ok(Self(common::Operator::Matmul(matmul)))
+    }
+
+    #[staticmethod]
+    fn quantize(input: &Array, scales: &Array) -> Self {
+        Self(common::Operator::Quantize { input: input.0.clone(), scales: scales.0.clone() })
+    }
+
+    #[staticmethod]
+    fn dequantize(weights: &Weights) -> Self {
+        Self(common::Operator::Dequantize(weights.0.clone()))
     }
 
     #[staticmethod]
@@ -144,8 +170,8 @@ impl Operator {
     }
 
     #[staticmethod]
-    fn gather(table: &Array, indices: &Array, epilogue: Terms<'_>) -> Result<Self> {
-        let (table, indices) = (table.0.clone(), indices.0.clone());
+    fn gather(table: Factor<'_>, indices: &Array, epilogue: Terms<'_>) -> Result<Self> {
+        let (table, indices) = (table.into(), indices.0.clone());
         Ok(Self(common::Operator::Gather { table, indices, epilogue: expression(epilogue)? }))
     }
 

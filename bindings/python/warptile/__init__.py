@@ -14,6 +14,7 @@ from ._expr import Expr, acc, column, load, previous, row, where
 from ._native import VERSION as _VERSION
 from ._native import Plan
 from ._products import matmul, matmul_reduce
+from ._quantized import Quantized, quantize
 from ._recording import Graph, plan, tune
 from ._rows import copy, evaluate, gather, layer_norm, reduce, rms_norm, scatter, softmax, topk
 from ._tensor import Tensor
@@ -24,6 +25,7 @@ __all__ = [
     "Expr",
     "Graph",
     "Plan",
+    "Quantized",
     "Tensor",
     "acc",
     "column",
@@ -36,6 +38,7 @@ __all__ = [
     "matmul_reduce",
     "plan",
     "previous",
+    "quantize",
     "reduce",
     "rms_norm",
     "row",

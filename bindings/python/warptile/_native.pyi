@@ -4,7 +4,7 @@ from typing import TypeAlias, final
 
 from typing_extensions import Self, disjoint_base
 
-__all__ = ["VERSION", "Array", "Device", "Event", "Foreign", "Launch", "Operator", "Plan"]
+__all__ = ["VERSION", "Array", "Device", "Event", "Foreign", "Launch", "Operator", "Plan", "Weights"]
 
 VERSION: str
 
@@ -68,6 +68,40 @@ class Array:
     def copy_out(self, versioned: bool) -> object: ...
 
 @final
+class Weights:
+    @staticmethod
+    def gguf(device: Device, blocks: Array, name: str) -> Weights: ...
+    @staticmethod
+    def checkpoint(
+        device: Device,
+        name: str,
+        qweight: Array,
+        qzeros: Array,
+        scales: Array,
+        g_idx: Array | None,
+        group_size: int | None,
+    ) -> Weights: ...
+    @staticmethod
+    def groups(
+        device: Device,
+        codes: Array,
+        scales: Array,
+        zero_points: Array | None,
+        biases: Array | None,
+        grouping: tuple[int, int],
+        k: int | None,
+    ) -> Weights: ...
+    @staticmethod
+    def block_fp8(device: Device, codes: Array, scales: Array) -> Weights: ...
+    @staticmethod
+    def floats(device: Device, values: Array, bits: int, size: int) -> Weights: ...
+    def alternating(self, odd: Weights) -> Weights: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    @property
+    def nbytes(self) -> int: ...
+
+@final
 class Launch:
     @staticmethod
     def join(device: Device, launches: Sequence[Launch]) -> Launch: ...
@@ -86,7 +120,7 @@ class Operator:
     @staticmethod
     def matmul(
         a: Array,
-        b: Array,
+        b: Array | Weights,
         c: Array | None,
         bias: Array | None,
         alpha: complex,
@@ -101,6 +135,11 @@ class Operator:
         split_k: int | None,
     ) -> Operator: ...
     def reduced(self, name: str, columns: bool, indices: Array | None) -> Operator: ...
+    def scaled(self, a_scales: Array) -> Operator: ...
+    @staticmethod
+    def quantize(input: Array, scales: Array) -> Operator: ...
+    @staticmethod
+    def dequantize(weights: Weights) -> Operator: ...
     @staticmethod
     def map(input: _Terms) -> Operator: ...
     @staticmethod
@@ -120,7 +159,7 @@ class Operator:
     @staticmethod
     def topk(input: _Terms, k: int, largest: bool, indices: Array) -> Operator: ...
     @staticmethod
-    def gather(table: Array, indices: Array, epilogue: _Terms) -> Operator: ...
+    def gather(table: Array | Weights, indices: Array, epilogue: _Terms) -> Operator: ...
     @staticmethod
     def scatter(rows: Array, indices: Array) -> Operator: ...
     @staticmethod

@@ -9,16 +9,18 @@ from ._device import DeviceLike, kept, resolve
 from ._expr import Expr
 from ._frameworks import framework_of
 from ._inference import ended
-from ._native import Operator
+from ._native import Array, Operator, Weights
+from ._quantized import Quantized
 from ._recording import current_taker
 from ._tensor import Tensor
-from ._values import FLOATS, RESULTS, Shape, broadcast, count
+from ._values import FLOATS, RESULTS, Shape, broadcast, count, pair
 
 
 def matmul(
     a: Any,
     b: Any,
     *,
+    a_scales: Any = None,
     bias: Any = None,
     activation: str | None = None,
     alpha: complex = 1,
@@ -41,7 +43,9 @@ def matmul(
 
     Args:
         a: The left factor, with any strides.
-        b: The right one, of the same type. Integers may differ in sign, and FP8s in format.
+        b: The right one, of the same type. Integers may differ in sign, and FP8s in format, and a
+            float may meet a narrower type. It may be the transpose of `Quantized` weights.
+        a_scales: Those of an `a` that is in blocks of FP8, from `quantize`.
         bias: Is broadcast against the result.
         activation: `"relu"`, `"gelu"`, `"gelu_tanh"`, `"silu"`, `"sigmoid"` or `"tanh"`.
         alpha: With 0, the factors are not read.
@@ -62,18 +66,19 @@ def matmul(
     """
     slices = None if split_k is None else count("split_k", split_k, 2**32)
     settings = conjugate, rounding, precision, kernel, slices
-    is_plain = c is None and dtype is None and epilogue is None and not gated
+    is_plain = c is None and dtype is None and epilogue is None and a_scales is None and not gated
     if is_plain and device is None and out is None:
         result = _directly(a, b, bias, alpha, activation, settings)
         if result is not None:
             return result
-    call = Call(device, a, b, bias, c, epilogue, out)
-    x, y = call.read(a), call.read(b)
+    call, x, y, types = _factors(device, a, b, a_scales, bias, c, epilogue, out)
     terms = [] if epilogue is None else call.terms(epilogue)
     if c is not None or bias is not None:
         c, bias = call.optional(c), call.optional(bias)
     operator = Operator.matmul(x, y, c, bias, alpha, beta, activation, gated, terms, *settings)
-    shape, default = _shape(x.shape, y.shape, gated), RESULTS[x.dtype]
+    if a_scales is not None:
+        operator = operator.scaled(call.read(a_scales))
+    shape, default = _shape(x, y, gated), RESULTS[types]
     if default == "i32":
         scales = [alpha, beta] if c else [alpha]
         is_whole = activation in (None, "relu") and all(isinstance(x, Integral) for x in scales)
@@ -104,12 +109,11 @@ def matmul_reduce(
         raise ValueError(f"a product is reduced along axis -1 or -2, not {axis}")
     has_indices = reduction in ("max", "min")
     values, places = pair(out) if has_indices else (out, None)
-    call = Call(device, a, b, epilogue, values, places)
-    x, y = call.read(a), call.read(b)
-    whole = _shape(x.shape, y.shape, False)
+    call, x, y, types = _factors(device, a, b, epilogue, values, places)
+    whole = _shape(x, y, False)
     shape = whole[:-1] if axis == -1 else whole[:-2] + whole[-1:]
-    is_whole = x.dtype not in FLOATS and reduction != "mean"
-    own, terms = "i32" if is_whole else "f64" if x.dtype == "f64" else "f32", call.terms(epilogue)
+    is_whole = types not in FLOATS and reduction != "mean"
+    own, terms = "i32" if is_whole else "f64" if types == "f64" else "f32", call.terms(epilogue)
     output = call.result(values, shape, dtype, ended(own, terms))
     indices = call.result(places, shape, "i32", "i32") if has_indices else None
     settings = (False, False), "nearest_even", precision, None, None
@@ -118,40 +122,62 @@ def matmul_reduce(
     return tuple(results) if has_indices else results[0]
 
 
-def pair(out: Any) -> tuple[Any, Any]:
-    """The `out` of an operator with two results."""
-    if out is not None and not (isinstance(out, tuple | list) and len(out) == 2):
-        raise TypeError("`out` must be a pair: the values and the indices")
-    return (None, None) if out is None else (out[0], out[1])
+def _factors(
+    device: DeviceLike, a: Any, b: Any, *others: Any
+) -> tuple[Call, Array, Array | Weights, str]:
+    """The call, the factors on its device, and the type that they are multiplied as."""
+    if type(a) is Quantized:
+        raise TypeError("quantised weights are the second factor: use matmul(x, w.T)")
+    if type(b) is Quantized:
+        call = Call(resolve(device, b._device), a, *others)
+        x = call.read(a)
+        return call, x, b._on(call.device, True), x.dtype
+    call = Call(device, a, b, *others)
+    x, y = call.read(a), call.read(b)
+    return call, x, y, _wider(x.dtype, y.dtype)
+
+
+def _wider(a: str, b: str) -> str:
+    return b if a != b and b in FLOATS and (a not in FLOATS or FLOATS.index(b) > FLOATS.index(a)) else a
 
 
 def _directly(
     a: Any, b: Any, bias: Any, alpha: complex, activation: str | None, settings: Any
 ) -> Any:
     """What `Call` does for floats of one framework on one card, but sooner. Otherwise None."""
-    if type(a) is Tensor or current_taker():
+    if type(a) in (Tensor, Quantized) or current_taker():
         return None
     framework = framework_of(a)
     card = framework.card(a)
     if card is None or (stream := framework.stream(card)) is None:
         return None
-    for other in (b,) if bias is None else (b, bias):
+    for other in (None if type(b) is Quantized else b, bias):
+        if other is None:
+            continue
         if framework_of(other) is not framework or framework.card(other) != card:
             return None
     device, export = resolve(None, card), framework.export
-    x, y = export(a, None).on(device), export(b, None).on(device)
-    dtype = RESULTS[x.dtype]
+    x = export(a, None).on(device)
+    if type(b) is not Quantized:
+        dense = export(b, None).on(device)
+        y: Array | Weights = dense
+        dtype = RESULTS[_wider(x.dtype, dense.dtype)]
+    elif b._device is device:
+        y, dtype = b._on(device, True), RESULTS[x.dtype]
+    else:
+        return None
     if dtype == "i32":
         return None
     added = None if bias is None else export(bias, None).on(device)
     operator = Operator.matmul(x, y, None, added, alpha, 1, activation, False, (), *settings)
-    result = framework.empty(_shape(x.shape, y.shape, False), dtype, card)
+    result = framework.empty(_shape(x, y, False), dtype, card)
     kept.add(device)
     operator.run(export(result, None).on(device), stream, partial(workspace, framework, device))
     return result
 
 
-def _shape(a: Shape, b: Shape, gated: bool) -> Shape:
+def _shape(x: Array, y: Array | Weights, gated: bool) -> Shape:
+    a, b = x.shape, y.shape[::-1] if type(y) is Weights else y.shape
     if not a or not b:
         raise ValueError("a factor has no axes: multiply by a number with `alpha`")
     columns = () if len(b) == 1 else (b[-1] // 2 if gated else b[-1],)

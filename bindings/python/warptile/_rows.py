@@ -3,12 +3,12 @@
 from typing import Any
 
 from ._call import Call
-from ._device import DeviceLike
+from ._device import DeviceLike, resolve
 from ._expr import Expr, load
 from ._inference import as_float, ended, type_of
-from ._native import Array, Operator
-from ._products import pair
-from ._values import FLOATS, RESULTS, Shape, Terms, broadcast, count, element_type
+from ._native import Array, Operator, Weights
+from ._quantized import Quantized
+from ._values import FLOATS, RESULTS, Shape, Terms, broadcast, count, element_type, pair
 
 
 def copy(
@@ -159,17 +159,25 @@ def gather(
 ) -> Any:
     """`result[..., i, :] = table[..., indices[..., i], :]`, as for an embedding.
 
-    An index that is no row of the table, as a negative one is not, gives zeros.
+    An index that is no row of the table, as a negative one is not, gives zeros. The table may be
+    `Quantized`: the result is then of the indices' kind, and float32 by default.
     """
-    call = Call(device, table, indices, epilogue, out)
+    rows: Array | Weights
+    if type(table) is Quantized:
+        call = Call(resolve(device, table._device), indices, epilogue, out)
+        rows, own = table._on(call.device, False), "f32"
+    else:
+        call = Call(device, table, indices, epilogue, out)
+        rows = call.read(table)
+        own = rows.dtype
     indices = call.narrowed(indices)
-    rows, places, after = call.read(table), call.read(indices), call.terms(epilogue)
+    places, after = call.read(indices), call.terms(epilogue)
     if len(rows.shape) < 2:
         raise ValueError(f"a table has rows and columns, and not the shape {rows.shape}")
     batch = broadcast(rows.shape[:-2], places.shape[:-1])
     picked = places.shape[-1:] or (1,) * bool(batch)
     output = call.result(
-        out, batch + picked + rows.shape[-1:], dtype, ended(rows.dtype, after), after
+        out, batch + picked + rows.shape[-1:], dtype, ended(own, after), after
     )
     return call.finish(Operator.gather(rows, places, after), output)[0]
 

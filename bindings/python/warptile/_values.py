@@ -63,3 +63,10 @@ def broadcast(*shapes: Shape) -> Shape:
     """What they broadcast to, by NumPy's rule."""
     distinct = {shape for shape in shapes if shape}
     return np.broadcast_shapes(*shapes) if len(distinct) > 1 else next(iter(distinct), ())
+
+
+def pair(out: Any) -> tuple[Any, Any]:
+    """The `out` of an operator with two results."""
+    if out is not None and not (isinstance(out, tuple | list) and len(out) == 2):
+        raise TypeError("`out` must be a pair, with an array for each result")
+    return (None, None) if out is None else (out[0], out[1])

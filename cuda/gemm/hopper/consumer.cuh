@@ -65,14 +65,19 @@ struct Warpgroup {
     }
 
     // The tensor cores keep only about 14 bits of a sum of 8-bit floats. So each stage starts from
-    // zero and is added in true f32, while the other warpgroup has the tensor cores.
+    // zero and is scaled and added in true f32, while the other warpgroup has the tensor cores.
     template <typename F> DEVICE void multiply_promoting(u32 k_tiles, F all_started) {
 #pragma unroll 1
         for (u32 tile = 0; tile < k_tiles; tile++, cursor.advance()) {
             cursor.filled().wait(cursor.parity);
 #pragma unroll
             for (u32 m = 0; m < TILES_M; m++) {
-                Sum partial[TILE_SUMS];
+                Sum partial[TILE_SUMS], scales[2] = {1, 1};
+                if constexpr (SCALES) {
+                    // A lane's pairs of sums alternate between two rows.
+                    const u32 row = sum_row(first + arch::thread_index() % 128, m * TILE_SUMS);
+                    scales[0] = cursor.scales()[row], scales[1] = cursor.scales()[row + 8];
+                }
                 arch::begin_multiplies();
 #pragma unroll
                 for (u32 step = 0; step < K_STEPS; step++) start(partial, m, step, step > 0);
@@ -81,7 +86,7 @@ struct Warpgroup {
                 pin(partial);
                 if (m == TILES_M - 1) release(cursor);
 #pragma unroll
-                for (u32 i = 0; i < TILE_SUMS; i++) sums[m * TILE_SUMS + i] += partial[i];
+                for (u32 i = 0; i < TILE_SUMS; i++) sums[m * TILE_SUMS + i] += partial[i] * scales[i / 2 % 2];
             }
         }
         all_started();

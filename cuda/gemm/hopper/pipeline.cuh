@@ -7,6 +7,9 @@ struct Maps {
     arch::TensorMap a, b, d;
 };
 
+// Whether all the producer's warps have a hand in each stage, through a `Feeder`.
+constexpr bool FED = DECODES || SCALES;
+
 DEVICE u32 shared_base() { return arch::shared_address(arch::shared_memory()); }
 DEVICE arch::Barrier nth_barrier(u32 index) { return {shared_base() + BARRIERS_BASE + 8 * index}; }
 
@@ -20,6 +23,17 @@ struct Cursor {
     DEVICE u32 address() const { return shared_base() + stage * STAGE_SIZE; }
     DEVICE arch::Barrier filled() const { return nth_barrier(stage); }
     DEVICE arch::Barrier emptied() const { return nth_barrier(STAGES + stage); }
+
+    // One for each row of the stage, if the kernel SCALES.
+    DEVICE f32 *scales() const {
+        return reinterpret_cast<f32 *>(arch::shared_memory() + FEEDING_BASE) + stage * BLOCK_M;
+    }
+
+    // This warp of the producer has done its part.
+    DEVICE void fed() const {
+        arch::sync_warp();
+        if (arch::lane() == 0) filled().arrive();
+    }
 
     DEVICE void advance() {
         if (++stage == STAGES) stage = 0, parity ^= 1;
@@ -35,7 +49,7 @@ struct Cursor {
 DEVICE void init_barriers() {
     const u32 t = arch::thread_index();
     if (t < STAGES) {
-        Cursor{t}.filled().init(1);
+        Cursor{t}.filled().init(FED ? 5 : 1);
         Cursor{t}.emptied().init(TEAM_WARPS * CLUSTER);
     }
     if (t < TEAMS) turn_of(t).init(TEAM_WARPS);

@@ -1,6 +1,7 @@
-// Stores operand x's fetched copies as they lie in global memory.
+// Stores operand x's copies, which keep their type and their major axis.
 
 fn x_stash(t: u32) {
+    x_decode();
     let base = x_copy_offset(t, 0u) / SHARED_VECTOR;
     // unroll
     for (var i = 0u; i < X_COPIES; i++) {

@@ -1,6 +1,7 @@
 // Widens operand x's fetched copies to cells, and stores them with M or N contiguous.
 
 fn x_stash(t: u32, stage: u32) {
+    x_decode();
     let base = stage + x_copy_offset(t, 0u);
     // unroll
     for (var i = 0u; i < X_COPIES; i++) {

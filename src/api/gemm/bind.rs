@@ -57,6 +57,7 @@ impl Plan {
         let splits = [self.compiled().choice.split, self.split_k()];
         let same_form = (given.precision, given.conjugates, given.gated)
             == (planned.precision, planned.conjugates, planned.gated)
+            && given.factors().weights == planned.factors().weights
             && gemm.constraints.kernel.is_none_or(|kernel| kernel == self.kernel())
             && gemm.constraints.split.is_none_or(|split| splits.contains(&split))
             && given.tensors().map(|x| x.slot).eq(planned.tensors().map(|x| x.slot));
@@ -93,8 +94,8 @@ impl Plan {
                 old.offset
             );
         }
-        let same_ends =
-            (&given.epilogue, &given.reduction) == (&planned.epilogue, &planned.reduction);
+        let same_ends = (&given.epilogue, &given.reduction, given.weights)
+            == (&planned.epilogue, &planned.reduction, planned.weights);
         ensure!(same_ends, InvalidProblem, "{other_form}");
         Ok(())
     }

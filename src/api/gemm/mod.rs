@@ -12,6 +12,7 @@ use super::{
     expr::Expr,
     launch::{Allocate, Launch},
     plan::Plan,
+    quantized::Quantized,
     rows::reduce::Reduction,
     storage::Dynamic,
     tensor::Tensor,
@@ -51,6 +52,9 @@ use crate::{
 pub struct Gemm<'a> {
     a: View<'a, Dynamic>,
     b: View<'a, Dynamic>,
+    /// What B's words hold, if it is quantised.
+    weights: Option<&'a Quantized>,
+    a_scales: Option<View<'a, Dynamic>>,
     c: Option<View<'a, Dynamic>>,
     bias: Option<View<'a, Dynamic>>,
     alpha: Option<Complex<f64>>,
@@ -69,11 +73,14 @@ pub struct Gemm<'a> {
 
 impl<'a> Gemm<'a> {
     /// The product `a·b`. Their types must match, though signed and unsigned integers of one width
-    /// may be mixed, and so may the 8-bit floats.
+    /// may be mixed, and so may the 8-bit floats. A wider float may also meet any narrower float, or
+    /// integers of 4 or 8 bits: the product is then that of the wider type.
     pub fn new<A, B>(a: impl Into<View<'a, A>>, b: impl Into<View<'a, B>>) -> Self {
         Self {
             a: a.into().erased(),
             b: b.into().erased(),
+            weights: None,
+            a_scales: None,
             c: None,
             bias: None,
             alpha: None,
@@ -88,6 +95,19 @@ impl<'a> Gemm<'a> {
             precision: Precision::Full,
             constraints: Constraints::default(),
         }
+    }
+
+    /// The product `a·wᵀ` of an M × K `a` of `f16`, `bf16` or `f32`, and N × K weights.
+    ///
+    /// It equals that with the dequantised weights, each of which may be rounded once to A's type.
+    pub fn quantized<A>(a: impl Into<View<'a, A>>, w: &'a Quantized) -> Self {
+        Self { weights: Some(w), ..Self::new(a, w.words.t()) }
+    }
+
+    /// Makes an `e4m3` A the codes of activations in [blocks of FP8](crate::Quantize), which have
+    /// these scales. The weights must be in such blocks too.
+    pub fn a_scales<T>(self, scales: impl Into<View<'a, T>>) -> Self {
+        Self { a_scales: Some(scales.into().erased()), ..self }
     }
 
     /// Scales the product. The default is 1; with 0, A and B are not read. This and beta may be
@@ -238,7 +258,9 @@ impl<'a> Gemm<'a> {
 
     /// The shipped kernels of every family that can multiply these types on this device.
     pub fn candidates(&self) -> Result<Vec<Kernel>> {
-        let factors = Factors::new(self.a.ty, self.b.ty, self.precision)?;
+        let weights = self.weights.map(|weights| weights.packing.encoding);
+        let b = weights.map_or(self.b.ty, |_| self.a.ty);
+        let factors = Factors { weights, ..Factors::new(self.a.ty, b, self.precision)? };
         let of =
             |family| self.a.storage.device.runtime.candidates(family, factors).unwrap_or_default();
         Ok(Family::ALL.into_iter().flat_map(of).collect())

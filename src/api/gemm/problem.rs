@@ -15,7 +15,10 @@ use crate::{
         operand::{Operand, Slot},
     },
     codegen::epilogue::{Edition, Epilogue, Function, Literal, Scales, Term, Terms},
-    ops::{gemm::Problem, rows::Folded},
+    ops::{
+        gemm::{Problem, Weights},
+        rows::Folded,
+    },
 };
 
 impl<'a> Gemm<'a> {
@@ -29,6 +32,8 @@ impl<'a> Gemm<'a> {
             Slot::D => Some(d),
             Slot::Loaded(index) => self.expression.as_ref()?.tensors().nth(index),
             Slot::Indices => self.indices,
+            Slot::Order => Some(self.weights?.order()?.erased()),
+            Slot::Scales => self.a_scales,
             Slot::Workspace(_) | Slot::Turns => None,
         }
     }
@@ -85,17 +90,58 @@ impl<'a> Gemm<'a> {
             rounding: self.rounding,
             edition,
         };
-        let operands = [operand(Slot::A)?, operand(Slot::B)?, operand(Slot::D)?];
+        let mut operands = [operand(Slot::A)?, operand(Slot::B)?, operand(Slot::D)?];
+        let (stored, weights) = (operands[1].t(), self.weights(operand)?);
+        if let Some(weights) = self.weights {
+            let layout = Layout::row_major(weights.extents()).t();
+            operands[1] = Operand { slot: Slot::B, ty: self.a.ty, layout };
+        }
         let conjugates = self.conjugates.map(|wanted| wanted && is_complex);
         let new = |operands, terms| {
             Ok(Problem { conjugates, ..Problem::new(operands, terms, self.precision)? })
         };
         let indices = self.indices.map(|_| operand(Slot::Indices)).transpose()?;
-        let Some(reduction) = self.reduction else {
-            ensure!(indices.is_none(), InvalidProblem, "only a reduction has indices to store");
-            return new(operands, terms);
+        let problem = match self.reduction {
+            Some(reduction) => self.reduced(reduction, (operands, indices), terms, new),
+            None if indices.is_none() => new(operands, terms),
+            None => Err(error!(InvalidProblem, "only a reduction has indices to store")),
+        }?;
+        match weights {
+            Some(weights) => problem.with_weights(stored, weights),
+            None => {
+                Ok(problem.with_bytes_as_weights().filter(|x| self.may_run(x)).unwrap_or(problem))
+            }
+        }
+    }
+
+    fn weights(&self, operand: impl Fn(Slot) -> Result<Operand>) -> Result<Option<Weights>> {
+        let Some(own) = self.weights else {
+            ensure!(
+                self.a_scales.is_none(),
+                InvalidProblem,
+                "A can have scales only by quantised weights"
+            );
+            return Ok(None);
         };
-        self.reduced(reduction, (operands, indices), terms, new)
+        let ([n, k], a) = (own.extents(), self.a.shape());
+        ensure!(
+            self.a.extents()[2] == k,
+            InvalidProblem,
+            "A is {a} but the weights are {n}x{k}: their rows must be equally long"
+        );
+        Ok(Some(Weights {
+            packing: own.packing,
+            order: own.order().map(|_| operand(Slot::Order)).transpose()?,
+            a_scales: self.a_scales.map(|_| operand(Slot::Scales)).transpose()?,
+            reduces_columns: self.reduction.is_some_and(|(_, kept)| kept == COLUMN),
+        }))
+    }
+
+    /// Whether the kernel or the family that was asked for, if any, takes the factors of `problem`.
+    fn may_run(&self, problem: &Problem) -> bool {
+        let runtime = &self.a.storage.device.runtime;
+        (self.constraints.kernel.is_none() && runtime.family.is_none())
+            || runtime.select(problem, self.constraints).is_ok()
     }
 
     /// The problem whose third operand takes a reduction of D. `new` makes one that stores D.
@@ -112,9 +158,9 @@ impl<'a> Gemm<'a> {
             "a D that is reduced has no previous value: give C a tensor, or load one"
         );
         ensure!(!(self.gated && kept == COLUMN), NotSupported, "a gated product reduces only rows");
-        let ty = if terms.types().chain([a.ty, output.ty]).any(|ty| ty.real() == F64) {
+        let ty = if terms.types().chain([a.ty, b.ty, output.ty]).any(|ty| ty.real() == F64) {
             F64
-        } else if a.ty.is_float() || output.ty.is_float() || reduction == Reduction::Mean {
+        } else if [a, b, output].iter().any(|x| x.ty.is_float()) || reduction == Reduction::Mean {
             F32
         } else {
             I32
@@ -123,10 +169,9 @@ impl<'a> Gemm<'a> {
             Layout::row_major(self.a.shape().joined(self.b.shape()).with_matrix(self.sizes()));
         let d = Operand { slot: Slot::D, ty, layout };
         let problem = new([a, b, d], Terms { rounding: Default::default(), ..terms })?;
-        let (mut problem, shape) = match kept {
-            COLUMN => (problem.transposed(), layout.t().shape()),
-            _ => (problem, layout.shape()),
-        };
+        let shape = if kept == COLUMN { layout.t() } else { layout }.shape();
+        let turns = kept == COLUMN && self.weights.is_none();
+        let mut problem = if turns { problem.transposed() } else { problem };
         problem.d.layout = Layout::row_major(problem.d.layout.extents);
 
         let mut expression = vec![Term::Accumulator];

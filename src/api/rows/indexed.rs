@@ -4,16 +4,17 @@ use crate::{
     api::{
         expr::{Expr, acc},
         job::{Job, as_column, verbs},
+        quantized::Quantized,
         storage::Dynamic,
         view::View,
     },
     base::{
-        error::{Result, ensure},
-        layout::Shape,
-        numeric::Rounding,
+        error::{Result, ensure, error},
+        layout::{ROW, Shape},
+        numeric::{ElementType::F32, Rounding},
         operand::{Operand, Slot},
     },
-    codegen::epilogue::Epilogue,
+    codegen::epilogue::{Epilogue, Term},
     ops::{Schedule, pass::Indexed},
 };
 
@@ -38,19 +39,37 @@ use crate::{
 #[must_use = "a Gather does nothing until it is run"]
 pub struct Gather<'a> {
     table: View<'a, Dynamic>,
-    indices: View<'a, Dynamic>,
-    epilogue: Expr<'a>,
+    /// What the table's words hold, if it is quantised.
+    weights: Option<&'a Quantized>,
+    /// With none, each row is its own.
+    indices: Option<View<'a, Dynamic>>,
+    epilogue: Option<Expr<'a>>,
 }
 
 impl<'a> Gather<'a> {
     /// Rows are converted to the output's type.
     pub fn new<T, I>(table: impl Into<View<'a, T>>, indices: impl Into<View<'a, I>>) -> Self {
-        Self { table: table.into().erased(), indices: indices.into().erased(), epilogue: acc() }
+        let indices = Some(indices.into().erased());
+        Self { table: table.into().erased(), weights: None, indices, epilogue: None }
+    }
+
+    /// The same of quantised weights, as for an embedding that is tied to a model's last layer.
+    pub fn quantized<I>(table: &'a Quantized, indices: impl Into<View<'a, I>>) -> Self {
+        Self { weights: Some(table), ..Self::new(&table.words, indices) }
+    }
+
+    pub(crate) fn every_row(table: &'a Quantized) -> Self {
+        Self {
+            table: table.words.view().erased(),
+            weights: Some(table),
+            indices: None,
+            epilogue: None,
+        }
     }
 
     /// Stores `expression`, in which [`acc`] is the table's element.
     pub fn epilogue(self, expression: Expr<'a>) -> Self {
-        Self { epilogue: expression.after(&self.epilogue), ..self }
+        Self { epilogue: Some(expression.following(self.epilogue.as_ref())), ..self }
     }
 
     verbs!();
@@ -61,11 +80,38 @@ impl<'a> Gather<'a> {
     {
         let (shape, rows) = (job.d.shape(), job.output(Slot::D, job.d)?.flattened());
         let table = job.input(Slot::A, self.table)?;
-        let layout = table.layout.broadcast("the table", beside(self.table.shape(), shape)?)?;
+        let own = self.weights.map_or(self.table.shape(), |weights| weights.extents().into());
+        let [.., count, stored] = self.table.shape().extents;
+        let layout = table
+            .layout
+            .broadcast("the table", beside(own, shape)?.with_matrix([count, stored]))?;
         let table = Operand { layout, ..table }.flattened();
-        let indices = indices(job, self.indices, shape)?;
-        let epilogue = Epilogue::new(table.ty, rows.ty, &job.epilogue(&self.epilogue, shape)?)?;
-        Schedule::indexed(&Indexed { gathers: true, table, rows, indices, epilogue }, job.caps())
+        let indices = match self.indices {
+            Some(view) => Term::Tensor(indices(job, view, shape)?),
+            None if own == shape => Term::Position(ROW),
+            None => {
+                return Err(error!(
+                    InvalidProblem,
+                    "the weights are {own}, but the output is {shape}"
+                ));
+            }
+        };
+        let (weights, ty) = self.weights.map_or((None, table.ty), |own| (Some(own.packing), F32));
+        let terms = job.epilogue(self.epilogue.as_ref().unwrap_or(&acc()), shape)?;
+        let epilogue = Epilogue::new(ty, rows.ty, &terms)?;
+        let mut gather = Indexed { gathers: true, table, weights, rows, indices, epilogue };
+        let Some(order) = self.weights.and_then(Quantized::order) else {
+            return Schedule::indexed(&gather, job.caps());
+        };
+        ensure!(
+            self.epilogue.is_none() && rows.layout.interleave.is_none(),
+            NotSupported,
+            "the rows of act-order weights take no epilogue, and no interleaved output"
+        );
+        let (order, mut schedule) = (job.input(Slot::Order, order.erased())?, Schedule::default());
+        gather.rows = schedule.workspace(0, rows);
+        schedule.append(Schedule::indexed(&gather, job.caps())?);
+        schedule.reorder_columns([gather.rows, rows], order, false, job.caps()).map(|()| schedule)
     }
 }
 
@@ -111,9 +157,10 @@ impl<'a> Scatter<'a> {
         let shape = beside(self.rows.shape(), job.d.shape())?;
         let rows =
             Operand { layout: rows.layout.broadcast("the input", shape)?, ..rows }.flattened();
-        let indices = indices(job, self.indices, shape)?;
+        let indices = Term::Tensor(indices(job, self.indices, shape)?);
         let epilogue = Epilogue::converting(rows.ty, table.ty, Rounding::NearestEven);
-        Schedule::indexed(&Indexed { gathers: false, table, rows, indices, epilogue }, job.caps())
+        let scatter = Indexed { gathers: false, table, weights: None, rows, indices, epilogue };
+        Schedule::indexed(&scatter, job.caps())
     }
 }
 

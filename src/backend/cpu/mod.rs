@@ -19,6 +19,7 @@ mod simd;
 mod tests;
 mod threads;
 mod tiling;
+mod weights;
 
 use std::{sync::Mutex, time::Instant};
 

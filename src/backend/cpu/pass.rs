@@ -3,11 +3,13 @@
 use super::{
     Cpu,
     epilogue::{Addends, Epilogue},
+    matrix::Matrix,
     memory::{Locked, Scratch},
     tiling::Tiling,
+    weights::Weights,
 };
 use crate::{
-    base::error::Result,
+    base::{error::Result, numeric::ElementType::F32, quantized::CHUNK},
     codegen::interface::{Named, Role, Word},
     ops::pass::{Pass, PassKind},
 };
@@ -49,12 +51,13 @@ impl Cpu {
         let [batch, m, n, first, own, all] = words.get([Batches, M, N, FirstRow, OwnRows, AllRows]);
         let (matrix, gathers) = (locked.matrix(Role::A), spec.kind == PassKind::Gather);
         let indices = Epilogue::named(self.simd, Named::Indices, &spec.interface, locked);
+        let weights = spec.weights.map(|encoding| Weights::new(encoding, matrix, words));
         // Any two rows of a scatter may go to one place, so one task has them all.
         let columns = n.min(if gathers { TASK } else { SCATTERED });
         let tiling =
             Tiling::new([batch, m, n], [if gathers { TASK / columns } else { m }, columns]);
         let threads = if batch.saturating_mul(m * n) < PARALLEL { 1 } else { self.threads.count };
-        self.threads.run(tiling.len(), threads, |task, Scratch { sums, registers, .. }| {
+        self.threads.run(tiling.len(), threads, |task, Scratch { sums, panels, registers }| {
             let ([batch, top, column], [rows, columns]) = tiling.nth(task);
             // SAFETY: it saves nothing.
             let named =
@@ -67,7 +70,15 @@ impl Cpu {
                     None if gathers && first == 0 && index as usize >= all => (0, row, 0),
                     None => continue,
                 };
-                let addends = Addends { matrix, origin: [batch, from, column], count, below: 0 };
+                let mut addends =
+                    Addends { matrix, origin: [batch, from, column], count, below: 0 };
+                if let Some(weights) = weights.filter(|_| count > 0) {
+                    let chunks = columns.div_ceil(CHUNK);
+                    let values = panels[0].room(chunks * CHUNK)?;
+                    weights.window(addends.origin, 1).decode(self.simd, chunks, values, 0);
+                    (addends.matrix, addends.origin) =
+                        (Matrix::of::<f32>(values, F32, [1, columns], 0), [0; 3]);
+                }
                 // SAFETY: no other task has these columns of this row of D.
                 unsafe { epilogue.finish(addends, [batch, to, column], [1, columns], registers) }?;
             }

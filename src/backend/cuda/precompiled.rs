@@ -45,6 +45,11 @@ pub(super) fn compiling_only(arch: u32, root: &Path) -> Result<Absent> {
 /// the products of other families than `cuda-simt` have one.
 pub(crate) fn general(spec: &Spec) -> Option<Spec> {
     let mut spec = spec.clone();
+    let encoded = match &spec {
+        Spec::Multiply(multiply) => multiply.factors.weights.map(|_| Role::B),
+        Spec::Pass(pass) => pass.weights.map(|_| Role::A),
+        Spec::Rows(_) => None,
+    };
     let (interface, has_loaders) = match &mut spec {
         Spec::Multiply(multiply) if multiply.kernel.family == Family::CudaSimt => {
             // To a strided loader the major is only the order in which to walk.
@@ -61,6 +66,10 @@ pub(crate) fn general(spec: &Spec) -> Option<Spec> {
         Spec::Rows(rows) => (&mut rows.interface, false),
     };
     for tensor in &mut interface.tensors {
+        // Quantised weights lie in one way only.
+        if Some(tensor.role) == encoded {
+            continue;
+        }
         // A plain layout is an interleaved one with groups of one. Loaders are given only plain ones.
         tensor.interleaved = !(has_loaders && matches!(tensor.role, Role::A | Role::B));
         (tensor.access, tensor.writable) = (Access::Strided, tensor.written);

@@ -33,6 +33,15 @@ pub(super) fn reports(
         Sm75 => ("emulator", "t4"),
         _ => ("emulator", "v100"),
     };
+    reports_on((tool, card), family, edit, suites)
+}
+
+fn reports_on(
+    (tool, card): (&str, &str),
+    family: Family,
+    edit: Edit,
+    suites: Vec<Suite>,
+) -> impl Iterator<Item = Report> + use<> {
     let device =
         testing::need(tool, &format!("{family} on the emulator"), open(card, family, edit));
     suites
@@ -64,6 +73,17 @@ fn cuda_simt_conforms() {
 #[test]
 fn cuda_skinny_conforms() {
     conforms(CudaSkinny, 32);
+}
+
+#[test]
+fn cuda_skinny_conforms_on_tensor_cores() {
+    let all = testing::wants_all("WARPTILE_EMULATE_ALL");
+    let suite = if all { Suite::full() } else { Suite::quick() }.kernels("quantized/");
+    for card in ["t4", "a100"] {
+        let reports =
+            reports_on(("emulator", card), CudaSkinny, str::to_owned, vec![suite.clone()]);
+        reports.for_each(|report| assert!(report.passed(), "{report}"));
+    }
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A safetensors file, the index of a sharded model, or a .npy file
+    /// A safetensors or GGUF file, the index of a sharded model, or a .npy file
     file: PathBuf,
     /// List only tensors whose names contain this
     text: Option<String>,
@@ -41,9 +41,10 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
     // A name may hold what would steer a terminal.
     entries.iter_mut().for_each(|entry| entry.name = entry.name.escape_debug().collect());
     let width = entries.iter().map(|entry| entry.name.chars().count()).max().unwrap_or(0).min(100);
+    let types = entries.iter().map(|entry| entry.ty.len()).fold(4, usize::max);
     let mut out = BufWriter::new(io::stdout());
     for Entry { name, ty, shape } in entries {
-        writeln!(out, "{name:<width$}  {ty:<4}  {}", Tuple(&shape))?;
+        writeln!(out, "{name:<width$}  {ty:<types$}  {}", Tuple(&shape))?;
     }
     Ok(out.flush()?)
 }

@@ -229,6 +229,20 @@ impl BlockTile {
         Ok(Self { shapes, threads, instruction, operands, accumulators, output, shared_bytes })
     }
 
+    /// Gives each thread copies of a K-major B that are adjacent, in runs of up to `most` elements.
+    pub fn copy_b_in_runs(&mut self, most: u32) -> Result<()> {
+        let ([n, k], b) = (self.shapes.extents(1), &mut self.operands[1]);
+        let run = most.min(k).min(n * k / self.threads);
+        b.copies = ThreadMap::strip_mined([k, n], self.threads, run)?.oriented(Major::K);
+        b.copies.value.insert(0, mode(run / b.vector, [0, b.vector]));
+        Ok(())
+    }
+
+    /// The length of [those runs](Self::copy_b_in_runs).
+    pub fn run_of_b(&self) -> u32 {
+        self.operands[1].copies.value[0].extent * self.operands[1].vector
+    }
+
     /// How many instructions deep a warp's share of one tile is.
     pub fn k_steps(&self) -> u32 {
         self.shapes.warp[2] / self.instruction[2]

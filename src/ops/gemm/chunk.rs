@@ -2,7 +2,7 @@
 
 use super::{Kernel, Problem, Split, order::TileOrder, staging::Staging};
 use crate::{
-    base::{caps::Caps, error::Result, numeric::ElementType},
+    base::{caps::Caps, error::Result, layout::ROW, numeric::ElementType},
     schedule::chunk::{self, MAX_EXTENT, halve, overflowing_axis, padded},
 };
 
@@ -30,7 +30,11 @@ pub(super) fn pieces(
     caps: &Caps,
 ) -> Result<[usize; 4]> {
     let too_long = |extents| axis_to_cut(problem, extents, demands, caps);
-    halve(problem.operands(), problem.extents(), extents, demands.unit, too_long)
+    let piece = halve(problem.operands(), problem.extents(), extents, demands.unit, too_long)?;
+    if problem.weights.is_some() {
+        chunk::check_cut_of_weights(problem.extents()[K], piece[K], demands.unit[K])?;
+    }
+    Ok(piece)
 }
 
 fn axis_to_cut(
@@ -54,8 +58,8 @@ fn axis_to_cut(
 
     for (index, operand) in problem.operands().enumerate() {
         let axes = Problem::axes(index);
-        if let Some(axis) = overflowing_axis(operand, problem.share(index, extents), caps) {
-            return Some(axes[axis]);
+        if let Some(axis) = overflowing_axis(operand, problem.reach(index, extents), caps) {
+            return Some(axes[if problem.is_encoded(index) { axis.min(ROW) } else { axis }]);
         }
         let staging = stagings.get(index).copied().flatten();
         // A factor that the whole batch shares is copied once.
@@ -86,7 +90,7 @@ fn axis_to_cut(
         }
     }
     // The batch has its own axis of the grid in every pass, and in all products but the packed ones.
-    let is_packed = kernel.family.recipe().order(problem.factors().real()) == TileOrder::Packed;
+    let is_packed = kernel.family.recipe().order(problem.factors().uniform()) == TileOrder::Packed;
     let has_passes = slices > 1 || stagings != [None; 2];
     if extents[0] > caps.grid[1] as usize && (has_passes || !is_packed) {
         return Some(0);

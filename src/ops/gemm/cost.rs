@@ -7,7 +7,7 @@
 
 use super::{Factors, Kernel, Problem, order::TileOrder, recipe::Style, staging::copied_bytes};
 use crate::{
-    base::caps::Caps,
+    base::{caps::Caps, quantized::Encoding},
     codegen::{source::BoxShape, tile::Major},
 };
 
@@ -29,6 +29,12 @@ const ZERO_FILL: f64 = 2.5;
 /// How much of each processor's tile of D the cache takes at once. The rest waits for memory, and
 /// another tile's multiplies do not hide that.
 const BURST_BYTES: f64 = 65536.0;
+
+/// The instructions that decode a weight in `f32`, and those more for a table. In pairs it takes half.
+const DECODING: f64 = 4.4;
+const LOOKING_UP: f64 = 1.5;
+/// The share of its issue slots that a processor's one decoding warpgroup fills.
+const LONE_WARPS: f64 = 0.6;
 
 /// What a style of kernel achieves on one processor.
 pub(super) struct Rates {
@@ -65,12 +71,17 @@ pub(super) struct Model {
     pub extents: [f64; 4],
     /// The bytes in an element of a factor, of a sum and of D.
     pub bytes: [f64; 3],
+    /// The bytes in an element of B as it is loaded, and the instructions that decode one.
+    pub b_bytes: f64,
+    pub decoding: f64,
     /// The epilogue's instructions for each element, with those of an unaligned store.
     pub epilogue: f64,
     /// Whether the kernel reads A along M, and B along N, and not along K.
     across: [bool; 2],
     /// Whether A and B each come in aligned runs of four.
     pub in_runs: [bool; 2],
+    /// Whether a streaming kernel multiplies on tensor cores.
+    pub on_tensor_cores: bool,
     factors: Factors,
     style: Style,
     rates: Rates,
@@ -104,11 +115,21 @@ impl Model {
             && (8..=32).contains(&d.ty.bits())
             && d.layout.has_vector_rows(d.ty.per_vector() as usize);
         let (layouts, style) = ([problem.a.layout, problem.b.layout], recipe.style(factors));
+        let on_tensor_cores = recipe.run_of_a(factors, caps) > 4;
+        let decoded = if on_tensor_cores { factors.a } else { factors.b };
         let across = [problem.a, problem.b].map(|x| recipe.loading(x, caps).major == Major::Mn);
         Self {
             extents: [batch, m, n * problem.sums_per_element() as f64, k * parts],
             bytes: [factors.a, factors.accumulator(), d.ty.real()]
                 .map(|ty| f64::from(ty.bits()) / 8.0),
+            b_bytes: factors
+                .weights
+                .map_or(f64::from(factors.b.bits()) / 8.0, Encoding::bytes_per_weight),
+            decoding: factors.decoded().map_or(0.0, |encoding| {
+                let looking_up = if encoding.code.table().is_some() { LOOKING_UP } else { 0.0 };
+                looking_up + if encoding.decodes_in(decoded) { DECODING / 2.0 } else { DECODING }
+            }),
+            on_tensor_cores,
             epilogue: f64::from(
                 problem.epilogue.formula.weight() + folding + if is_plain { 0 } else { LONE_STORE },
             ),
@@ -222,7 +243,8 @@ impl Model {
         let resident = self.resident(kernel).min(waves);
 
         let (rows, columns) = (block_m.min(m), block_n.min(n));
-        let [a, b] = self.loaded(kernel, [rows, columns]).map(|lines| lines * block_k * factor);
+        let [a, b] = self.loaded(kernel, [rows, columns]).map(|lines| lines * block_k);
+        let [a, b] = [a * factor, b * self.b_bytes];
         let mut pace = rates.slowness * (1.0 + rates.reuse / 2.0 * (1.0 / warp_m + 1.0 / warp_n));
         if self.style == Style::Streaming {
             // An element that is loaded by itself feeds four columns, or each of the rows.
@@ -231,8 +253,14 @@ impl Model {
         }
         let in_flight =
             f64::from(kernel.stages.max(2) - 1) * if is_persistent { 1.0 } else { resident };
+        let multiplying = block_m * block_n * block_k / self.peak * pace;
+        let decoding = block_n * block_k * self.decoding / 128.0;
         let step = [
-            block_m * block_n * block_k / self.peak * pace,
+            if is_persistent {
+                multiplying.max(decoding / LONE_WARPS)
+            } else {
+                multiplying + decoding
+            },
             (a + b) / rates.loads,
             rates.latency / in_flight,
         ];
@@ -251,7 +279,8 @@ impl Model {
         let cache =
             blocks * steps * (a / cluster_n + b / cluster_m) / (rates.cache * self.processors);
         let scatter = 1.0 + rates.scatter / self.line(kernel).max(64.0);
-        let memory = self.moved((m + n) * k * factor * scatter + m * n * slices * stored);
+        let memory =
+            self.moved((m * factor + n * self.b_bytes) * k * scatter + m * n * slices * stored);
         overlapped([own, cache, memory])
     }
 }

@@ -2,6 +2,7 @@
 
 mod chunk;
 mod cost;
+mod factors;
 mod family;
 mod kernel;
 mod kernels;
@@ -15,14 +16,17 @@ mod select;
 mod staging;
 #[cfg(test)]
 mod tests;
+mod weights;
 
+pub(crate) use factors::Factors;
+pub use factors::Precision;
 pub use family::Family;
 pub use kernel::{Kernel, SplitK};
 pub(crate) use kernels::{cpu::FEW_CPU_ROWS, hopper::Stream};
 #[cfg(feature = "cli")]
 pub(crate) use kernels::{hopper::WarpgroupTile, skinny::SkinnyTile};
 pub(crate) use multiply::{AsyncEpilogue, Maps, Multiply, Split};
-pub use problem::Precision;
-pub(crate) use problem::{Factors, Problem};
+pub(crate) use problem::Problem;
 pub(crate) use select::{Choice, Constraints, Reach, Way, candidates, rank, select};
 pub(crate) use staging::check_in_place;
+pub(crate) use weights::{Weights, fp8_blocks};

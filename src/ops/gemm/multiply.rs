@@ -9,12 +9,14 @@ use crate::{
         caps::Caps,
         error::{Result, ensure},
         numeric::{ElementType, Rounding},
+        quantized::CHUNK,
     },
     codegen::{
         epilogue::Epilogue,
         interface::{Access, Interface, Role, TensorSpec, Word},
         source::Source,
         tile::{BlockTile, Major, Shapes},
+        weights::Decoding,
     },
     ops::rows::Fold,
 };
@@ -39,8 +41,8 @@ pub(crate) enum Maps {
     Block(Box<BlockTile>),
     Warpgroup(Box<WarpgroupTile>),
     Skinny(SkinnyTile),
-    /// They are the same for all operands and types: see [`TinyTile`].
-    Tiny,
+    /// Its threads load whole rows and columns themselves, in the same way for all operands.
+    Implicit,
 }
 
 /// Which of the epilogue's tensors Hopper's kernel can move asynchronously.
@@ -94,7 +96,8 @@ impl Multiply {
     /// the signature.
     pub fn name(&self) -> String {
         let [a, b] = self.majors.map(|major| if major == Major::K { 'k' } else { 'm' });
-        format!("{}_{}_{}_{a}{b}", self.kernel, self.factors.a, self.factors.b)
+        let second = self.factors.weights.map_or(self.factors.b.to_string(), |x| x.to_string());
+        format!("{}_{}_{second}_{a}{b}", self.kernel, self.factors.a)
     }
 
     pub fn source(&self, caps: &Caps) -> Result<Source> {
@@ -122,7 +125,13 @@ impl Multiply {
 
     pub fn shapes(&self) -> Shapes {
         let Kernel { block, warp, stages, .. } = self.kernel;
-        Shapes { block, warp, stages, majors: self.majors }
+        let b = if self.factors.weights.is_some() { Major::K } else { self.majors[1] };
+        Shapes { block, warp, stages, majors: [self.majors[0], b] }
+    }
+
+    /// How it takes B, if it decodes that in runs of this length.
+    pub fn decoding(&self, run: u32) -> Option<Decoding> {
+        self.factors.decoded().map(|encoding| Decoding { encoding, run, ty: self.factors.b })
     }
 
     /// The kernel's index maps, or why it cannot be built for this device.
@@ -142,6 +151,9 @@ impl Multiply {
     pub fn tile(&self, caps: &Caps) -> Result<BlockTile> {
         self.kernel.check_ranges()?;
         let mut tile = self.kernel.family.recipe().tile(self, caps)?;
+        if self.factors.weights.is_some() {
+            tile.copy_b_in_runs(CHUNK as u32)?;
+        }
         if self.fold.is_some() {
             tile.output.drain_by_rows(self.kernel.block[1], tile.threads)?;
             tile.shared_bytes += caps.wgsl().map_or(0, |_| self.state_bytes(tile.threads));

@@ -1,11 +1,11 @@
 //! A product that has been checked once, so that nothing below has to.
 
-use std::fmt;
-
+use super::{Factors, Precision, Weights};
 use crate::{
     base::{
         error::{Result, ensure, error},
-        numeric::ElementType::{self, CF32, CF64, F16, F32, F64, I16, I32},
+        layout::COLUMN,
+        numeric::ElementType::{self, CF32, CF64, F32, F64},
         operand::Operand,
     },
     codegen::epilogue::{Epilogue, Terms},
@@ -13,90 +13,13 @@ use crate::{
     schedule::chunk::MAX_EXTENT,
 };
 
-/// How much accuracy a product may give up for speed. This is a permission: a kernel that has no
-/// faster arithmetic computes at full precision. One that is not for the factors' type is an error.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Precision {
-    /// Exact factors; 16-bit floats are summed in `f32`.
-    #[default]
-    Full,
-    /// `f32` and `cf32` factors may be rounded to TF32's 11 significant bits.
-    Tf32,
-    /// `f16` products may be summed in `f16`.
-    F16Accumulation,
-}
-
-/// The types of A and B and the precision asked for: what decides which families can serve.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Factors {
-    pub a: ElementType,
-    pub b: ElementType,
-    pub precision: Precision,
-}
-
-impl Factors {
-    pub fn new(a: ElementType, b: ElementType, precision: Precision) -> Result<Self> {
-        ensure!(
-            a == b || (a.is_float() == b.is_float() && a.bits() == b.bits() && a.bits() <= 8),
-            InvalidProblem,
-            "A is {a} but B is {b}: convert one, as only integers of one width, or 8-bit floats, \
-             can be mixed"
-        );
-        let is_factor = !matches!(a, I16 | I32);
-        ensure!(is_factor, NotSupported, "{a} matrices cannot be multiplied: convert them to f64");
-        let needed = match precision {
-            Precision::Full => a.real(),
-            Precision::Tf32 => F32,
-            Precision::F16Accumulation => F16,
-        };
-        let allowed = a.real() == needed;
-        ensure!(allowed, InvalidProblem, "{precision:?} is for {needed}, but A and B are {a}");
-        Ok(Self { a, b, precision })
-    }
-
-    /// Every valid combination of real types.
-    pub fn all() -> impl Iterator<Item = Self> {
-        let precisions = [Precision::Full, Precision::Tf32, Precision::F16Accumulation];
-        let pairs = ElementType::ALL.into_iter().flat_map(|a| ElementType::ALL.map(|b| (a, b)));
-        let pairs = pairs.filter(|(a, _)| !a.is_complex());
-        pairs.flat_map(move |(a, b)| precisions.map(|p| Self::new(a, b, p))).flatten()
-    }
-
-    /// The types of their real and imaginary parts.
-    pub fn real(self) -> Self {
-        Self { a: self.a.real(), b: self.b.real(), ..self }
-    }
-
-    /// [`real`](Self::real), with 8-bit floats as `f16`, which holds them exactly.
-    pub fn without_fp8(self) -> Self {
-        if self.a.is_fp8() { Self { a: F16, b: F16, ..self } } else { self.real() }
-    }
-
-    /// The type in which the epilogue receives the sum.
-    pub fn accumulator(self) -> ElementType {
-        self.a.widened()
-    }
-}
-
-impl fmt::Display for Factors {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.precision {
-            Precision::Tf32 if self.a.is_complex() => f.write_str("complex tf32"),
-            Precision::Tf32 => f.write_str("tf32"),
-            Precision::F16Accumulation => f.write_str("f16 summed in f16"),
-            Precision::Full if self.a == self.b => write!(f, "{}", self.a),
-            Precision::Full => write!(f, "{} by {}", self.a, self.b),
-        }
-    }
-}
-
 /// `D = epilogue(A·B)`. Every operand has D's batch extent.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Problem {
     /// M × K.
     pub a: Operand,
-    /// N × K: B transposed, so that both factors are handled alike.
+    /// N × K: B transposed, so that both factors are handled alike. If it holds `weights`, its rows
+    /// are as they are stored, and are never cut.
     pub b: Operand,
     /// M × N.
     pub d: Operand,
@@ -108,6 +31,7 @@ pub(crate) struct Problem {
     pub gated: bool,
     /// What becomes of each row of D, which then has no memory.
     pub reduction: Option<Folded>,
+    pub weights: Option<Weights>,
 }
 
 impl Problem {
@@ -153,11 +77,14 @@ impl Problem {
             conjugates: [false; 2],
             gated,
             reduction: None,
+            weights: None,
         })
     }
 
     pub fn factors(&self) -> Factors {
-        Factors { a: self.a.ty, b: self.b.ty, precision: self.precision }
+        let weights = self.weights.map(|weights| weights.packing.encoding);
+        let b = if weights.is_some() { self.a.ty } else { self.b.ty };
+        Factors { a: self.a.ty, b, precision: self.precision, weights }
     }
 
     /// `[batch, m, n, k]`.
@@ -176,7 +103,8 @@ impl Problem {
     pub fn tensors(&self) -> impl Iterator<Item = Operand> {
         let d = self.reduction.is_none().then_some(self.d);
         let outputs = d.into_iter().chain(self.reduction.iter().flat_map(Folded::operands));
-        [self.a, self.b].into_iter().chain(outputs).chain(self.epilogue.operands())
+        let beside = self.weights.into_iter().flat_map(|x| x.order.into_iter().chain(x.a_scales));
+        [self.a, self.b].into_iter().chain(outputs).chain(self.epilogue.operands()).chain(beside)
     }
 
     /// How many sums make an element of D.
@@ -184,9 +112,10 @@ impl Problem {
         if self.gated { 2 } else { self.a.ty.parts() }
     }
 
-    /// Whether it may be [transposed](Self::transposed). Gates and reductions work along rows.
+    /// Whether it may be [transposed](Self::transposed). Gates and reductions work along rows, and
+    /// only B is ever decoded.
     pub fn can_turn(&self) -> bool {
-        !self.gated && self.reduction.is_none()
+        !self.gated && self.reduction.is_none() && self.weights.is_none()
     }
 
     /// The same product with D's rows contiguous, as kernels want, if it can turn.
@@ -207,16 +136,31 @@ impl Problem {
 
     /// The part at `origin` with at most these extents, both `[batch, m, n, k]`, with no reduction.
     pub fn window(&self, origin: [usize; 4], extents: [usize; 4]) -> Self {
-        let cut =
-            |operand: Operand, x| operand.window(self.share(x, origin), self.share(x, extents));
+        let cut = |operand: Operand, x| {
+            let mut start = self.share(x, origin);
+            start[COLUMN] *= usize::from(!self.is_encoded(x));
+            operand.window(start, self.reach(x, extents))
+        };
         Self {
             a: cut(self.a, 0),
             b: cut(self.b, 1),
             d: cut(self.d, 2),
             epilogue: self.epilogue.window(self.share(2, origin), self.share(2, extents)),
             reduction: None,
+            weights: self.weights.map(|weights| weights.window(origin, extents)),
             ..*self
         }
+    }
+
+    /// Whether the n-th of [`Self::operands`] holds quantised weights.
+    pub fn is_encoded(&self, operand: usize) -> bool {
+        operand == 1 && self.weights.is_some()
+    }
+
+    /// How much of that operand a piece of these extents needs.
+    pub fn reach(&self, operand: usize, extents: [usize; 4]) -> [usize; 3] {
+        let [batch, rows, columns] = self.share(operand, extents);
+        [batch, rows, if self.is_encoded(operand) { usize::MAX } else { columns }]
     }
 
     /// What a `[batch, m, n, k]` is for the n-th of [`Self::operands`].

@@ -21,7 +21,7 @@ use crate::{
 pub(super) trait Recipe {
     /// What its kernels multiply when a product has these factors. The other methods get this.
     fn takes(&self, factors: Factors) -> Factors {
-        factors.real()
+        factors.for_arithmetic()
     }
 
     /// The M, N and K of its multiply instructions, best first, or why it has none for these factors.
@@ -49,6 +49,11 @@ pub(super) trait Recipe {
     /// Whether its threads load the factors straight into registers.
     fn streams(&self) -> bool {
         false
+    }
+
+    /// How many of A's elements it then loads at once, if they are aligned.
+    fn run_of_a(&self, _: Factors, _: &Caps) -> usize {
+        4
     }
 
     fn style(&self, _: Factors) -> Style {

@@ -27,7 +27,7 @@ const FURTHER: usize = SPARE + 3;
 /// How many columns `kernel` folds into one result, if it can do that for `problem`.
 pub(super) fn fold_width(problem: &Problem, kernel: Kernel, caps: &Caps) -> Option<usize> {
     let (to, factors) = (problem.reduction.as_ref()?, problem.factors());
-    let width = match kernel.family.recipe().style(factors.real()) {
+    let width = match kernel.family.recipe().style(factors.uniform()) {
         _ if !caps.compiles() || problem.sums_per_element() > 1 => return None,
         Style::Tiled => kernel.block[1],
         Style::Persistent => kernel.warp[1],
@@ -134,6 +134,10 @@ impl Schedule {
     pub(super) fn reduce_nothing(&mut self, problem: &Problem, caps: &Caps) -> Result<()> {
         let Some(to) = &problem.reduction else { return Ok(()) };
         let d = self.workspace(UNREDUCED, problem.d);
+        self.reduce_stored(d, to, caps)
+    }
+
+    pub(super) fn reduce_stored(&mut self, d: Operand, to: &Folded, caps: &Caps) -> Result<()> {
         let values = Epilogue::of_term(Term::Tensor(d), d.ty)?;
         self.fold(&Unfolded::new(d.layout.extents, values)?, to, FURTHER, caps)
     }

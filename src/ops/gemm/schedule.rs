@@ -27,8 +27,10 @@ use crate::{
 /// The workspaces. A's copy is in 0, and B's in 1.
 const CARRIED_SUMS: usize = 2;
 const SLICES: usize = 3;
+/// The whole of A, as quantised weights need it.
+pub(super) const PREPARED: usize = 4;
 /// From here on, they are a reduction's.
-pub(super) const SPARE: usize = 4;
+pub(super) const SPARE: usize = 5;
 
 /// The slices of K: how many there are, and how deep all but the last are.
 #[derive(Clone, Copy)]
@@ -40,15 +42,31 @@ struct Slices {
 impl Schedule {
     pub fn product(problem: &Problem, kernel: Kernel, split: SplitK, caps: &Caps) -> Result<Self> {
         let mut schedule = Self::default();
-        if problem.d.layout.is_empty() {
-            return schedule.reduce_nothing(problem, caps).map(|()| schedule);
+        if let Some((to, stored)) = schedule.store_for_columns(problem) {
+            schedule.push_product(&stored, kernel, split, caps)?;
+            schedule.reduce_stored(stored.d.t(), &to, caps)?;
+        } else {
+            schedule.push_product(problem, kernel, split, caps)?;
         }
-        let problem = kernel.family.orient(problem);
+        Ok(schedule)
+    }
+
+    fn push_product(
+        &mut self,
+        problem: &Problem,
+        kernel: Kernel,
+        split: SplitK,
+        caps: &Caps,
+    ) -> Result<()> {
+        if problem.d.layout.is_empty() {
+            return self.reduce_nothing(problem, caps);
+        }
+        let problem = self.prepare(kernel.family.orient(problem), kernel, caps)?;
         let (whole, parts) = (problem.extents(), problem.a.ty.parts());
         let [block_m, block_n, block_k] = kernel.block.map(|extent| extent as usize);
         let unit = [1, block_m, block_n / problem.sums_per_element(), block_k / parts];
 
-        let tiled = kernel.family.recipe().style(problem.factors().real()) == Style::Tiled;
+        let tiled = kernel.family.recipe().style(problem.factors().uniform()) == Style::Tiled;
         let mut extents = whole;
         let tiles = whole[3].div_ceil(unit[3]).max(1);
         let slices = (split.slices().min(caps.grid[1]) as usize).min(tiles);
@@ -58,7 +76,7 @@ impl Schedule {
             SplitK::Serial(_) => {
                 let depth = tiles.div_ceil(slices);
                 extents[3] = extents[3].min(depth * unit[3]);
-                schedule.slices = tiles.div_ceil(depth) as u32;
+                self.slices = tiles.div_ceil(depth) as u32;
                 (Split::None, 1)
             }
         };
@@ -73,23 +91,23 @@ impl Schedule {
             let mut piece = problem.window(origin, extents);
             let is_last = origin[3] + extents[3] >= whole[3];
             let reducing = problem.reduction.as_ref().filter(|_| is_last).map(|to| {
-                Reducing::new(&mut schedule, to, &mut piece, [whole, origin, extents], fold_width)
+                Reducing::new(self, to, &mut piece, [whole, origin, extents], fold_width)
             });
             if extents[3] < whole[3] {
-                schedule.carry(&mut piece, origin[3] == 0, is_last);
+                self.carry(&mut piece, origin[3] == 0, is_last);
             }
             let stagings = staging::needed(&piece, kernel, caps);
             let factors = [0, 1].map(|x| {
                 let operand = [piece.a, piece.b][x];
                 let Some(staging) = stagings[x] else { return operand.as_real() };
                 let fresh = held[x].replace(operand) != Some(operand);
-                schedule.stage(&piece, x, staging, fresh, caps).as_real()
+                self.stage(&piece, x, staging, fresh, caps).as_real()
             });
             let folding = reducing.as_ref().and_then(Reducing::in_kernel).transpose()?;
-            schedule.multiply(&piece, factors, (kernel, folding), (split, slices), caps);
-            reducing.map_or(Ok(()), |reducing| reducing.finish(&mut schedule, caps))?;
+            self.multiply(&piece, factors, (kernel, folding), (split, slices), caps);
+            reducing.map_or(Ok(()), |reducing| reducing.finish(self, caps))?;
         }
-        Ok(schedule)
+        Ok(())
     }
 
     /// A product's steps for alpha = 0: it is over an empty K, so nothing reads or copies A or B.
@@ -148,21 +166,29 @@ impl Schedule {
         };
 
         let recipe = kernel.family.recipe();
-        let loadings = [a, b].map(|operand| recipe.loading(operand, caps));
         let factors = recipe.takes(piece.factors());
+        let packing = piece.weights.map(|weights| weights.packing);
+        let blocks = packing.filter(|_| factors.scales_sums()).map(|x| piece.blocks_of_b(x));
+        let packing = packing.filter(|_| blocks.is_none());
+        let b = blocks.map_or_else(|| packing.map_or(b, |_| piece.words()), |[codes, _]| codes);
+        let loadings = [a, b].map(|operand| recipe.loading(operand, caps));
         let style = recipe.style(factors);
         let persistent = style == Style::Persistent;
         let mut tensors = Tensors::new(d, caps);
+        if style == Style::Streaming {
+            tensors.vectors = Some(recipe.run_of_a(factors, caps));
+            tensors.push_runs(Role::A, a.into());
+        } else {
+            tensors.push(Role::A, a.into(), loadings[0].access);
+        }
         if style != Style::Tiled {
             tensors.vectors = Tensors::QUADS;
         }
-        if style == Style::Streaming {
-            tensors.push_runs(Role::A, a.into());
-            tensors
-                .push_runs(Role::B, if loadings[1].major == Major::K { b } else { b.t() }.into());
-        } else {
-            tensors.push(Role::A, a.into(), loadings[0].access);
-            tensors.push(Role::B, b.into(), loadings[1].access);
+        match loadings[1].major {
+            _ if packing.is_some() => tensors.push(Role::B, b.into(), Access::Vector),
+            _ if style != Style::Streaming => tensors.push(Role::B, b.into(), loadings[1].access),
+            Major::K => tensors.push_runs(Role::B, b.into()),
+            Major::Mn => tensors.push_runs(Role::B, b.t().into()),
         }
         // A run of four sums is only two complex columns.
         tensors.vectors.take_if(|_| epilogue.accumulator.is_complex());
@@ -177,10 +203,16 @@ impl Schedule {
             let turns = Operand { slot: Slot::Turns, ty: I32, layout };
             tensors.push(Role::Turns, turns.into(), Access::Strided);
         }
-        let interface = tensors.interface(Word::OF_MATRICES, epilogue);
+        if let Some(([_, of_b], of_a)) = blocks.zip(piece.weights.and_then(|x| x.a_scales)) {
+            tensors.push(Role::ScalesOfA, of_a.into(), Access::Strided);
+            tensors.push(Role::ScalesOfB, of_b.into(), Access::Strided);
+        }
+        let words = packing.map_or(Word::OF_MATRICES, |_| Word::OF_WEIGHTS);
+        let interface = tensors.interface(words, epilogue);
         let sizes = [(Word::M, m), (Word::N, n), (Word::K, k), (Word::Batches, batch)];
         let slicing = [(Word::Slices, slices.count), (Word::SliceDepth, slices.depth)];
-        let words = Words::new(interface.words, sizes.into_iter().chain(slicing));
+        let sections = packing.into_iter().flat_map(Word::of_packing).map(|(x, at)| (x, at as u32));
+        let words = Words::new(words, sizes.into_iter().chain(slicing).chain(sections));
         let spec = self.spec(Spec::Multiply(Multiply {
             kernel,
             factors,

@@ -31,6 +31,9 @@ pub(super) fn needed(problem: &Problem, kernel: Kernel, caps: &Caps) -> [Option<
     let recipe = kernel.family.recipe();
     let taken = recipe.takes(problem.factors());
     [(0, problem.a, taken.a), (1, problem.b, taken.b)].map(|(x, operand, ty)| {
+        if problem.is_encoded(x) {
+            return None;
+        }
         if operand.ty.is_complex() {
             let in_place = x == 0
                 && operand.has_plain_rows()

@@ -9,7 +9,7 @@ mod square;
 pub(crate) use indexed::Indexed;
 
 use crate::{
-    base::numeric::ElementType,
+    base::{numeric::ElementType, quantized::Encoding},
     codegen::interface::{Interface, Role},
 };
 
@@ -18,6 +18,8 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Pass {
     pub kind: PassKind,
+    /// How a gather's table is quantised, if it is.
+    pub weights: Option<Encoding>,
     pub interface: Interface,
 }
 
@@ -39,6 +41,7 @@ impl Pass {
     /// As `transpose_f16_f32`. It is a part of the signature.
     pub fn name(&self) -> String {
         let [from, to] = self.types();
+        let from = self.weights.map_or(from.to_string(), |encoding| encoding.to_string());
         format!("{}_{from}_{to}", self.kind.name())
     }
 

@@ -112,7 +112,8 @@ impl Schedule {
         }
         tensors.push_runs(Role::A, if transposes { from.t() } else { from }.into());
         tensors.push_output(epilogue);
-        let pass = Pass { kind, interface: tensors.interface(Word::OF_MATRICES, epilogue) };
+        let interface = tensors.interface(Word::OF_MATRICES, epilogue);
+        let pass = Pass { kind, weights: None, interface };
         let k = if slices == 0 { 0 } else { from.layout.extents[COLUMN] };
         self.dispatch_pass(
             pass,

@@ -2,13 +2,18 @@
 
 use super::{Pass, PassKind, square::Square};
 use crate::{
-    base::{caps::Caps, error::Result, numeric::ElementType::F64},
+    base::{
+        caps::Caps,
+        error::Result,
+        numeric::ElementType::{F32, F64},
+    },
     codegen::{
         cuda,
         header::Header,
         interface::Role,
         language::Language,
         source::{Needs, Source},
+        weights::Decoding,
         wgsl::{Shader, reader, shader},
     },
 };
@@ -79,10 +84,12 @@ impl Pass {
                 Language::Wgsl => self.wgsl(header, caps)?,
                 Language::Cuda => {
                     header.alias("Source", cuda::element(self.types()[0]));
+                    self.decoding(run).iter().for_each(|own| own.describe_in_cuda(&mut header));
+                    let source = self.weights.map_or("pass/source.cuh", |_| "pass/weights.cuh");
                     let files: &[_] = match kind {
-                        PassKind::Copy => &["pass/direct.cuh", "pass/copy.cuh"],
+                        PassKind::Copy => &[source, "pass/direct.cuh", "pass/copy.cuh"],
                         PassKind::Gather | PassKind::Scatter => {
-                            &["pass/indexed.cuh", "pass/copy.cuh"]
+                            &[source, "pass/indexed.cuh", "pass/copy.cuh"]
                         }
                         PassKind::Transpose(_) => &["pass/transpose.cuh"],
                         PassKind::Reduce(_) => &["pass/reduce.cuh"],
@@ -95,10 +102,17 @@ impl Pass {
         })
     }
 
+    fn decoding(&self, run: u32) -> Option<Decoding> {
+        self.weights.map(|encoding| Decoding { encoding, run, ty: F32 })
+    }
+
     fn wgsl(&self, header: Header, caps: &Caps) -> Result<String> {
         let mut shader = Shader::new(header, &self.interface, caps)?;
         let source = self.interface.tensor(Role::A);
-        shader.bind_runs(Role::A);
+        match self.decoding(4) {
+            Some(decoding) => decoding.include(&mut shader, Role::A, shader!("load/weight_runs")),
+            None => shader.bind_runs(Role::A),
+        }
         let files: &[_] = match self.kind {
             PassKind::Copy => &[shader!("pass/direct"), shader!("pass/copy")],
             PassKind::Gather | PassKind::Scatter => {

@@ -13,11 +13,12 @@ use crate::{
         layout::Layout,
         numeric::{ElementType, Rounding},
         operand::{Operand, Slot},
+        quantized::{FP8_BLOCK, Packing},
     },
     codegen::formula::Leaf,
     ops::{
         Schedule, Spec,
-        gemm::{self, Constraints, Family, Problem, SplitK},
+        gemm::{self, Constraints, Family, Problem, SplitK, Weights},
         pass::{Pass, PassKind},
         rows::Folded,
     },
@@ -67,7 +68,10 @@ fn for_product(
         for split in [SplitK::NONE, SplitK::Parallel(2)].into_iter().chain(constraints.split) {
             specs.extend(Schedule::product(&probe, simt, split, caps)?.specs);
         }
-        probe.a.layout = Layout::column_major_interleaved(probe.a.layout.extents, 2)?;
+        // Weights that need A prepared take only a plain one.
+        if problem.weights.is_none_or(|x| x.order.is_none() && x.a_scales.is_none()) {
+            probe.a.layout = Layout::column_major_interleaved(probe.a.layout.extents, 2)?;
+        }
         for split in [SplitK::NONE].into_iter().chain(constraints.split) {
             specs.extend(Schedule::product(&probe, simt, split, &cramped)?.specs);
         }
@@ -134,14 +138,26 @@ fn resized(problem: &Problem, [m, n, k]: [usize; 3], across: [bool; 2]) -> Probl
         layout: if across { Layout::column_major(shape) } else { Layout::row_major(shape) },
         ..operand
     };
+    let reduces_columns = problem.weights.is_some_and(|weights| weights.reduces_columns);
+    let results = if reduces_columns { n } else { m };
     Problem {
         a: packed(problem.a, [m, k], across[0]),
-        b: packed(problem.b, [problem.share(1, [1, m, n, k])[1], k], across[1]),
+        b: packed(
+            problem.b,
+            [problem.share(1, [1, m, n, k])[1], k],
+            across[1] && !problem.is_encoded(1),
+        ),
+        weights: problem.weights.map(|weights| Weights {
+            packing: Packing::new(weights.packing.encoding, k),
+            order: weights.order.map(|order| packed(order, [1, k], false)),
+            a_scales: weights.a_scales.map(|x| packed(x, [m, k.div_ceil(FP8_BLOCK)], false)),
+            ..weights
+        }),
         d: packed(problem.d, [m, n], false),
         epilogue: problem.epilogue.map_inputs(|input| packed(input, [m, n], false)),
         reduction: problem.reduction.clone().map(|to| {
             let [values, indices] =
-                [to.values, to.indices].map(|x| Some(packed(x?, [m, 1], false)));
+                [to.values, to.indices].map(|x| Some(packed(x?, [results, 1], false)));
             Folded { values, indices, ..to }
         }),
         ..*problem

@@ -8,6 +8,7 @@ use crate::{
         error::{Result, ensure, try_vec},
         numeric::ElementType,
         operand::{Operand, Slot},
+        quantized::Encoded,
     },
     codegen::epilogue::Scales,
     ops::gemm::Problem,
@@ -39,6 +40,8 @@ struct Stack {
     buffer: Buffer,
     /// The bytes from one copy to the next.
     pitch: usize,
+    /// What it must repeat, if noise would make no sense of it.
+    pattern: Option<Vec<u8>>,
 }
 
 /// Compares results on the first copies with that of a trusted launch.
@@ -71,7 +74,7 @@ impl<'a> Scratch<'a> {
             let buffer = runtime
                 .allocate(copies * pitch)
                 .map_err(|why| why.context(format!("no room to tune with a copy of {slot}")))?;
-            Ok(Stack { slot, ty, buffer, pitch })
+            Ok(Stack { slot, ty, buffer, pitch, pattern: pattern(problem, slot)? })
         };
         let stacks = operands.into_iter().zip(pitches).map(stack).collect::<Result<_>>()?;
         let in_place = problem.epilogue.inputs.iter().any(|input| input.operand.slot == Slot::D);
@@ -146,6 +149,9 @@ impl Stack {
     }
 
     fn noise(&self, copies: usize, seed: u64) -> Result<Vec<u8>> {
+        if let Some(pattern) = &self.pattern {
+            return repeated(&repeated(pattern, self.pitch)?, copies * self.pitch);
+        }
         let mut period = [0; PERIOD];
         fill_with_noise(self.ty, &mut period, seed);
         repeated(&period, copies * self.pitch)
@@ -171,6 +177,19 @@ impl Examiner<'_> {
         }
         Ok(())
     }
+}
+
+/// Some rows of quantised weights, or an order for their columns.
+fn pattern(problem: &Problem, slot: Slot) -> Result<Option<Vec<u8>>> {
+    const ROWS: usize = 67;
+    let k = problem.extents()[3];
+    Ok(match (problem.factors().weights, slot) {
+        (Some(encoding), Slot::B) if encoding.scales().is_some() => {
+            Some(Encoded::whole_numbers(encoding, [ROWS, k])?.bytes)
+        }
+        (_, Slot::Order) => Some((0..k as i32).rev().flat_map(i32::to_le_bytes).collect()),
+        _ => None,
+    })
 }
 
 /// How many elements lie in `bytes`, a multiple of 16.

@@ -21,6 +21,7 @@ impl Class {
         let mut words = vec![problem.extents().map(|x| bucket(x).to_string()).join("x")];
         words.extend(problem.operands().map(form));
         words.push(if problem.epilogue.formula.is_light() { "light" } else { "heavy" }.into());
+        words.extend(problem.factors().weights.map(|encoding| encoding.to_string()));
         words.extend(problem.gated.then(|| "gated".into()));
         words.extend(problem.reduction.as_ref().map(|to| to.fold.name().into()));
         words.extend(match problem.precision {

@@ -14,6 +14,7 @@ mod operands;
 mod own;
 #[cfg(feature = "cuda")]
 mod peer;
+mod quantized;
 mod rate;
 mod rows;
 mod tuning;
@@ -30,6 +31,7 @@ pub use copy::Transpose;
 pub use distribution::{Distribution, Values};
 pub use method::Method;
 use operands::Operands;
+pub use quantized::{QuantizedCase, QuantizedReport, Weighting};
 pub use rate::Rate;
 pub use rows::{RowCase, RowOperator};
 pub use tuning::Comparison;
@@ -234,6 +236,13 @@ impl Report {
 }
 
 impl<C: Contender> Entry<C> {
+    /// For a plan of `kernel`, or of the selected one, with its launches and their check.
+    fn of(kernel: Option<Kernel>, outcome: Result<(Plan, C, Check)>) -> Self {
+        let plan = outcome.as_ref().ok().map(|outcome| outcome.0.clone());
+        let name = own::name(plan.as_ref().map(Plan::kernel).or(kernel));
+        Self { name, plan, checked: outcome.map(|(_, launches, check)| (launches, check)) }
+    }
+
     fn contender(&self) -> Option<&dyn Contender> {
         self.checked.as_ref().ok().map(|(contender, _)| contender as _)
     }

@@ -1,6 +1,6 @@
 //! The search for each query's nearest point, as a contender.
 
-use super::{Check, Entry, Operands, own};
+use super::{Check, Entry, Operands};
 use crate::{
     api::{
         expr::{acc, load},
@@ -26,14 +26,7 @@ pub(super) fn enter<'a>(
     operands: &'a Operands,
     kernels: &[Option<Kernel>],
 ) -> Vec<Entry<Launches<'a>>> {
-    parallel_map(kernels.iter(), |&kernel| match search(operands, kernel) {
-        Ok((plan, launches, check)) => Entry {
-            name: plan.kernel().to_string(),
-            plan: Some(plan),
-            checked: Ok((launches, check)),
-        },
-        Err(why) => Entry { name: own::name(kernel), plan: None, checked: Err(why) },
-    })
+    parallel_map(kernels.iter(), |&kernel| Entry::of(kernel, search(operands, kernel)))
 }
 
 /// The points' squared lengths belong to them, and are not timed.

@@ -25,7 +25,7 @@ impl Subject {
         let shared = match &self.maps {
             Maps::Block(tile) => &tile.operands[x].shared,
             Maps::Warpgroup(tile) => &tile.operands[x],
-            Maps::Skinny(_) | Maps::Tiny => return Err(self.lacks("shared tiles")),
+            Maps::Skinny(_) | Maps::Implicit => return Err(self.lacks("shared tiles")),
         };
         let [along, all] = shared.major.orient(self.axes(x));
         let across = Axis { extent: all.extent.min(LINES_DRAWN), ..all };

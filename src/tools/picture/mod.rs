@@ -76,7 +76,7 @@ impl Subject {
             Maps::Skinny(_) => {
                 "its threads load B straight into registers, with every row of A. Draw `copies` of B"
             }
-            Maps::Tiny => "each thread loads the whole rows and columns that it multiplies",
+            Maps::Implicit => "each thread loads the whole rows and columns that it multiplies",
         };
         error!(NotSupported, "{} has no {map}: {why}", self.spec.kernel)
     }
@@ -86,7 +86,7 @@ impl Subject {
         match &self.maps {
             Maps::Block(tile) => tile.operands[x].major,
             Maps::Warpgroup(tile) => tile.operands[x].major,
-            Maps::Skinny(_) | Maps::Tiny => self.spec.majors[x],
+            Maps::Skinny(_) | Maps::Implicit => self.spec.majors[x],
         }
     }
 

@@ -14,6 +14,7 @@ pub(crate) mod rows;
 mod screen;
 #[cfg(test)]
 mod tests;
+pub(crate) mod weights;
 
 use std::fmt;
 

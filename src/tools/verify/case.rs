@@ -66,7 +66,7 @@ impl Case {
     pub fn new(name: &'static str, ty: ElementType, [batch, m, n, k]: [usize; 4]) -> Self {
         Self {
             name,
-            factors: Factors { a: ty, b: ty, precision: Precision::Full },
+            factors: Factors::of(ty, Precision::Full),
             a: Layout::row_major([batch, m, k]),
             b: Layout::row_major([batch, k, n]),
             d: Layout::row_major([batch, m, n]),

@@ -44,7 +44,7 @@ fn vast(device: &Device, families: &[Family]) -> Vec<Group> {
         // No wider type would fit in a buffer.
         BackendKind::Wgpu => vec![signed(I8)],
         BackendKind::Cuda => {
-            let factors = Factors { a: F16, b: F16, precision: Precision::Full };
+            let factors = Factors::of(F16, Precision::Full);
             let largest = families.iter().filter_map(|&family| {
                 let kernels = device.runtime.candidates(family, factors).ok()?.into_iter();
                 kernels.max_by_key(|kernel| kernel.block[0] * kernel.block[1])
@@ -60,8 +60,7 @@ fn vast(device: &Device, families: &[Family]) -> Vec<Group> {
 pub(super) fn groups(device: &Device, family: Family, Scale { grid, side }: Scale) -> Vec<Group> {
     // The smallest block makes the largest grid.
     let smallest = |ty| {
-        let kernels =
-            device.runtime.candidates(family, Factors { a: ty, b: ty, precision: Precision::Full });
+        let kernels = device.runtime.candidates(family, Factors::of(ty, Precision::Full));
         Some((
             ty,
             kernels.ok()?.into_iter().min_by_key(|kernel| kernel.block[0] * kernel.block[1])?,

@@ -22,9 +22,11 @@ mod fusion;
 mod group;
 mod interleaved;
 mod maps;
+mod mixed;
 mod operation;
 mod outputs;
 mod program;
+mod quantized;
 mod regressions;
 mod report;
 mod rows;
@@ -104,7 +106,7 @@ impl Suite {
     /// `split-k/sm80_64x64x64_32x32_4`, or `copies/selected` where no kernel is forced.
     ///
     /// The topics are `sweep`, `regressions`, `cutlass`, `expressions`, `split-k`, `custom`,
-    /// `complex`, `interleaved`, `outputs`, `copies`, `maps` and `rows`.
+    /// `complex`, `interleaved`, `outputs`, `quantized`, `copies`, `maps` and `rows`.
     pub fn kernels(self, text: &str) -> Self {
         Self { kernels: text.into(), ..self }
     }
@@ -221,7 +223,7 @@ fn topics(device: &Device, depth: Depth) -> Vec<Group> {
     for family in device.families() {
         // What is the same for a whole backend goes with the family that takes every type.
         if !family.repacks() && !family.streams() {
-            let topics = [copies::groups, maps::groups, rows::groups];
+            let topics = [copies::groups, maps::groups, rows::groups, quantized::beside_products];
             groups.extend(topics.iter().flat_map(|topic| topic(device, depth)));
             groups.extend(expressions::after_a_split(device, family, depth));
         }
@@ -235,6 +237,8 @@ fn topics(device: &Device, depth: Depth) -> Vec<Group> {
             custom_and_complex::complex,
             interleaved::groups,
             outputs::groups,
+            quantized::groups,
+            mixed::groups,
         ];
         groups.extend(topics.iter().flat_map(|topic| topic(device, family, depth)));
     }

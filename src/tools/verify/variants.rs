@@ -106,7 +106,7 @@ fn candidates(device: &Device, family: Family, floats: bool) -> Vec<(Factors, Ve
 /// that it has no use for, are left out.
 pub(super) fn types(device: &Device, family: Family) -> Vec<(Factors, Vec<Kernel>)> {
     let complex = [(CF32, Precision::Full), (CF32, Precision::Tf32), (CF64, Precision::Full)];
-    let complex = complex.map(|(ty, precision)| Factors { a: ty, b: ty, precision });
+    let complex = complex.map(|(ty, precision)| Factors::of(ty, precision));
     let uses_permissions = family.repacks() && family != Family::WgslCoop;
     Factors::all()
         .filter(|x| if x.a.is_fp8() { (x.a, x.b) == (E5M2, E4M3) } else { x.a == x.b })

@@ -13,9 +13,11 @@ template <bool TRANSPOSED> DEVICE void ldmatrix(u32 *to, const void *row) {
     emulator::ldmatrix(to, row, TRANSPOSED);
 }
 
-DEVICE void copy_async(void *shared, const void *global, bool wanted) {
-    emulator::copy_async(shared, global, wanted ? 16 : 0);
+template <u32 BYTES = 16> DEVICE void copy_async(void *shared, const void *global, bool wanted) {
+    emulator::copy_async(shared, global, BYTES, wanted ? BYTES : 0);
 }
+
+DEVICE void prefetch_to_l2(const void *) {}
 
 DEVICE void commit_copies() { emulator::commit_group(); }
 

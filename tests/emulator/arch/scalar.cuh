@@ -13,6 +13,29 @@ DEVICE f32 f16_to_f32(u16 bits) { return emulator::from_f16(bits); }
 DEVICE u16 f32_to_f16(f32 value) { return emulator::to_f16(value); }
 DEVICE u16 f32_to_bf16(f32 value) { return emulator::to_bf16(value); }
 
+template <bool BF16> DEVICE u32 narrow_pair(f64 low, f64 high) {
+    const auto narrow = BF16 ? emulator::to_bf16 : emulator::to_f16;
+    return u32(narrow(high)) << 16 | narrow(low);
+}
+
+template <bool BF16> DEVICE u32 fma_pairs(u32 a, u32 b, u32 c) {
+    const auto widen = [](u32 bits) -> f64 {
+        return BF16 ? f32_from_bits(bits << 16) : f16_to_f32(u16(bits));
+    };
+    return narrow_pair<BF16>(widen(a) * widen(b) + widen(c),
+                             widen(a >> 16) * widen(b >> 16) + widen(c >> 16));
+}
+
+// prmt. A nibble's top bit spreads the sign of its byte.
+DEVICE u32 permute(u32 low, u32 high, u32 picks) {
+    u32 result = 0;
+    for (u32 i = 0; i < 4; i++, picks >>= 4) {
+        const u8 byte = u8((u64(high) << 32 | low) >> picks % 8 * 8);
+        result |= u32(picks & 8 ? byte / 128 * 255 : byte) << 8 * i;
+    }
+    return result;
+}
+
 // cvt.rna: to nearest, with ties away from zero.
 DEVICE u32 round_to_tf32(u32 bits) {
     return __builtin_isnan(f32_from_bits(bits)) ? 0x7fffe000 : (bits + 0x1000) & ~0x1fffu;

@@ -10,7 +10,6 @@ using emulator::store_box;
 using emulator::TensorMap;
 
 DEVICE void prefetch(const TensorMap &) {}
-DEVICE void prefetch_to_l2(const void *) {}
 DEVICE void publish_to_tma() {}
 
 DEVICE void load_box(u32 to, const TensorMap &map, Corner at, Barrier barrier) {

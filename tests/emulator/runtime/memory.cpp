@@ -129,7 +129,7 @@ void check_plain(Kind kind, const void *address, std::size_t size) {
 struct Copy {
     unsigned char *to;
     unsigned char bytes[16];
-    unsigned group;
+    unsigned size, group;
 };
 
 // One thread's unfinished copies, oldest first, in a ring.
@@ -194,8 +194,8 @@ void check_together(Kind kind, const void *address, std::size_t size) {
 
 void check_bytes(Kind kind, const void *address, std::size_t size) { check(kind, address, size); }
 
-void set_awaited(const void *row, bool awaited) {
-    for (unsigned i = 0; i < 16; i++) history_of(row)[i].awaited = awaited;
+void set_awaited(const void *row, bool awaited, unsigned size) {
+    for (unsigned i = 0; i < size; i++) history_of(row)[i].awaited = awaited;
 }
 
 void Loans::borrow(const void *row) {
@@ -247,21 +247,21 @@ void pass_turn(unsigned *counter, unsigned turn) {
 
 // A copy may land at any time until it is waited for. So it counts as a write when it starts, no
 // one may touch its bytes meanwhile, and it lands, as a second write, only when it must.
-void copy_async(void *shared, const void *global, unsigned source_bytes) {
+void copy_async(void *shared, const void *global, unsigned size, unsigned source_bytes) {
     const unsigned thread = place().fiber;
     if (thread >= queues_used) queues_used = thread + 1;
     Queue &queue = queues[thread];
     if (queue.started - queue.landed == Queue::CAPACITY) fault("too many unfinished copies");
     Copy &copy = queue.copies[queue.started++ % Queue::CAPACITY];
-    copy = {static_cast<unsigned char *>(shared), {}, queue.groups};
+    copy = {static_cast<unsigned char *>(shared), {}, size, queue.groups};
     if (source_bytes > 0) {
-        check_aligned(Kind::read, global, 16, false);
+        check_aligned(Kind::read, global, size, false);
         check(Kind::read, global, source_bytes);
         std::memcpy(copy.bytes, global, source_bytes);
     }
-    check_aligned(Kind::write, shared, 16, true);
-    check(Kind::write, shared, 16);
-    set_awaited(shared, true);
+    check_aligned(Kind::write, shared, size, true);
+    check(Kind::write, shared, size);
+    set_awaited(shared, true, size);
 }
 
 void commit_group() { queues[place().fiber].groups++; }
@@ -270,9 +270,9 @@ void wait_group(unsigned pending) {
     for (Queue &queue = queues[place().fiber]; queue.landed != queue.started; queue.landed++) {
         const Copy &copy = queue.copies[queue.landed % Queue::CAPACITY];
         if (copy.group + pending >= queue.groups) break;
-        set_awaited(copy.to, false);
-        check(Kind::write, copy.to, 16);
-        std::memcpy(copy.to, copy.bytes, 16);
+        set_awaited(copy.to, false, copy.size);
+        check(Kind::write, copy.to, copy.size);
+        std::memcpy(copy.to, copy.bytes, copy.size);
     }
 }
 

@@ -63,7 +63,7 @@ void check_row(Kind kind, const void *row);
 void check_together(Kind kind, const void *address, std::size_t size);
 void check_bytes(Kind kind, const void *address, std::size_t size);
 // While a copy is on its way to a row, no one may touch it.
-void set_awaited(const void *row, bool awaited);
+void set_awaited(const void *row, bool awaited, unsigned size = 16);
 
 // The rows that one issuer's unfinished instructions are reading. No one may write to them.
 class Loans {

@@ -26,7 +26,7 @@ where
         let ([m, k], [n, _], [a_panel, b_panel, _]) = (a.extents(), b.extents(), &mut *task.panels);
         let (a, [a_m, a_k]) = readable::<T>(simd, a, a_panel)?;
         let (b, [b_n, b_k]) = readable::<T>(simd, b, b_panel)?;
-        assert!(n <= task.pitch && m * task.pitch <= task.sums.len());
+        assert!(n <= task.pitch && (m - 1) * task.pitch + n <= task.sums.len());
         if !has_library {
             for (row, sums) in (0..m as isize).zip(task.sums.chunks_mut(task.pitch)) {
                 for (column, sum) in (0..n as isize).zip(sums) {

@@ -4,6 +4,7 @@
 
 mod bytes;
 mod floats;
+mod quantized;
 mod streaming;
 
 use bytemuck::Pod;
@@ -15,6 +16,7 @@ use super::{
     memory::{Aligned, Locked, Scratch},
     threads::Threads,
     tiling::Tiling,
+    weights::Weights,
 };
 use crate::{
     base::{
@@ -59,20 +61,31 @@ impl Cpu {
         let [m] = locked.dispatch.params.words.get([Word::M]);
         let (b, simd) = (locked.matrix(Role::B), self.simd);
         let is_thin = m <= FEW_CPU_ROWS && (b.has_plain_rows() || b.t().has_plain_rows());
+        let dense = |task: Task<f32>| match is_thin {
+            true => streaming::multiply(simd, task),
+            false => floats::multiply(simd, task),
+        };
+        if let Some(encoding) = spec.factors.weights {
+            let all = Weights::new(encoding, b, &locked.dispatch.params.words);
+            return self.tasks(spec, locked, is_thin, |task, origin| {
+                let own = all.window(origin, task.b.extents()[0]);
+                quantized::multiply(simd, task, own, dense)
+            });
+        }
         match spec.factors.accumulator() {
-            F32 if is_thin => self.tasks(spec, locked, true, |x| streaming::multiply(simd, x)),
-            F32 => self.tasks(spec, locked, false, |x| floats::multiply::<f32>(simd, x)),
-            F64 => self.tasks(spec, locked, false, |x| floats::multiply::<f64>(simd, x)),
-            _ => self.tasks(spec, locked, is_thin, |x| bytes::multiply(simd, x)),
+            F32 => self.tasks(spec, locked, is_thin, |task, _| dense(task)),
+            F64 => self.tasks(spec, locked, false, |task, _| floats::multiply::<f64>(simd, task)),
+            _ => self.tasks(spec, locked, is_thin, |task, _| bytes::multiply(simd, task)),
         }
     }
 
+    /// `multiply` is also told where its window of B starts.
     fn tasks<T: Pod>(
         &self,
         Multiply { factors, interface, .. }: &Multiply,
         locked: &Locked,
         is_thin: bool,
-        multiply: impl Fn(Task<T>) -> Result<()> + Sync,
+        multiply: impl Fn(Task<T>, [usize; 3]) -> Result<()> + Sync,
     ) -> Result<()> {
         use Word::*;
         let words = &locked.dispatch.params.words;
@@ -100,7 +113,7 @@ impl Cpu {
             if depth > 0 {
                 let a = a.window([batch, row, first], [rows, depth]);
                 let b = b.window([batch, column, first], [columns, depth]);
-                multiply(Task { a, b, along_k, sums, pitch, panels })?;
+                multiply(Task { a, b, along_k, sums, pitch, panels }, [batch, column, first])?;
             }
             let sums = Matrix::of(sums, factors.accumulator(), extents, pitch);
             let matrix = if parts == 2 { sums.alternate_columns() } else { sums };

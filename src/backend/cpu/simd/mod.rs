@@ -37,6 +37,9 @@ pub(super) trait Isa: Copy {
     /// are best [`spread`] once.
     const SPREADS_BYTES: bool = false;
 
+    /// Whether [`look_up`](Self::look_up) is one instruction.
+    const LOOKS_UP: bool = false;
+
     /// Calls `work`, which is compiled for these instructions as far as it is inlined.
     fn run<R>(self, work: impl FnOnce() -> R) -> R;
 
@@ -65,6 +68,12 @@ pub(super) trait Isa: Copy {
     fn zip(self, a: Vector<u32>, b: Vector<u32>) -> [Vector<u32>; 2] {
         let pick = |lane: usize, first| [&a, &b][lane % 2][lane / 4 * 4 + first + lane % 4 / 2];
         [array::from_fn(|lane| pick(lane, 0)), array::from_fn(|lane| pick(lane, 2))]
+    }
+
+    /// The entries of `table` that the low four bits of each index name.
+    #[inline(always)]
+    fn look_up(self, table: Vector<f32>, indices: Vector<u32>) -> Vector<f32> {
+        map(indices, |index| table[index as usize % LANES])
     }
 
     /// Starts bringing what is there into the cache. The address need not be valid.

@@ -44,6 +44,17 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
+    fn look_up(self, table: Vector<f32>, indices: Vector<u32>) -> Vector<f32> {
+        let [low, high]: [__m256; 2] = bytemuck::cast(table);
+        by_register!(2, |indices| unsafe {
+            let is_high = _mm256_castsi256_ps(_mm256_slli_epi32(indices, 28));
+            let [low, high] =
+                [_mm256_permutevar8x32_ps(low, indices), _mm256_permutevar8x32_ps(high, indices)];
+            _mm256_blendv_ps(low, high, is_high)
+        })
+    }
+
+    #[inline(always)]
     fn dot_pairs(self, a: Vector<u32>, b: Vector<u32>, sums: Vector<i32>) -> Vector<i32> {
         by_register!(2, |a, b, sums| unsafe { _mm256_add_epi32(sums, _mm256_madd_epi16(a, b)) })
     }
@@ -75,6 +86,7 @@ impl Isa for Avx2 {
 impl Isa for Avx512 {
     const REGISTERS: usize = 32;
     const UNSIGNED_DOT: bool = true;
+    const LOOKS_UP: bool = true;
 
     #[inline(always)]
     fn run<R>(self, work: impl FnOnce() -> R) -> R {
@@ -88,6 +100,11 @@ impl Isa for Avx512 {
     #[inline(always)]
     fn mul_add(self, a: Vector<f32>, b: Vector<f32>, c: Vector<f32>) -> Vector<f32> {
         by_register!(1, |a, b, c| unsafe { _mm512_fmadd_ps(a, b, c) })
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: Vector<f32>, indices: Vector<u32>) -> Vector<f32> {
+        by_register!(1, |table, indices| unsafe { _mm512_permutexvar_ps(indices, table) })
     }
 
     #[inline(always)]

@@ -132,8 +132,8 @@ fn chosen(caps: &Caps, seed: u64, all: bool) -> Vec<Spec> {
     classes.into_values().flat_map(pick).collect()
 }
 
-/// The kernels that the suite checks for rows, maps and products with other outputs, or a sample.
-fn operators(caps: &Caps, seed: u64, all: bool) -> Vec<Spec> {
+/// The kernels that the suite checks for rows, maps, other outputs and weights, or a sample.
+fn operators(caps: &Caps, topics: &[&str], seed: u64, all: bool) -> Vec<Spec> {
     let seen = Arc::new(Mutex::new(vec![]));
     let own = seen.clone();
     let sink = move |spec: &Spec, _: &Source| {
@@ -143,7 +143,7 @@ fn operators(caps: &Caps, seed: u64, all: bool) -> Vec<Spec> {
     let backend = Absent::new("a card".into(), "none".into(), caps.clone(), Box::new(sink));
     let device = Device::new(Box::new(backend), None);
     let mut specs = vec![];
-    for topic in ["rows/", "maps/", "outputs/"] {
+    for topic in topics {
         let suite = if all { Suite::full() } else { Suite::quick() };
         suite.kernels(topic).compile(&device, |_, _| ()).unwrap();
         let mut own = std::mem::take(&mut *seen.lock().unwrap());
@@ -199,10 +199,17 @@ fn compiles_for(arch: u32) {
     let seed = u64::from(arch) + 1000 * testing::seed() as u64;
     let all = testing::wants_all("WARPTILE_COMPILE_ALL");
     let only = env::var("WARPTILE_COMPILE_ONLY").ok();
-    let (mut specs, has_products) =
-        (operators(&caps, seed, all), only.as_deref() != Some("operators"));
+    // A name with a topic is one of the suite's.
+    let topic = only.as_deref().filter(|text| text.contains('/'));
+    let topics =
+        topic.map_or(vec!["rows/", "maps/", "outputs/", "quantized/"], |topic| vec![topic]);
+    let (mut specs, has_products) = (operators(&caps, &topics, seed, all), topic.is_none());
     specs.extend(if has_products { chosen(&caps, seed, all) } else { vec![] });
-    assert!(specs.len() >= 6, "only {} kernels were found", specs.len());
+    assert!(
+        specs.len() >= if has_products { 6 } else { 1 },
+        "only {} kernels were found",
+        specs.len()
+    );
     if let Some(text) = only.filter(|_| has_products) {
         specs.retain(|spec| spec.source(&caps).unwrap().name.contains(&text));
         assert!(!specs.is_empty(), "no kernel for sm_{arch} has {text:?} in its name");
@@ -300,7 +307,7 @@ fn occupancy() {
     for (card, processor, own) in [("V100", V100, Family::Sm70), ("T4", T4, Family::Sm75)] {
         let caps = Caps::typical_cuda(processor.arch);
         let shown = [(own, F16), (own, I8), (Family::CudaSimt, F32)];
-        for (kernel, factors @ Factors { a, b, precision }) in shipped(&caps) {
+        for (kernel, factors @ Factors { a, b, precision, .. }) in shipped(&caps) {
             if !shown.contains(&(kernel.family, a)) || a != b || precision != Precision::Full {
                 continue;
             }

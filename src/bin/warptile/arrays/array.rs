@@ -5,6 +5,8 @@ use std::fmt;
 use anyhow::{Context, Result, ensure};
 use warptile::{Device, Dynamic, E4M3, E5M2, Element, ElementType, Tensor, bf16, f16};
 
+use super::Weights;
+
 pub struct Array {
     /// What messages call it.
     pub name: &'static str,
@@ -14,6 +16,8 @@ pub struct Array {
     pub strides: Vec<usize>,
     /// Little-endian, with no gaps.
     pub bytes: Vec<u8>,
+    /// If it has these, it has no bytes yet.
+    pub weights: Option<Box<Weights>>,
 }
 
 /// The element types that files have.

@@ -9,6 +9,7 @@ pub(super) const START_BYTES: usize = 1 << 16;
 pub enum Kind {
     Npy,
     Safetensors,
+    Gguf,
     /// The JSON that says which safetensors file has each tensor.
     ShardIndex,
     /// Arrays in a format that is not read: what it is, and how to get at them.
@@ -17,12 +18,11 @@ pub enum Kind {
 
 const EXPORT: &str = "save the array as .npy or safetensors";
 
-const FOREIGN: [(&[u8], Kind); 5] = [
+const FOREIGN: [(&[u8], Kind); 4] = [
     (
         b"PK\x03\x04",
         Kind::Foreign("a zip archive, like .npz and .pt", "save the array as .npy, or unzip it"),
     ),
-    (b"GGUF", Kind::Foreign("a GGUF file", EXPORT)),
     (b"\x89HDF\r\n", Kind::Foreign("an HDF5 file", EXPORT)),
     (b"MATLAB ", Kind::Foreign("a MATLAB file", EXPORT)),
     (b"\x80\x02\x8a\x0a", Kind::Foreign("an old PyTorch file", EXPORT)),
@@ -36,6 +36,7 @@ impl Kind {
         let has = |text: &[u8]| start.windows(text.len()).any(|window| window == text);
         Some(match start {
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Self::Npy,
+            [b'G', b'G', b'U', b'F', ..] => Self::Gguf,
             // A length of eight bytes, and JSON.
             [_, _, _, _, _, _, _, 0, b'{', ..] => Self::Safetensors,
             _ if has(b"\"weight_map\"") => Self::ShardIndex,
@@ -60,6 +61,7 @@ impl fmt::Display for Kind {
         f.write_str(match self {
             Self::Npy => "a .npy file",
             Self::Safetensors => "a safetensors file",
+            Self::Gguf => "a GGUF file",
             Self::ShardIndex => "the index of a sharded model",
             Self::Foreign(what, _) => what,
         })

@@ -1,10 +1,12 @@
-//! Arrays from `.npy` and safetensors files. Only the bytes of the array asked for are read.
+//! Arrays from `.npy`, safetensors and GGUF files. Only the bytes of the array asked for are read.
 
 mod array;
+mod gguf;
 mod kind;
 mod model;
 mod npy;
 mod scale;
+mod weights;
 
 use std::{
     fs::File,
@@ -20,6 +22,7 @@ pub use self::{
     array::{Array, Stored, Tuple, count, packed_strides, spoils},
     kind::Kind,
     model::Entry,
+    weights::Weights,
 };
 
 /// How to read an operand.
@@ -35,7 +38,7 @@ pub struct Reading<'a> {
     pub has_alpha: bool,
 }
 
-/// Reads `operand`, which is a path, perhaps with a colon and a tensor's name after it. It is yet to
+/// Reads `operand`, which is a path, perhaps with a colon and a tensor's or a layer's name after it. It is yet to
 /// be multiplied by the number.
 pub fn read(operand: &Path, how: Reading<'_>) -> Result<(Array, Option<f64>)> {
     let (path, tensor) = split(operand);
@@ -46,6 +49,11 @@ pub fn read(operand: &Path, how: Reading<'_>) -> Result<(Array, Option<f64>)> {
         }
         ((kind, file), _) => {
             let mut model = Model::new(path, kind, file)?;
+            if let Some(name) = tensor.filter(|name| !model.has(name))
+                && let Some(layer) = weights::layer(&mut model, path, name, how)?
+            {
+                return Ok(layer);
+            }
             let tensor = model.find(tensor)?;
             let array = model.read(how.name, &tensor)?;
             scale::apply(array, &mut model, &tensor, how)
@@ -75,7 +83,9 @@ fn open(path: &Path) -> Result<(Kind, BufReader<File>)> {
     match Kind::of(start) {
         Some(Kind::Foreign(what, advice)) => bail!("it is {what}: {advice}"),
         Some(kind) => Ok((kind, file)),
-        None => bail!("it is neither a .npy nor a safetensors file, nor an index of those"),
+        None => {
+            bail!("it is neither a .npy nor a safetensors file, nor an index of those, nor GGUF")
+        }
     }
 }
 
@@ -84,7 +94,8 @@ fn split(operand: &Path) -> (&Path, Option<&str>) {
     let Some(text) = operand.to_str().filter(|_| !operand.exists()) else { return (operand, None) };
     let splits = text.match_indices(':').map(|(at, _)| (Path::new(&text[..at]), &text[at + 1..]));
     let is_it = |path: &Path| {
-        path.is_file() || path.extension().is_some_and(|x| x == "safetensors" || x == "json")
+        path.is_file()
+            || path.extension().is_some_and(|x| x == "safetensors" || x == "json" || x == "gguf")
     };
     splits
         .map(|(path, name)| (path, Some(name)))
@@ -122,7 +133,12 @@ mod tests {
     use super::*;
     use crate::fuzz::{damaged, seeded};
 
-    /// A header of either format, which is damaged before its length is put in front of it.
+    /// One key, and one block of Q4_0.
+    const GGUF: &[u8] = b"GGUF\x03\0\0\0\x01\0\0\0\0\0\0\0\x01\0\0\0\0\0\0\0\
+        \x01\0\0\0\0\0\0\0k\x09\0\0\0\0\0\0\0\x01\0\0\0\0\0\0\0\x07\
+        \x01\0\0\0\0\0\0\0x\x01\0\0\0\x20\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0\0\0\0\0";
+
+    /// A header of any format, which is damaged before its length is put in front of it.
     fn file() -> impl Strategy<Value = Vec<u8>> {
         let npy = "{'descr': '>f4', 'fortran_order': True, 'shape': (2, 3), }\n";
         let model = r#"{"x":{"dtype":"F32","shape":[2,3],"data_offsets":[0,24]}}"#;
@@ -132,7 +148,9 @@ mod tests {
         });
         let model = header(model)
             .prop_map(|text| [&(text.len() as u64).to_le_bytes()[..], &text, &[0; 24]].concat());
-        prop_oneof![npy, model]
+        let gguf = (0..GGUF.len(), any::<u8>())
+            .prop_map(|(at, byte)| [&GGUF[..at], &[byte], &GGUF[at + 1..], &[0; 64]].concat());
+        prop_oneof![npy, model, gguf]
     }
 
     proptest! {
@@ -142,8 +160,9 @@ mod tests {
         fn a_damaged_header_is_refused_or_describes_bytes_that_are_there(bytes in file()) {
             let file = tempfile::NamedTempFile::new()?;
             std::fs::write(&file, bytes)?;
-            match read(file.path(), Reading { name: "A", types: &[], dequantize: true, has_alpha: false }) {
-                Ok((Array { stored, shape, bytes, .. }, _)) => {
+            let how = Reading { name: "A", types: &[], dequantize: true, has_alpha: false };
+            match read(file.path(), how).and_then(|(array, _)| array.dequantized()) {
+                Ok(Array { stored, shape, bytes, .. }) => {
                     prop_assert_eq!(bytes.len(), count(&shape) * stored.bytes());
                 }
                 Err(why) => prop_assert!(!format!("{why:#}").contains(char::is_control), "{why:#}"),

@@ -1,19 +1,20 @@
-//! A safetensors file, or the shards that an index names.
+//! A safetensors or a GGUF file, or the shards that an index names.
 
 use std::{
     collections::{BTreeMap, HashMap, hash_map},
+    fmt,
     fs::File,
     io::{self, BufReader, Read, Seek, SeekFrom},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use safetensors::{
-    Dtype,
-    tensor::{Metadata, TensorInfo},
-};
+use safetensors::{Dtype, tensor::Metadata};
+use warptile::GgufType;
 
-use super::{Array, Kind, Stored, data, exactly, open, packed_strides};
+use super::{
+    Array, Kind, Stored, Tuple, Weights, count, data, exactly, gguf, open, packed_strides,
+};
 
 /// The format's own limit.
 const LONGEST_HEADER: u64 = 100_000_000;
@@ -33,9 +34,29 @@ pub(super) struct Model {
     shards: HashMap<PathBuf, Shard>,
 }
 
+/// A file's tensors, by name.
+pub(super) type Header = HashMap<String, Info>;
+
+#[derive(Clone)]
+pub(super) struct Info {
+    pub held: Held,
+    pub shape: Vec<usize>,
+    /// From the start of the file's data.
+    pub offset: usize,
+}
+
+/// What a tensor's bytes are. It prints as its type's name.
+#[derive(Clone)]
+pub(super) enum Held {
+    Elements(Stored),
+    Blocks(GgufType),
+    Unsupported(String),
+}
+
 struct Shard {
+    kind: Kind,
     file: BufReader<File>,
-    header: Metadata,
+    header: Header,
     /// Where the data starts in the file, and how much of it has been passed.
     start: u64,
     passed: usize,
@@ -46,8 +67,8 @@ impl Model {
         let model = if kind == Kind::ShardIndex {
             Self { places: index(path, file)?, shards: HashMap::new() }
         } else {
-            let shard = Shard::new(file)?;
-            let places = shard.header.offset_keys().into_iter().map(|name| (name, path.into()));
+            let shard = Shard::new(kind, file)?;
+            let places = shard.header.keys().map(|name| (name.clone(), path.into()));
             Self { places: places.collect(), shards: [(path.into(), shard)].into() }
         };
         ensure!(!model.places.is_empty(), "it holds no tensors");
@@ -81,38 +102,62 @@ impl Model {
     pub fn entries(&mut self) -> Result<Vec<Entry>> {
         let names: Vec<String> = self.places.keys().cloned().collect();
         let entry = |name: String| {
-            let (_, TensorInfo { dtype, shape, .. }) = self.locate(&name)?;
-            let ty = stored(dtype).map_or(dtype.to_string(), |stored| stored.to_string());
-            Ok(Entry { name, ty, shape })
+            let (_, Info { held, shape, .. }) = self.locate(&name)?;
+            Ok(Entry { name, ty: held.to_string(), shape })
         };
         names.into_iter().map(entry).collect()
     }
 
     pub fn read(&mut self, name: &'static str, tensor: &str) -> Result<Array> {
-        let (shard, TensorInfo { dtype, shape, data_offsets }) = self.locate(tensor)?;
-        let Some(stored) = stored(dtype) else {
-            bail!("{tensor:?} is {dtype}, which is not supported: save it as BF16 or F32");
-        };
-        shard.go_to(data_offsets.0)?;
-        let bytes = data(&mut shard.file, stored, &shape)?;
-        shard.passed += bytes.len();
-        Ok(Array { name, stored, bytes, strides: packed_strides(&shape), shape })
+        let (shard, Info { held, shape, offset }) = self.locate(tensor)?;
+        shard
+            .go_to(offset)
+            .with_context(|| format!("it has no byte {offset}, where {tensor:?} is"))?;
+        match held {
+            Held::Elements(stored) => {
+                let bytes = data(&mut shard.file, stored, &shape)?;
+                shard.passed += bytes.len();
+                Ok(Array {
+                    name,
+                    stored,
+                    bytes,
+                    strides: packed_strides(&shape),
+                    shape,
+                    weights: None,
+                })
+            }
+            Held::Blocks(ty) => {
+                let len = (count(&shape) / ty.block_len()).saturating_mul(ty.block_bytes());
+                let what = format!("a tensor of shape {} and type {ty}", Tuple(&shape));
+                Ok(Weights::Gguf(ty, exactly(&mut shard.file, len, &what)?).into_array(name, shape))
+            }
+            Held::Unsupported(ty) if shard.kind == Kind::Gguf => {
+                let known: Vec<_> = GgufType::ALL.iter().map(GgufType::to_string).collect();
+                bail!(
+                    "{tensor:?} is {ty}, which is not supported: the quantised types are {}",
+                    known.join(", ")
+                )
+            }
+            Held::Unsupported(ty) => {
+                bail!("{tensor:?} is {ty}, which is not supported: save it as BF16 or F32")
+            }
+        }
     }
 
     /// The model must [have](Self::has) the tensor.
-    fn locate(&mut self, tensor: &str) -> Result<(&mut Shard, TensorInfo)> {
+    fn locate(&mut self, tensor: &str) -> Result<(&mut Shard, Info)> {
         let path = &self.places[tensor];
         let shard = match self.shards.entry(path.clone()) {
             hash_map::Entry::Occupied(known) => known.into_mut(),
             hash_map::Entry::Vacant(place) => {
                 let shard = open(path).and_then(|(kind, file)| {
                     ensure!(kind == Kind::Safetensors, "it is {kind}");
-                    Shard::new(file)
+                    Shard::new(kind, file)
                 });
                 place.insert(shard.with_context(|| format!("{tensor:?} is in the shard {path:?}"))?)
             }
         };
-        let info = shard.header.info(tensor).cloned();
+        let info = shard.header.get(tensor).cloned();
         let info =
             info.with_context(|| format!("it puts {tensor:?} in {path:?}, which lacks it"))?;
         Ok((shard, info))
@@ -120,14 +165,10 @@ impl Model {
 }
 
 impl Shard {
-    fn new(mut file: BufReader<File>) -> Result<Self> {
-        let mut len = [0; 8];
-        file.read_exact(&mut len)?;
-        let len = u64::from_le_bytes(len);
-        ensure!(len <= LONGEST_HEADER, "it is damaged: its header claims to be {len} bytes long");
-        let header = exactly(&mut file, len as usize, "its header")?;
-        let header = serde_json::from_slice(&header).context("its header is damaged")?;
-        Ok(Self { file, header, start: 8 + len, passed: 0 })
+    fn new(kind: Kind, mut file: BufReader<File>) -> Result<Self> {
+        let read = if kind == Kind::Gguf { gguf::header } else { header };
+        let (header, start) = read(&mut file)?;
+        Ok(Self { kind, file, header, start, passed: 0 })
     }
 
     fn go_to(&mut self, offset: usize) -> io::Result<()> {
@@ -141,6 +182,51 @@ impl Shard {
         self.passed = offset;
         Ok(())
     }
+}
+
+impl Held {
+    /// By GGUF's name for it, in lower case.
+    pub fn named(name: &str) -> Self {
+        let plain = [
+            Dtype::F16,
+            Dtype::BF16,
+            Dtype::F32,
+            Dtype::F64,
+            Dtype::I8,
+            Dtype::I16,
+            Dtype::I32,
+            Dtype::I64,
+        ];
+        let plain = plain.into_iter().filter_map(stored).find(|stored| stored.to_string() == name);
+        let known = plain.map(Self::Elements).or(name.parse().ok().map(Self::Blocks));
+        known.unwrap_or(Self::Unsupported(name.into()))
+    }
+}
+
+impl fmt::Display for Held {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Elements(stored) => stored.fmt(f),
+            Self::Blocks(ty) => ty.fmt(f),
+            Self::Unsupported(name) => name.fmt(f),
+        }
+    }
+}
+
+/// The tensors of a safetensors file, and where their data starts.
+fn header(file: &mut BufReader<File>) -> Result<(Header, u64)> {
+    let mut len = [0; 8];
+    file.read_exact(&mut len)?;
+    let len = u64::from_le_bytes(len);
+    ensure!(len <= LONGEST_HEADER, "it is damaged: its header claims to be {len} bytes long");
+    let header = exactly(file, len as usize, "its header")?;
+    let header: Metadata = serde_json::from_slice(&header).context("its header is damaged")?;
+    let tensors = header.tensors().into_iter().map(|(name, info)| {
+        let held =
+            stored(info.dtype).map_or(Held::Unsupported(info.dtype.to_string()), Held::Elements);
+        (name, Info { held, shape: info.shape.clone(), offset: info.data_offsets.0 })
+    });
+    Ok((tensors.collect(), 8 + len))
 }
 
 /// The shard of each tensor. They lie beside the index.

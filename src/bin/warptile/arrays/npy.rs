@@ -28,7 +28,7 @@ pub fn array(how: Reading<'_>, mut file: BufReader<File>) -> Result<Array> {
     if ty.endianness() == Endianness::Big {
         bytes.chunks_exact_mut(stored.part().bytes()).for_each(<[u8]>::reverse);
     }
-    Ok(Array { name, stored, shape, strides, bytes })
+    Ok(Array { name, stored, shape, strides, bytes, weights: None })
 }
 
 pub fn entry(mut file: BufReader<File>) -> Result<Entry> {

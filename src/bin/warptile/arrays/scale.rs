@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Array, Model, Reading, Stored, Tuple, count};
 
 /// The side of a block in DeepSeek's models, and in most that followed them.
-const USUAL_BLOCK: usize = 128;
+pub(super) const USUAL_BLOCK: usize = 128;
 
 /// What tools call the scale of `tensor`. All of them multiply, even `_scale_inv`.
 fn names(tensor: &str) -> Vec<String> {

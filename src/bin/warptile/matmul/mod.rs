@@ -9,7 +9,11 @@ mod types;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use warptile::{Activation, Complex, Dynamic, ElementType, Gemm, Plan, Tensor};
+use warptile::{
+    Activation, Complex, Dynamic,
+    ElementType::{self, BF16, F16, F32},
+    Gemm, Plan, Quantized, Tensor,
+};
 
 use crate::{
     DeviceFlags,
@@ -24,8 +28,9 @@ use shapes::Batches;
 
 #[derive(clap::Args)]
 #[command(after_help = "D = activation(alpha·A·B + beta·C + bias). An operand is FILE.npy, \
-    FILE.safetensors:TENSOR or FILE.safetensors.index.json:TENSOR. Shapes follow numpy.matmul, and C \
-    and the bias broadcast to D.")]
+    FILE.gguf:TENSOR, FILE.safetensors:TENSOR or FILE.safetensors.index.json:TENSOR. A layer's name \
+    stands for its N x K weight, even of GPTQ, AWQ or FP8. Shapes follow numpy.matmul, and C and the \
+    bias broadcast to D.")]
 pub struct Args {
     /// The left factor
     a: PathBuf,
@@ -68,6 +73,12 @@ pub struct Args {
     product: ProductFlags,
 }
 
+/// B on the device.
+enum Factor {
+    Dense(Tensor<Dynamic>),
+    Quantized(Quantized),
+}
+
 pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
     flags.check_output(&args.output)?;
     let output = Output::check(&args.output)?;
@@ -80,10 +91,13 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
     let scales = [args.alpha * scale, args.beta.unwrap_or(1.0.into())];
     let terms = args.read_terms()?;
     let batches = Batches::new(&a, &b, &terms)?;
-    let factor_types = named.map_or_else(|| types::common(&a, &b).and_then(checked), Ok)?;
-    let is_complex = factor_types[0].is_complex() || adds_imaginary_parts(scales, &terms);
-    let usual = match types::output(factor_types[0], is_complex) {
-        ElementType::I32 if scale != 1.0 => ElementType::F32,
+    let own = a.stored.element().filter(|_| b.weights.is_some()).map(|ty| [ty; 2]);
+    let common = || own.map_or_else(|| types::common(&a, &b), Ok).and_then(checked);
+    let factor_types = named.map_or_else(common, Ok)?;
+    let wider = factor_types[usize::from(factor_types[1].bits() > factor_types[0].bits())];
+    let is_complex = wider.is_complex() || adds_imaginary_parts(scales, &terms);
+    let usual = match types::output(wider, is_complex) {
+        ElementType::I32 if scale != 1.0 => F32,
         usual => usual,
     };
     let out_type = args.out_type.unwrap_or(usual);
@@ -104,10 +118,17 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
     }
 
     let term_types =
-        terms.each_ref().map(|x| x.as_ref().map(|x| types::of_term(x, factor_types[0], out_type)));
+        terms.each_ref().map(|x| x.as_ref().map(|x| types::of_term(x, wider, out_type)));
     let types = device::Types { factors: factor_types, terms: term_types, output: out_type };
     let device = device::open(&flags.for_kernel(args.product.kernel), types)?;
-    let factors = [a.upload(&device, factor_types[0])?, b.upload(&device, factor_types[1])?];
+    let b = match &b.weights {
+        Some(weights) => {
+            let weights = weights.load(&device, [b.shape[1], b.shape[0]]);
+            Factor::Quantized(weights.context("cannot put B on the device")?)
+        }
+        None => Factor::Dense(b.upload(&device, factor_types[1])?),
+    };
+    let factors = (a.upload(&device, factor_types[0])?, b);
     let upload =
         |term: Option<Array>, ty| term.zip(ty).map(|(x, ty)| x.upload(&device, ty)).transpose();
     let [c, bias] = terms;
@@ -143,6 +164,12 @@ impl Args {
                 "--dequantize has no effect on A and B: neither has 8 bits and a scale beside it"
             );
         }
+        // Kernels decode only a layer's weight, by which activations are multiplied.
+        let a = a.dequantized()?;
+        let [of_left, of_right] = types.map_or([a.stored.element(); 2], |types| types.map(Some));
+        let is_layer = self.trans_b && b.shape.len() == 2 && of_left == of_right;
+        let decodes = is_layer && matches!(of_left, Some(F16 | BF16 | F32));
+        let b = if decodes { b } else { b.dequantized()? };
         let factors = [a.transposed_if(self.trans_a), b.transposed_if(self.trans_b)];
         Ok((factors, of_a.into_iter().chain(of_b).product()))
     }
@@ -153,7 +180,7 @@ impl Args {
         let read = |name, path: &Option<PathBuf>| {
             let how =
                 Reading { name, types: &types, dequantize: self.dequantize, has_alpha: false };
-            path.as_ref().map(|path| arrays::read(path, how).map(|(term, _)| term)).transpose()
+            path.as_ref().map(|path| arrays::read(path, how)?.0.dequantized()).transpose()
         };
         Ok([read("C", &self.c)?, read("the bias", &self.bias)?])
     }
@@ -175,13 +202,17 @@ fn multiply(
     flags: &ProductFlags,
     [alpha, beta]: [Complex<f64>; 2],
     batches: &Batches,
-    [a, b]: &[Tensor<Dynamic>; 2],
+    (a, b): &(Tensor<Dynamic>, Factor),
     [c, bias]: &[Option<Tensor<Dynamic>>; 2],
     d: &mut Tensor<Dynamic>,
 ) -> warptile::Result<Option<Plan>> {
     let mut plan = None;
     for [in_a, in_b, in_c, in_bias, in_d] in batches.layouts() {
-        let mut gemm = flags.apply(Gemm::new(a.view_as(in_a)?, b.view_as(in_b)?).alpha(alpha));
+        let gemm = match b {
+            Factor::Dense(b) => Gemm::new(a.view_as(in_a)?, b.view_as(in_b)?),
+            Factor::Quantized(w) => Gemm::quantized(a.view_as(in_a)?, w),
+        };
+        let mut gemm = flags.apply(gemm.alpha(alpha));
         if let Some(c) = c {
             gemm = gemm.c(c.view_as(in_c)?).beta(beta);
         }

@@ -32,7 +32,7 @@ impl<'a> Range<'a> {
     /// D's type: `usual`, unless that is an `i32` that the scale or the terms could overflow, and
     /// was not `named`. It notes whatever else may not fit.
     pub fn output(&self, usual: ElementType, named: bool) -> ElementType {
-        let sums_integers = !self.factors[0].1.is_float();
+        let sums_integers = self.factors.iter().all(|(_, ty)| !ty.is_float());
         let all_whole = self.factors.iter().all(|(array, _)| !array.stored.is_float());
         if sums_integers && self.may_exceed([1.0, 0.0], MOST_I32) {
             note!("the integers are large, and where a sum outgrows i32, it wraps");

@@ -2,29 +2,17 @@
 
 use std::io::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use warptile::{
     __cli::{Bandwidth, Bench, Check},
     Device,
 };
 
-use super::{Args, Disposition, Mode, Operation, judge};
+use super::{Args, Disposition, Operation, judge};
 
 pub fn run(out: &mut impl Write, args: &Args, device: &Device) -> Result<()> {
     let is_copy = args.operation == Operation::Copy;
-    let (all, one) = if is_copy { ("copies", "a copy") } else { ("rows", "rows") };
-    let saves = args.output.is_some() || args.plot.is_some();
-    ensure!(!saves, "{all} are only printed: leave out --output and --plot");
-    let runs = matches!(args.mode, Mode::Profile | Mode::Trace);
-    ensure!(runs, "{all} have no kernels to list: leave out --mode");
-    let others = [
-        args.kernels.were_given().then_some("a choice of kernels"),
-        (!args.method.providers.is_empty()).then_some("--providers"),
-        (!args.tags.is_empty()).then_some("--tags"),
-    ];
-    for flag in args.sweep.idle_in(args.operation).chain(others.into_iter().flatten()) {
-        note!("{flag} has no effect on {one}");
-    }
+    args.check_only_printed(if is_copy { "copies" } else { "rows" })?;
     let transposes = if is_copy { args.sweep.transposes(device)? } else { vec![] };
     let rows = if is_copy { vec![] } else { args.sweep.rows(device)? };
     let (bench, mut dispositions) = (Bench::new(device, args.method()), vec![]);

@@ -105,6 +105,15 @@ impl Kernels {
         Ok(jobs)
     }
 
+    /// Whether --kernels names this shipped kernel, or for `None` the selected one.
+    pub fn names(&self, kernel: Option<Kernel>) -> bool {
+        let names = |pattern: &String| match kernel {
+            Some(kernel) => pattern == "all" || has_parts(&kernel.to_string(), pattern),
+            None => pattern == "auto",
+        };
+        self.kernels.iter().any(names) || (self.kernels.is_empty() && kernel.is_none())
+    }
+
     pub fn were_given(&self) -> bool {
         !self.kernels.is_empty() || self.filters()
     }
@@ -161,7 +170,7 @@ impl Kernels {
         ]
     }
 
-    fn filters(&self) -> bool {
+    pub fn filters(&self) -> bool {
         !self.op_class.is_empty()
             || self.ranges().iter().any(|ranges| !ranges.is_empty())
             || self.min_cc.or(self.max_cc).is_some()

@@ -9,6 +9,7 @@ mod kernels;
 mod listing;
 mod method;
 mod plot;
+mod quantized;
 pub mod scores;
 pub mod shapes;
 mod sheet;
@@ -100,12 +101,15 @@ enum Operation {
     Rows,
     /// The nearest of --n points for each of --m queries of width --k, beside cuBLAS's product
     Nearest,
+    /// Products by the quantised --weights, beside dense ones
+    #[value(alias = "quantised")]
+    Quantized,
 }
 
 impl Operation {
-    /// Whether it is printed beside copies, and has no CSV.
-    fn is_bound_by_memory(self) -> bool {
-        matches!(self, Self::Copy | Self::Rows)
+    /// Whether it has a report of its own, and no CSV.
+    fn is_only_printed(self) -> bool {
+        matches!(self, Self::Copy | Self::Rows | Self::Quantized)
     }
 }
 
@@ -151,8 +155,10 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
     if args.device_info {
         return Ok(writeln!(out, "{}", device.info())?);
     }
-    if args.operation.is_bound_by_memory() {
-        return bandwidth::run(&mut out, args, &device);
+    match args.operation {
+        Operation::Copy | Operation::Rows => return bandwidth::run(&mut out, args, &device),
+        Operation::Quantized => return quantized::run(&mut out, args, &device),
+        Operation::Gemm | Operation::Nearest => {}
     }
     let problems = args.sweep.problems(&device)?;
     let jobs = if args.method.runs_warptile() {
@@ -276,6 +282,26 @@ impl Args {
         }
     }
 
+    /// Refuses or notes the flags that an operation with a report of its own has no use for.
+    fn check_only_printed(&self, all: &str) -> Result<()> {
+        let saves = self.output.is_some() || self.plot.is_some();
+        ensure!(!saves, "{all} are only printed: leave out --output and --plot");
+        let runs = matches!(self.mode, Mode::Profile | Mode::Trace);
+        ensure!(runs, "{all} have no kernels to list: leave out --mode");
+        let has_kernels = self.operation == Operation::Quantized;
+        let others = [
+            (self.kernels.were_given() && !has_kernels).then_some("a choice of kernels"),
+            (self.kernels.filters() && has_kernels).then_some("a filter of kernels"),
+            (!self.method.providers.is_empty()).then_some("--providers"),
+            (!self.tags.is_empty()).then_some("--tags"),
+        ];
+        let one = if self.operation == Operation::Copy { "a copy" } else { all };
+        for flag in self.sweep.idle_in(self.operation).chain(others.into_iter().flatten()) {
+            note!("{flag} has no effect on {one}");
+        }
+        Ok(())
+    }
+
     /// Where the results go for reading: nowhere, if one of `files` is standard output.
     fn console(&self, files: [Option<&OutputFile>; 2]) -> Box<dyn Write> {
         let mut files = files.into_iter().flatten().peekable();
@@ -303,8 +329,12 @@ impl Args {
             (lists && self.output.is_some(), "--output has no effect: this mode runs nothing"),
             (lists && self.plot.is_some(), "--plot has no effect: this mode runs nothing"),
             (
-                !self.verbose && (lists || self.operation.is_bound_by_memory()),
+                !self.verbose && (lists || self.operation.is_only_printed()),
                 "--verbose has no effect: there is no CSV to print instead",
+            ),
+            (
+                !self.sweep.weights.is_empty() && self.operation != Operation::Quantized,
+                "--weights has no effect without --operation=quantized",
             ),
             (self.append && self.output.is_none(), "--append has no effect without --output"),
         ];

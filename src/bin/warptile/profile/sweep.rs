@@ -4,7 +4,7 @@ use std::{collections::HashSet, path::PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use warptile::{
-    __cli::{Case, Format, RowCase, RowOperator, Transpose},
+    __cli::{Case, Format, QuantizedCase, RowCase, RowOperator, Transpose, Weighting},
     BackendKind, Device, ElementType, Precision,
 };
 
@@ -54,6 +54,10 @@ pub struct Sweep {
     #[arg(long = "C", value_name = "LIST", value_delimiter = ',', default_value = "*")]
     #[arg(hide_default_value = true)]
     c: Vec<Tensor>,
+    /// Formats for --operation=quantized: a GGUF type, block-fp8, or one of int4, int8, gptq, act-order
+    /// and awq with a group [default: int4-g128,q4_k]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub(super) weights: Vec<Weighting>,
     /// Scales the product
     #[arg(long, alias = "epilogue::alpha", value_name = "LIST", value_delimiter = ',')]
     #[arg(default_value = "1", value_parser = scalar, allow_hyphen_values = true)]
@@ -179,13 +183,36 @@ impl Sweep {
         Ok(combinations([shapes.len(), types.len(), 5])?.map(case).collect())
     }
 
+    /// Batch × M rows of A's type by each format of weights.
+    pub fn quantized(&self, device: &Device) -> Result<Vec<QuantizedCase>> {
+        let shapes =
+            self.shapes.as_deref().map_or_else(|| self.shapes_from_flags(device), shapes::read)?;
+        let types: Vec<_> =
+            self.a.iter().flat_map(|a| self.types(a.ty, &[ElementType::F16])).collect();
+        let usual = ["int4-g128".parse()?, "q4_k".parse()?];
+        let weights = if self.weights.is_empty() { &usual } else { &self.weights[..] };
+        let slices = list(&self.split_k_slices)?;
+        let case = |[split, format, ty, shape]: [usize; 4]| {
+            let [batch, m, n, k] = shapes[shape].extents;
+            let mode = self.split_k_mode.first().copied().unwrap_or_default();
+            QuantizedCase {
+                weights: weights[format].clone(),
+                extents: [batch.saturating_mul(m), n, k],
+                ty: types[ty],
+                split: slices.get(split).map(|&slices| mode.split(slices as u32)),
+            }
+        };
+        let lens = [slices.len().max(1), weights.len(), types.len(), shapes.len()];
+        Ok(combinations(lens)?.map(case).collect())
+    }
+
     /// The type that is `named`, or else those of `--type`, or else the `usual` ones.
     fn types(&self, named: Option<ElementType>, usual: &[ElementType]) -> Vec<ElementType> {
         let listed = if self.types.is_empty() { usual } else { &self.types };
         named.map_or(listed.into(), |ty| vec![ty])
     }
 
-    /// The flags that were given, and say nothing about a copy or about rows.
+    /// The flags that were given, and say nothing about an operation that is only printed.
     pub(super) fn idle_in(&self, operation: Operation) -> impl Iterator<Item = &'static str> {
         let is_copy = operation == Operation::Copy;
         let has_layout = |tensor: &Tensor| tensor.column_major.is_some();
@@ -199,7 +226,10 @@ impl Sweep {
             ("--alpha", self.alpha != [1.0]),
             ("--beta", self.beta != [0.0]),
             ("--epilogue", self.epilogue != [Epilogue::Linear]),
-            ("--split_k_slices", !self.split_k_slices.is_empty()),
+            (
+                "--split_k_slices",
+                operation != Operation::Quantized && !self.split_k_slices.is_empty(),
+            ),
             ("--precision", !self.precision.is_empty()),
             ("--accum", !self.accum.is_empty()),
         ];

@@ -115,12 +115,13 @@ impl Recipe for Cooperative {
         header.constant("SLAB_SIZE", tile.output.size());
         header.constant("SLAB_PITCH", tile.output.pitch);
         for (role, name) in [(Role::A, "a"), (Role::B, "b")] {
-            shader.bind(role, "vec4<u32>");
-            shader.include_for(
-                name,
-                ty,
-                &[shader!("load/fetch_vector"), shader!("mma/coop/stash")],
-            );
+            if let Some(decoding) = spec.decoding(tile.run_of_b()).filter(|_| role == Role::B) {
+                decoding.include(&mut shader, role, shader!("load/weight_tiles"));
+            } else {
+                shader.bind(role, "vec4<u32>");
+                shader.include_for(name, ty, &[shader!("load/fetch_vector")]);
+            }
+            shader.include_for(name, ty, &[shader!("mma/coop/stash")]);
         }
         let memory = if is_spirv(caps) {
             shader!("mma/coop/shared_vector")

@@ -145,6 +145,14 @@ fn wgsl_source(spec: &Multiply, tile: &BlockTile, caps: &Caps) -> Result<Source>
     shader.header.flag("UNROLLS_STEPS", sum == F32 && wgsl.compiler != ShaderCompiler::Fxc);
     for (role, name) in [(Role::A, "a"), (Role::B, "b")] {
         let TensorSpec { ty, access, .. } = spec.interface.tensor(role);
+        if let Some(decoding) = spec.decoding(tile.run_of_b()).filter(|_| role == Role::B) {
+            decoding.include(&mut shader, role, shader!("load/weight_tiles"));
+            shader
+                .header
+                .line("fn b_cells(copy: vec4<u32>) -> vec4<f32> { return decode_f32(copy); }");
+            shader.include_for(name, F32, &[shader!("mma/simt/stash")]);
+            continue;
+        }
         // Integers stay packed: a cell is a whole word of them.
         let cell = if ty.is_float() { ty } else { I32 };
         let (stored, fetch, copy, bits) = if access == Access::Vector {

@@ -8,16 +8,20 @@ use crate::{
         interface::Role,
         language::Language,
         source::{Needs, Source},
-        wgsl::Shader,
+        weights::Decoding,
+        wgsl::{Shader, shader},
     },
     ops::gemm::Multiply,
 };
 
-/// `header` and a main loop, which is given as WGSL texts and as the name of a CUDA file.
+/// A main loop, as WGSL texts and as the names of CUDA files.
+type Files<'a> = (&'a [&'a str], &'a [&'a str]);
+
+/// `header` and a main loop, which may decode B.
 pub(super) fn source(
     mut header: Header,
     spec @ Multiply { interface, .. }: &Multiply,
-    (wgsl, cuda): (&[&str], &str),
+    (decoding, (wgsl, cuda)): (Option<Decoding>, Files),
     needs: Needs,
     caps: &Caps,
 ) -> Result<Source> {
@@ -25,14 +29,18 @@ pub(super) fn source(
         Language::Wgsl => {
             let mut shader = Shader::new(header, interface, caps)?;
             shader.bind_runs(Role::A);
-            shader.bind_runs(Role::B);
+            match decoding {
+                Some(own) => own.include(&mut shader, Role::B, shader!("load/weight_patches")),
+                None => shader.bind_runs(Role::B),
+            }
             shader.include(wgsl);
             shader.text()?
         }
         Language::Cuda => {
             header.alias("FactorA", element(interface.tensor(Role::A).ty));
             header.alias("FactorB", element(interface.tensor(Role::B).ty));
-            assemble(header, interface, &[cuda])
+            decoding.iter().for_each(|decoding| decoding.describe_in_cuda(&mut header));
+            assemble(header, interface, cuda)
         }
     };
     Ok(Source { name: spec.name(), text, needs, instruction: None })

@@ -9,6 +9,7 @@ use crate::{
         language::Language,
         source::{Needs, Source},
         tile::{BlockTile, Major, OperandTile, Read, block_order},
+        weights::Decoding,
         wgsl::{Shader, shader},
     },
     ops::gemm::{Multiply, Split},
@@ -109,11 +110,11 @@ pub(super) fn cuda_source(
     [warp, main_loop]: [&str; 2],
     instruction: String,
 ) -> Source {
-    let mut header = Header::new(Language::Cuda);
+    let (mut header, decoding) = (Header::new(Language::Cuda), spec.decoding(tile.run_of_b()));
     header.product(spec, tile, |header, role, &OperandTile { read, .. }| {
-        let tensor = spec.interface.tensor(role);
-        header.alias("Element", element(tensor.ty));
-        header.flag("ALIGNED", tensor.access == Access::Vector);
+        let (tensor, decoded) = (spec.interface.tensor(role), decoding.filter(|_| role == Role::B));
+        header.alias("Element", element(decoded.map_or(tensor.ty, |decoded| decoded.ty)));
+        header.flag("ALIGNED", tensor.access == Access::Vector || decoded.is_some());
         header.flag("LDMATRIX", read == Read::Ldmatrix);
         let one_element = read == Read::Vector(1);
         header.constant("READ_BYTES", if one_element { tensor.ty.bits() / 8 } else { 16 });
@@ -121,6 +122,9 @@ pub(super) fn cuda_source(
     for (name, extent) in ["STEP_M", "STEP_N", "STEP_K"].into_iter().zip(tile.instruction) {
         header.constant(name, extent);
     }
+    header.flag("DECODES", decoding.is_some());
+    decoding.iter().for_each(|decoding| decoding.describe_in_cuda(&mut header));
+    let loader = decoding.map(|_| "load/weight_tiles.cuh");
     header.alias("Accumulator", element(accumulator));
     header.alias("Partial", element(spec.factors.accumulator()));
     let way_out: &[_] = match spec.fold {
@@ -133,7 +137,7 @@ pub(super) fn cuda_source(
         text: assemble(
             header,
             &spec.interface,
-            &[&[warp, main_loop], way_out, &["gemm/tiled.cuh"]].concat(),
+            &[loader.as_slice(), &[warp, main_loop], way_out, &["gemm/tiled.cuh"]].concat(),
         ),
         needs: Needs::new(tile.threads, tile.shared_bytes),
         instruction: Some(instruction),
@@ -148,7 +152,14 @@ pub(super) fn start_wgsl<'a>(
     caps: &Caps,
 ) -> Result<Shader<'a>> {
     let mut header = Header::new(Language::Wgsl);
-    header.product(spec, tile, |_, _, _| {});
+    header.product(spec, tile, |header, role, OperandTile { copies, vector, .. }| {
+        if let Some(Decoding { run, .. }) =
+            spec.decoding(tile.run_of_b()).filter(|_| role == Role::B)
+        {
+            header.constant("PER_FETCH", run / vector);
+            header.constant("FETCHES", copies.values() * vector / run);
+        }
+    });
     header.flag("SHORT_OUTPUT", short_output);
     let mut shader = Shader::new(header, &spec.interface, caps)?;
     shader.include(&[shader!("order/grid"), shader!("store/slab"), shader!("gemm/tiled")]);

@@ -13,6 +13,7 @@ use crate::{
         error::{Result, ensure, error},
         numeric::ElementType::*,
         operand::Operand,
+        quantized::{CHUNK, FP8_BLOCK},
     },
     codegen::{
         interface::{Access, Role},
@@ -62,7 +63,60 @@ const SHIPPED_SMALL: &[Shipped] = &[
     ([64, 16, 256], [64, 16], 8, [1, 1]),
 ];
 
+/// By quantised weights. Decoding a tile takes as long as multiplying 64 rows by it.
+const SHIPPED_DECODING: &[Shipped] = &[
+    ([256, 128, 128], [128, 128], 4, [1, 2]),
+    ([256, 128, 128], [128, 128], 3, [1, 2]),
+    ([128, 128, 128], [128, 128], 4, [1, 2]),
+    ([128, 128, 128], [64, 128], 4, [1, 1]),
+    ([128, 64, 128], [64, 64], 5, [1, 1]),
+    ([64, 128, 128], [64, 64], 4, [1, 1]),
+    ([64, 64, 128], [64, 32], 6, [1, 1]),
+];
+
+/// For blocks of FP8. A stage is one block deep, and lies within one block of B.
+const SHIPPED_SCALING: &[Shipped] = &[
+    ([256, 128, 128], [128, 128], 4, [1, 2]),
+    ([128, 128, 128], [64, 128], 5, [2, 1]),
+    ([128, 128, 128], [64, 128], 5, [1, 1]),
+    ([128, 64, 128], [64, 64], 8, [1, 1]),
+    ([64, 128, 128], [64, 64], 8, [1, 1]),
+    ([64, 64, 128], [64, 32], 12, [1, 1]),
+    ([64, 32, 128], [64, 16], 12, [1, 1]),
+];
+
+/// The threads of the producer's warpgroup.
+const PRODUCERS: u32 = 128;
+
+/// How many stages ahead of its decoding a tile of weights is asked for: about two microseconds.
+fn tiles_ahead(Kernel { block: [m, n, k], .. }: Kernel) -> u32 {
+    ((1 << 22) / (m * n * k)).clamp(2, 8)
+}
+
 impl Hopper {
+    /// The shared memory through which the producer's threads feed the stages, if they do.
+    fn feeding_bytes(spec @ Multiply { kernel, factors, .. }: &Multiply) -> Result<u32> {
+        let [m, n, k] = kernel.block;
+        if factors.scales_sums() {
+            let block = FP8_BLOCK as u32;
+            let is_within = k == block && block.is_multiple_of(n);
+            ensure!(is_within, NotSupported, "for blocks of FP8, K is {block} and N divides that");
+            return Ok(kernel.stages * m * 4);
+        }
+        let Some(decoding) = spec.decoding(CHUNK as u32) else { return Ok(0) };
+        let chunks = n * k / decoding.run;
+        ensure!(
+            matches!(chunks / PRODUCERS, 1 | 2 | 4)
+                && n.is_power_of_two()
+                && k <= 128
+                && kernel.cluster[0] == 1,
+            NotSupported,
+            "by quantised weights, N times K is 4096, 8192 or 16384, K is at most 128, \
+             and a cluster has one row"
+        );
+        Ok(tiles_ahead(*kernel) * chunks * decoding.words().iter().sum::<u32>() * 4)
+    }
+
     fn warpgroups(spec: &Multiply, caps: &Caps) -> Result<WarpgroupTile> {
         spec.kernel.check_ranges()?;
         let (mut shapes, bits, interface) = (spec.shapes(), spec.factors.a.bits(), &spec.interface);
@@ -73,6 +127,7 @@ impl Hopper {
         let is_real = !interface.sum.is_complex() && interface.formula.outputs.len() == 1;
         let buffered = is_real && spec.split == Split::None && (8..=32).contains(&output_bits);
         let mut tile = WarpgroupTile::new(shapes, bits, output_bits.clamp(8, 32))?;
+        tile.feeding_bytes = Self::feeding_bytes(spec)?;
         if buffered {
             tile.add_buffers(&spec.asynchronous.streams, caps.shared_bytes);
         }
@@ -87,7 +142,9 @@ impl Hopper {
         );
         let promoted = if spec.factors.a.is_fp8() { shapes.warp[1] / 2 } else { 0 };
         let sums = tile.accumulators.values() + promoted;
-        ensure!(sums <= 192, NotSupported, "{sums} sums do not fit in a thread's registers");
+        // A producer that decodes has fewer to lend.
+        let most = if spec.factors.decoded().is_some() { 128 } else { 192 };
+        ensure!(sums <= most, NotSupported, "{sums} sums do not fit in a thread's registers");
         Ok(tile)
     }
 }
@@ -104,8 +161,8 @@ fn has_boxes(lines: Operand) -> bool {
 impl Recipe for Hopper {
     fn takes(&self, factors: Factors) -> Factors {
         // Sums in f16 would be no faster.
-        let precision = if factors.a == F16 { Precision::Full } else { factors.precision };
-        Factors { precision, ..factors.real() }
+        let precision = if factors.wider() == F16 { Precision::Full } else { factors.precision };
+        Factors { precision, ..factors.uniform() }
     }
 
     fn instructions(&self, factors: Factors, caps: &Caps) -> Result<Vec<[u32; 3]>> {
@@ -120,7 +177,7 @@ impl Recipe for Hopper {
             {
                 Err(error!(NotSupported, "its {factors} instruction needs NVRTC 12.4 or later"))
             }
-            F32 if factors.precision != Precision::Tf32 => {
+            F32 if factors.precision != Precision::Tf32 || factors.weights.is_some() => {
                 Err(error!(NotSupported, "it has no {factors} instruction"))
             }
             ty => Ok((1..=16).map(|n| [64, 16 * n, 2 * ty.per_vector()]).collect()),
@@ -140,6 +197,10 @@ impl Recipe for Hopper {
             let block = [m, n, (bytes * 8 / factors.a.bits()).min(256)];
             Family::Sm90.kernel((block, warp, stages)).with_cluster(cluster)
         };
+        if factors.weights.is_some() {
+            let own = if factors.scales_sums() { SHIPPED_SCALING } else { SHIPPED_DECODING };
+            return own.iter().map(kernel).collect();
+        }
         let large = if factors.a.is_fp8() { SHIPPED_FP8 } else { SHIPPED };
         large.iter().chain(SHIPPED_SMALL).map(kernel).collect()
     }

@@ -1,8 +1,11 @@
 //! The header of Hopper's kernel, and what launching it takes.
 
-use super::WarpgroupTile;
+use super::{WarpgroupTile, tiles_ahead};
 use crate::{
-    base::numeric::ElementType::{self, F32},
+    base::{
+        numeric::ElementType::{self, F32},
+        quantized::CHUNK,
+    },
     codegen::{
         cuda,
         header::Header,
@@ -45,6 +48,7 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
         ("BUFFERS_BASE", tile.buffers_base()),
         ("INBOX_BYTES", tile.inbox_bytes),
         ("INBOX_BASE", tile.inboxes_base()),
+        ("FEEDING_BASE", tile.feeding_base()),
         ("BARRIERS_BASE", tile.barriers_base()),
     ] {
         header.constant(name, value);
@@ -52,6 +56,13 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
     header.flag("BOXED_OUTPUT", boxed_output);
     header.flag("FOLDS", spec.fold.is_some());
     header.flag("PROMOTES", ty.is_fp8());
+    let decoding = spec.decoding(CHUNK as u32);
+    header.flag("DECODES", decoding.is_some());
+    header.flag("SCALES", spec.factors.scales_sums());
+    if let Some(decoding) = decoding {
+        header.constant("TILES_AHEAD", tiles_ahead(kernel));
+        decoding.describe_in_cuda(&mut header);
+    }
     let [row, column] = tile.accumulators.coordinate();
     header.function("sum_row", &["t", "i"], &row);
     header.function("sum_column", &["t", "i"], &column);
@@ -69,7 +80,7 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
         BoxShape { transposed, extents: [panel, lines / sharers], shrinks, rounds }
     });
     let d_box = BoxShape { extents: tile.buffer.panel(), ..BoxShape::default() };
-    let boxes = [Some(a_box), Some(b_box), boxed_output.then_some(d_box)];
+    let boxes = [Some(a_box), decoding.is_none().then_some(b_box), boxed_output.then_some(d_box)];
     for (name, shared, base, shape) in [("a", a, 0, a_box), ("b", b, a.size(), b_box)] {
         header.scoped(name, |header| {
             let [panel, lines] = shared.panel();
@@ -101,7 +112,9 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
     };
 
     let folding = spec.fold.into_iter().flat_map(|fold| [fold.cuda_file(), "gemm/hopper/fold.cuh"]);
-    let files: Vec<_> = folding.chain(["gemm/hopper/kernel.cuh"]).collect();
+    let scaler = spec.factors.scales_sums().then_some("gemm/hopper/scaler.cuh");
+    let feeder = decoding.map(|_| "gemm/hopper/decoder.cuh").or(scaler);
+    let files: Vec<_> = folding.chain(feeder).chain(["gemm/hopper/kernel.cuh"]).collect();
     Source {
         name: spec.name(),
         text: cuda::assemble_with(header, &spec.interface, &files, streamed),

@@ -45,6 +45,8 @@ pub(crate) struct WarpgroupTile {
     pub inbox: Vec<Option<u32>>,
     /// Each warp has two inboxes.
     pub inbox_bytes: u32,
+    /// For the weights that wait to be decoded, or for each stage's scales.
+    pub feeding_bytes: u32,
 }
 
 impl WarpgroupTile {
@@ -88,8 +90,18 @@ impl WarpgroupTile {
         let chunk = (1 << warp_n.trailing_zeros()).min(1024 / output_bits).min(64);
         let buffer = SharedTile::boxed(Major::K, [WARP_ROWS, chunk], output_bits, chunk);
         let teams = if warp == block { 2 } else { 1 };
-        let (buffers, inbox, inbox_bytes) = (0, vec![], 0);
-        Ok(Self { shapes, operands, teams, accumulators, buffer, buffers, inbox, inbox_bytes })
+        let (buffers, inbox, inbox_bytes, feeding_bytes) = (0, vec![], 0, 0);
+        Ok(Self {
+            shapes,
+            operands,
+            teams,
+            accumulators,
+            buffer,
+            buffers,
+            inbox,
+            inbox_bytes,
+            feeding_bytes,
+        })
     }
 
     /// Spends the rest of `room` on the epilogue. An inbox is worth more than the stages beyond the
@@ -133,7 +145,7 @@ impl WarpgroupTile {
         self.operands[0].size() + self.operands[1].size()
     }
 
-    /// Shared memory holds the stages, the buffers, the inboxes and the barriers.
+    /// Shared memory holds the stages, the buffers, the inboxes, what is fed and the barriers.
     pub fn buffers_base(&self) -> u32 {
         (self.shapes.stages * self.stage_size()).next_multiple_of(SWIZZLE_PERIOD)
     }
@@ -142,8 +154,12 @@ impl WarpgroupTile {
         self.buffers_base() + CONSUMER_WARPS * self.buffers * self.buffer.size()
     }
 
-    pub fn barriers_base(&self) -> u32 {
+    pub fn feeding_base(&self) -> u32 {
         self.inboxes_base() + CONSUMER_WARPS * 2 * self.inbox_bytes
+    }
+
+    pub fn barriers_base(&self) -> u32 {
+        self.feeding_base() + self.feeding_bytes
     }
 
     pub fn shared_bytes(&self) -> u32 {

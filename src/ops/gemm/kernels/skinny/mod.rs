@@ -1,7 +1,8 @@
 //! `wgsl-skinny` and `cuda-skinny`: for products whose time is that of reading one factor.
 //!
-//! A kernel's `warp` is one thread's share.
+//! A kernel's `warp` is one thread's share, but in those that multiply weights on tensor cores.
 
+mod mma;
 mod tile;
 
 pub(crate) use tile::SkinnyTile;
@@ -11,7 +12,7 @@ use crate::{
     base::{
         caps::Caps,
         error::{Result, ensure},
-        numeric::ElementType::F64,
+        numeric::ElementType::{F32, F64},
         operand::Operand,
     },
     codegen::{
@@ -24,6 +25,7 @@ use crate::{
     },
     ops::gemm::{
         Factors, Family, Kernel, Maps, Multiply, Problem,
+        cost::Model,
         recipe::{Loading, Recipe, major_of},
     },
 };
@@ -40,36 +42,57 @@ const ROWS: [(u32, u32); 3] = [(1, 16), (4, 16), (8, 8)];
 /// A block's N: narrow where K is contiguous, and wide where N is.
 const COLUMNS: [u32; 2] = [8, 128];
 const THREADS: u32 = 128;
+/// The same for quantised weights, and a block's N with its threads. Each has few bytes in flight.
+const ROWS_BY_WEIGHTS: [(u32, u32); 3] = [(1, 32), (4, 16), (8, 16)];
+const COLUMNS_OF_WEIGHTS: [(u32, u32); 3] = [(16, 256), (32, 256), (32, 128)];
 
 impl Skinny {
     fn threads(spec: &Multiply, caps: &Caps) -> Result<SkinnyTile> {
         spec.kernel.check_ranges()?;
         ensure!(spec.kernel.cluster == [1; 2], NotSupported, "it has no clusters");
-        let tile = SkinnyTile::new(spec.shapes(), spec.sum_bytes())?;
+        let tile =
+            SkinnyTile::new(spec.shapes(), spec.sum_bytes(), spec.factors.weights.is_some())?;
         caps.check_block(tile.patches.threads(), tile.shared_bytes)?;
         Ok(tile)
     }
 }
 
 impl Recipe for Skinny {
+    fn takes(&self, factors: Factors) -> Factors {
+        match factors.weights {
+            // Each run is converted by itself, so even integers need no copy.
+            None if factors.accumulator() == F32 && factors.a.bits().min(factors.b.bits()) >= 8 => {
+                factors
+            }
+            _ => factors.for_arithmetic(),
+        }
+    }
+
     fn instructions(&self, factors: Factors, caps: &Caps) -> Result<Vec<[u32; 3]>> {
         self.0.instructions(factors, caps)?;
         ensure!(factors.a.bits() >= 8, NotSupported, "it takes whole bytes, not {factors}");
-        Ok(vec![[1; 3]])
+        Ok(vec![mma::instruction(factors, caps).unwrap_or([1; 3])])
     }
 
     fn peak(&self, factors: Factors, caps: &Caps) -> f64 {
         if factors.a.is_float() { self.0.peak(factors, caps) } else { 64.0 }
     }
 
-    fn shipped(&self, factors: Factors, _: &Caps) -> Vec<Kernel> {
+    fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Kernel> {
+        if mma::instruction(factors, caps).is_some() {
+            return mma::shipped(factors);
+        }
         let family = if self.0 == Simt::Wgsl { Family::WgslSkinny } else { Family::CudaSkinny };
-        let kernel = move |(m, depth): (u32, u32), n: u32| {
+        let kernel = move |(m, depth): (u32, u32), (n, threads): (u32, u32)| {
             // f64 takes two registers.
             let depth = if factors.a == F64 { depth / 2 } else { depth };
-            Kernel::new(family, [m, n, THREADS / (n / 4) * depth], [m, 4, depth], 1)
+            Kernel::new(family, [m, n, threads / (n / 4) * depth], [m, 4, depth], 1)
         };
-        ROWS.into_iter().flat_map(|rows| COLUMNS.map(|n| kernel(rows, n))).collect()
+        if factors.weights.is_some() {
+            let of_rows = |rows| COLUMNS_OF_WEIGHTS.map(|columns| kernel(rows, columns));
+            return ROWS_BY_WEIGHTS.into_iter().flat_map(of_rows).collect();
+        }
+        ROWS.into_iter().flat_map(|rows| COLUMNS.map(|n| kernel(rows, (n, THREADS)))).collect()
     }
 
     fn loading(&self, operand: Operand, _: &Caps) -> Loading {
@@ -84,6 +107,17 @@ impl Recipe for Skinny {
         true
     }
 
+    fn run_of_a(&self, factors: Factors, caps: &Caps) -> usize {
+        mma::instruction(factors, caps).map_or(4, |_| 8)
+    }
+
+    fn time(&self, model: &Model, kernel: Kernel, steps: f64, slices: f64) -> f64 {
+        match model.on_tensor_cores {
+            true => mma::time(model, kernel, steps, slices),
+            false => model.in_blocks(kernel, steps, slices),
+        }
+    }
+
     fn specializes_in(&self, [_, m, n, _]: [usize; 4]) -> bool {
         m.min(n) <= SKINNY
     }
@@ -95,10 +129,16 @@ impl Recipe for Skinny {
     }
 
     fn maps(&self, spec: &Multiply, caps: &Caps) -> Result<Maps> {
+        if mma::instruction(spec.factors, caps).is_some() {
+            return mma::needs(spec, caps).map(|_| Maps::Implicit);
+        }
         Self::threads(spec, caps).map(Maps::Skinny)
     }
 
     fn source(&self, spec: &Multiply, caps: &Caps) -> Result<Source> {
+        if mma::instruction(spec.factors, caps).is_some() {
+            return mma::source(spec, caps);
+        }
         let tile = Self::threads(spec, caps)?;
         let (mut header, threads) = (Header::new(Language::of(caps)), tile.patches.threads());
         header.outline(spec, threads, 1);
@@ -111,8 +151,14 @@ impl Recipe for Skinny {
         header.function("patch_n", &["t", "i"], &n);
         header.function("patch_k", &["t", "i"], &k);
         header.function("thread_of", &["group", "layer"], &tile.thread);
-        let main_loop = (&[shader!("order/grid"), shader!("gemm/skinny")][..], "gemm/skinny.cuh");
+        let decoding = spec.decoding(spec.kernel.warp[2]);
+        let (wgsl, cuda) = match decoding {
+            Some(_) => ("", "load/weight_patches.cuh"),
+            None => (shader!("load/patches"), "load/patches.cuh"),
+        };
+        let main_loop =
+            ([shader!("order/grid"), wgsl, shader!("gemm/skinny")], [cuda, "gemm/skinny.cuh"]);
         let needs = Needs::new(threads, tile.shared_bytes);
-        streaming::source(header, spec, main_loop, needs, caps)
+        streaming::source(header, spec, (decoding, (&main_loop.0, &main_loop.1)), needs, caps)
     }
 }

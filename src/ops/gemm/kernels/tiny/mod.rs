@@ -50,6 +50,7 @@ impl Tiny {
 
 impl Recipe for Tiny {
     fn instructions(&self, factors: Factors, caps: &Caps) -> Result<Vec<[u32; 3]>> {
+        ensure!(factors.weights.is_none(), NotSupported, "it takes no quantised weights");
         self.0.instructions(factors, caps)
     }
 
@@ -111,7 +112,7 @@ impl Recipe for Tiny {
     }
 
     fn maps(&self, spec: &Multiply, caps: &Caps) -> Result<Maps> {
-        Self::teams(spec, caps).map(|_| Maps::Tiny)
+        Self::teams(spec, caps).map(|_| Maps::Implicit)
     }
 
     fn source(&self, spec: &Multiply, caps: &Caps) -> Result<Source> {
@@ -131,8 +132,8 @@ impl Recipe for Tiny {
             header.function(name, &["tile", "tiles_m", "tiles_n"], &body);
         }
         header.function("share_offset", &["t", "row"], &tile.share_offset());
-        let main_loop = (&[shader!("gemm/tiny")][..], "gemm/tiny.cuh");
+        let main_loop = (&[shader!("gemm/tiny")][..], &["gemm/tiny.cuh"][..]);
         let needs = Needs::new(TinyTile::THREADS, tile.shared_bytes(spec.sum_bytes()));
-        streaming::source(header, spec, main_loop, needs, caps)
+        streaming::source(header, spec, (None, main_loop), needs, caps)
     }
 }

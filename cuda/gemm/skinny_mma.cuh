@@ -1,0 +1,117 @@
+// A few rows by quantised weights, on tensor cores. It computes Dᵀ, so that the weights are the
+// instruction's 16 rows, and are decoded straight into its fragments. Each warp has a part of K.
+//
+// An instruction pairs its operands by their places along K, and does not care what those are. So a
+// lane takes a whole chunk of a row of weights, and the same 32 columns of a row of A.
+#pragma once
+#include "arch/copy.cuh"
+#include "arch/mma.cuh"
+#include "load/weights.cuh"
+#include "order/grid.cuh"
+
+constexpr u32 WARPS = THREADS / 32, WARP_K = 4 * W::RUN;
+// A lane's rows of weights and of A. Each is one of eight that its warp loads at once.
+constexpr u32 LINES = BLOCK_N / 8, ROWS = BLOCK_M / 8;
+static_assert(WARPS * WARP_K == BLOCK_K && LINES % 2 == 0, "warps share K, and take all of N");
+
+using Chunk = Weights<W>;
+using Sums = f32[LINES / 2][ROWS][4];
+
+// Eight elements of A, with zeros from column `end` on.
+template <typename Layout> DEVICE Vector<u32, 4> load_eight(const Layout &a, Span span, u32 end) {
+    Vector<u32, 4> words = {};
+    if constexpr (Layout::ALIGNED) {
+        const u8 *from = a.data + byte_offset<FactorA>(a.index(span, 0));
+        if (span.column < end) words = *reinterpret_cast<const Vector<u32, 4> *>(from);
+    } else {
+#pragma unroll
+        for (u32 i = 0; i < 8; i++) {
+            if (span.column + i < end)
+                words.at[i / 2] |= load_bits<FactorA>(a, a.index(span, i)) << i % 2 * 16;
+        }
+    }
+    return words;
+}
+
+DEVICE void multiply(const Chunk *chunks, const Vector<u32, 4> (*a)[4], Sums &sums) {
+    using Mma = arch::Mma<16, 8, STEP_K, FactorA, FactorA, F32>;
+#pragma unroll
+    for (u32 value = 0; value < 8 * LINES / 2; value++) {
+        const u32 j = value / (LINES / 2), tile = value % (LINES / 2);
+        const auto upper = chunks[2 * tile].quad(j), lower = chunks[2 * tile + 1].quad(j);
+        const u32 weights[] = {upper.at[0], lower.at[0], upper.at[1], lower.at[1]};
+#pragma unroll
+        for (u32 row = 0; row < ROWS; row++) {
+#pragma unroll
+            for (u32 half = 0; half < 16 / STEP_K; half++)
+                Mma::run(sums[tile][row], weights + 2 * half, a[row][j / 2].at + j % 2 * 2 + half);
+        }
+    }
+}
+
+// Adds the warps' sums, in a fixed order.
+DEVICE void store_tile(const Params &params, const Work &work, const Sums &sums) {
+    // Four more sums to a row spread a warp's stores over the banks.
+    constexpr u32 PITCH = BLOCK_N + 4, LAYER = BLOCK_M * PITCH;
+    f32 *shares = reinterpret_cast<f32 *>(arch::shared_memory());
+    const u32 t = arch::thread_index(), own = t / 32 * LAYER + t % 4 * 2 * PITCH + t % 32 / 4;
+#pragma unroll
+    for (u32 value = 0; value < LINES / 2 * ROWS * 4; value++) {
+        const u32 i = value % 4, row = value / 4 % ROWS, tile = value / 4 / ROWS;
+        shares[own + (8 * row + i % 2) * PITCH + 16 * tile + i / 2 * 8] = sums[tile][row][i];
+    }
+    arch::barrier();
+#pragma unroll 1
+    for (u32 i = 4 * t; i < BLOCK_M * BLOCK_N; i += 4 * THREADS) {
+        const u32 row = i / BLOCK_N, column = i % BLOCK_N;
+        const Span span = span_within<4>(params.m, params.n, work.m + row, work.n + column, work.batch);
+        if (span.count == 0) continue;
+        const auto *first = reinterpret_cast<const Vector<f32, 4> *>(shares + row * PITCH + column);
+        Vector<f32, 4> run = {};
+#pragma unroll
+        for (u32 warp = 0; warp < WARPS; warp++) run = add_sums(run, first[warp * LAYER / 4]);
+        store_sums(params, work.slice, span, run);
+    }
+}
+
+KERNEL(THREADS)(const GRID_CONSTANT Params params) {
+    const Work work = work_of_block(params, arch::slice_index());
+    const u32 t = arch::thread_index(), line = t % 32 / 4, end = work.k + work.depth;
+    const u32 own = t % 4 * W::RUN;
+    u32 first = work.k + t / 32 * WARP_K;
+    // Past an edge of M or N, loads repeat the last row: that only feeds outputs never stored.
+    const u8 *rows[LINES];
+#pragma unroll
+    for (u32 i = 0; i < LINES; i++) {
+        rows[i] = row_of(params.b, work.batch, min(work.n + 8 * i + line, params.n - 1));
+        // The cache is coherent, so it may be filled while the last kernel still runs.
+        if (first + own < end)
+            Chunk::each_piece(params, rows[i], params.first_k + first + own,
+                              [](auto, const u8 *piece) { arch::prefetch_to_l2(piece); });
+    }
+    arch::follow_last_kernel();
+
+    Chunk next[LINES];
+    const auto fetch = [&](u32 k) {
+#pragma unroll
+        for (u32 i = 0; i < LINES; i++) next[i] = Chunk::fetch(params, rows[i], k, k < end);
+    };
+    fetch(first + own);
+    Sums sums = {};
+#pragma unroll 1
+    for (; first < end; first += BLOCK_K) {
+        Vector<u32, 4> a[ROWS][4];
+#pragma unroll
+        for (u32 i = 0; i < 4 * ROWS; i++) {
+            const u32 row = min(work.m + i / 4 * 8 + line, params.m - 1);
+            const Span span = {work.batch, row, u64(first + own) + i % 4 * 8, 8};
+            a[i / 4][i % 4] = load_eight(params.a, span, end);
+        }
+        Chunk chunks[LINES];
+#pragma unroll
+        for (u32 i = 0; i < LINES; i++) chunks[i] = next[i];
+        fetch(first + own + BLOCK_K);
+        multiply(chunks, a, sums);
+    }
+    store_tile(params, work, sums);
+}
