@@ -6,6 +6,7 @@ benches/peers.py dense --shapes benches/shapes.csv --backend cuda --output dense
 
 import argparse
 import csv
+import importlib
 import math
 import random
 import statistics
@@ -13,7 +14,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,12 @@ Stopwatch = Callable[[], float]
 
 @dataclass
 class Case:
-    """`ours` and each of `peers` take `operands()`. So does `exact`, in float64."""
+    """`ours` and each of `peers` take `operands()`. So does `exact`, in float64.
+
+    A provider that is in `loaders` takes what its loader makes of them, which is not timed. That may
+    be smaller by a factor of `shrink`. Results may be further off by `slack` last places of their
+    largest.
+    """
 
     label: str
     shape: tuple[int, ...]
@@ -44,6 +50,9 @@ class Case:
     ours: Callable[..., Any]
     peers: dict[str, Callable[..., Any]]
     exact: Callable[..., torch.Tensor]
+    loaders: dict[str, Callable[..., Operands]] = field(default_factory=dict)
+    shrink: int = 1
+    slack: float = 0
 
 
 def size(row: Row, column: str, default: str = "") -> int:
@@ -53,7 +62,7 @@ def size(row: Row, column: str, default: str = "") -> int:
     return int(text)
 
 
-def dense(row: Row, noise: Callable[..., torch.Tensor], on_card: bool) -> Iterator[Case]:
+def dense(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -> Iterator[Case]:
     m, n, k, batch = size(row, "m"), size(row, "n"), size(row, "k"), size(row, "batch", "1")
     orders = (row.get("a") or "row").strip(), (row.get("b") or "column").strip()
     if not set(orders) <= {"row", "column"}:
@@ -73,12 +82,12 @@ def dense(row: Row, noise: Callable[..., torch.Tensor], on_card: bool) -> Iterat
         (m, n, k, batch),
         lambda: [factor(m, k, orders[0]), factor(k, n, orders[1])],
         wt.matmul,
-        {**libraries} if on_card else {"pytorch": torch.matmul},
+        {**libraries} if noise(1).is_cuda else {"pytorch": torch.matmul},
         torch.matmul,
     )
 
 
-def rows(row: Row, noise: Callable[..., torch.Tensor], on_card: bool) -> Iterator[Case]:
+def rows(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -> Iterator[Case]:
     m, n = size(row, "m", row.get("rows") or ""), size(row, "n", row.get("length") or "")
     k = size(row, "k", "8")
     operators: dict[str, tuple[Callable[..., Any], Callable[..., torch.Tensor]]] = {
@@ -94,7 +103,80 @@ def rows(row: Row, noise: Callable[..., torch.Tensor], on_card: bool) -> Iterato
         yield Case(name, (m, n), lambda: [noise(m, n), noise(n)], ours, {"pytorch": theirs}, theirs)
 
 
-SUITES = {"dense": dense, "rows": rows}
+def humming(group: int, x: torch.Tensor, w: torch.Tensor) -> Operands:
+    """With the weight as a layer of vLLM's kernels, from the `humming-kernels` package."""
+    layer = importlib.import_module("humming.layer").HummingLayer(
+        shape_n=w.shape[0],
+        shape_k=w.shape[1],
+        weight_config={"dtype": "uint4", "group_size": group},
+        torch_dtype=x.dtype,
+    )
+    layer.cuda().load_from_unquantized(w)
+    layer.transform()
+    return [x, layer]
+
+
+def quantized(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -> Iterator[Case]:
+    m, n, k = size(row, "m"), size(row, "n"), size(row, "k")
+
+    def load(group: int, x: torch.Tensor, w: torch.Tensor) -> Operands:
+        return [x, wt.Quantized.from_floats(w, group_size=group, device=device).T]
+
+    def exact(group: int, x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
+        weights = load(group, x, w.to(noise(1).dtype))[1].T.dequantize()
+        return x @ from_dlpack(weights).to(x).T
+
+    has_peer = noise(1).is_cuda
+    for group in (128, 32):
+        yield Case(
+            f"{row.get('class') or ''} g{group}",
+            (m, n, k),
+            lambda: [noise(m, k), noise(n, k) / math.sqrt(k)],
+            wt.matmul,
+            {"humming": lambda x, layer: layer(x)} if has_peer else {"pytorch": functional.linear},
+            partial(exact, group),
+            {"warptile": partial(load, group), "humming": partial(humming, group)},
+            shrink=4,
+            slack=0.5,
+        )
+
+
+def scaled(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -> Iterator[Case]:
+    """FP8 with a scale for each 1 x 128 of the activations and each 128 x 128 of the weight."""
+    m, n, k = size(row, "m"), size(row, "n"), size(row, "k")
+    if n % 128 or k % 128:
+        raise ValueError("cuBLASLt takes only whole blocks of 128 x 128")
+
+    def operands() -> Operands:
+        codes = [noise(count, k).to(torch.float8_e4m3fn) for count in (m, n)]
+        scales = noise(k // 128, m).T, noise(n // 128, k // 128)
+        return [*codes, *(x.float().abs() for x in scales)]
+
+    def exact(x: Any, w: Any, of_x: torch.Tensor, of_w: torch.Tensor) -> torch.Tensor:
+        of_w = of_w.repeat_interleave(128, 0).repeat_interleave(128, 1)
+        return functional.linear(x.to(of_x) * of_x.repeat_interleave(128, 1), w.to(of_w) * of_w)
+
+    def cublaslt(x: Any, w: Any, of_x: torch.Tensor, of_w: torch.Tensor) -> torch.Tensor:
+        return torch._scaled_mm(x, w.T, of_x, of_w.T, out_dtype=torch.bfloat16)
+
+    def load(x: Any, w: Any, of_x: torch.Tensor, of_w: torch.Tensor) -> Operands:
+        return [x, wt.Quantized.from_block_fp8(w, of_w, device=device).T, of_x]
+
+    # cuBLASLt has no such kernel for fewer rows.
+    if m >= 16:
+        yield Case(
+            row.get("class") or "",
+            (m, n, k),
+            operands,
+            lambda x, w, of_x, **where: wt.matmul(x, w, a_scales=of_x, **where),
+            {"cublaslt": cublaslt} if noise(1).is_cuda else {"pytorch": exact},
+            exact,
+            {"warptile": load},
+            slack=0.5,
+        )
+
+
+SUITES = {"dense": dense, "rows": rows, "quantized": quantized, "scaled": scaled}
 
 
 def on_host(run: Callable[[], object], calls: int, wait: Callable[[], None]) -> Stopwatch:
@@ -135,15 +217,17 @@ def on_card(call: Callable[..., Any], copies: list[Operands]) -> Stopwatch:
     return recorded(math.ceil(wanted / len(copies)) * len(copies))
 
 
-def uploaded(x: torch.Tensor, device: wt.Device) -> wt.Tensor:
+def uploaded(x: Any, device: wt.Device) -> Any:
     """In the same order as it has in memory."""
+    if not isinstance(x, torch.Tensor):
+        return x
     return wt.Tensor(x, device=device) if x.is_contiguous() else wt.Tensor(x.mT, device=device).T
 
 
-def check(result: torch.Tensor, exact: torch.Tensor) -> None:
+def check(result: torch.Tensor, exact: torch.Tensor, slack: float) -> None:
     """Allows the result's rounding, and the error of sums in float32."""
     limits, scale = torch.finfo(result.dtype), float(exact.abs().max())
-    floor = 1e-4 * scale + limits.smallest_normal * limits.eps
+    floor = (1e-4 + slack * limits.eps) * scale + limits.smallest_normal * limits.eps
     torch.testing.assert_close(
         result.to(exact.device, exact.dtype), exact, rtol=limits.eps, atol=floor
     )
@@ -152,24 +236,30 @@ def check(result: torch.Tensor, exact: torch.Tensor) -> None:
 def measure(case: Case, device: wt.Device) -> dict[str, float]:
     """Each provider's median time, in seconds."""
     copies = [case.operands()]
-    count = min(math.ceil(ROTATED_BYTES / sum(x.nbytes for x in copies[0])), MOST_COPIES)
+    each_copy = sum(x.nbytes for x in copies[0]) / case.shrink
+    count = min(math.ceil(ROTATED_BYTES / each_copy), MOST_COPIES)
     copies += [case.operands() for _ in range(count - 1)]
     exact, ours = case.exact(*(x.double() for x in copies[0])), partial(case.ours, device=device)
 
+    def loaded(provider: str) -> list[Operands]:
+        return [case.loaders.get(provider, lambda *same: list(same))(*x) for x in copies]
+
+    own = loaded("warptile")
     if device.backend == "cuda":
-        check(ours(*copies[0]), exact)
-        stopwatches = {"warptile": on_card(ours, copies)}
+        check(ours(*own[0]), exact, case.slack)
+        stopwatches = {"warptile": on_card(ours, own)}
     else:
-        tensors = [[uploaded(x, device) for x in operands] for operands in copies]
+        tensors = [[uploaded(x, device) for x in operands] for operands in own]
         with wt.Graph(device) as graph:
             results = [ours(*operands) for operands in tensors]
         graph.run()
-        check(from_dlpack(results[0]), exact)
+        check(from_dlpack(results[0]), exact, case.slack)
         stopwatches = {"warptile": on_host(graph.run, count, device.wait)}
     for name, peer in case.peers.items():
-        each = partial(lambda call: [call(*operands) for operands in copies], peer)
+        theirs = loaded(name)
+        each = partial(lambda call, every: [call(*operands) for operands in every], peer, theirs)
         stopwatches[name] = (
-            on_card(peer, copies) if exact.is_cuda else on_host(each, count, lambda: None)
+            on_card(peer, theirs) if exact.is_cuda else on_host(each, count, lambda: None)
         )
 
     times: dict[str, list[float]] = defaultdict(list)
@@ -179,7 +269,7 @@ def measure(case: Case, device: wt.Device) -> dict[str, float]:
     return {name: statistics.median(times[name][1:]) for name in stopwatches}
 
 
-def read_cases(arguments: argparse.Namespace, place: str) -> list[Case]:
+def read_cases(arguments: argparse.Namespace, device: wt.Device, place: str) -> list[Case]:
     noise = partial(torch.randn, device=place, dtype=getattr(torch, arguments.dtype))
     cases: list[Case] = []
     with arguments.shapes.open(encoding="utf-8-sig", newline="") as file:
@@ -187,7 +277,7 @@ def read_cases(arguments: argparse.Namespace, place: str) -> list[Case]:
         reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
         for row in reader:
             try:
-                cases += SUITES[arguments.suite](row, noise, place != "cpu")
+                cases += SUITES[arguments.suite](row, noise, device)
             except ValueError as why:
                 raise ValueError(f"{arguments.shapes}, line {reader.line_num}: {why}") from why
     if not cases:
@@ -203,7 +293,7 @@ def compare(arguments: argparse.Namespace) -> bool:
     )
     if place != "cpu":
         torch.cuda.set_device(place)
-    cases = read_cases(arguments, place)
+    cases = read_cases(arguments, device, place)
     if arguments.output.exists() and arguments.output.samefile(arguments.shapes):
         raise ValueError("the output would replace the file of shapes")
     print(f"warptile on {device}; PyTorch {torch.__version__} on {place}")
@@ -252,7 +342,7 @@ def main() -> None:
         sys.exit(0 if compare(parser.parse_args()) else 1)
     except UnicodeError as why:
         sys.exit(f"error: the file of shapes is not UTF-8: {why}")
-    except (OSError, RuntimeError, ValueError, csv.Error) as why:
+    except (ImportError, OSError, RuntimeError, ValueError, csv.Error) as why:
         sys.exit(f"error: {why}")
 
 

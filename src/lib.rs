@@ -107,5 +107,9 @@ struct Epilogues;
 struct Operators;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/quantized.md")]
+struct QuantizedWeights;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/guide.md")]
 struct Guide;

@@ -13,20 +13,22 @@ static_assert(OUTPUT_STEPS * ROWS_AT_ONCE == BLOCK_M, "each row is stored once")
 template <bool EDGE>
 DEVICE void multiply(const Params &params, const Work &work, u32 first, Quad *sums) {
     const Patches<EDGE> patches(params, work, first);
+    Quad b[PATCHES][4];
+#pragma unroll
+    for (u32 value = 0; value < 4 * PATCHES; value++)
+        b[value / 4][value % 4] = patches.line(value / 4, value % 4);
     const u32 own = first + patch_k(arch::thread_index(), 0);
 #pragma unroll
-    for (u32 i = 0; i < PATCHES; i++) {
-        const Quad b[] = {patches.line(i, 0), patches.line(i, 1), patches.line(i, 2), patches.line(i, 3)};
+    for (u32 value = 0; value < PATCHES * BLOCK_M; value++) {
+        const u32 i = value / BLOCK_M, row = value % BLOCK_M;
+        const Span span =
+            run_along_k<EDGE>(work, min(work.m + row, params.m - 1), own, patch_k(0, i));
+        const Quad a = stream_run<FactorA>(params.a, span);
 #pragma unroll
-        for (u32 row = 0; row < BLOCK_M; row++) {
-            const Span span = run_along_k<EDGE>(work, min(work.m + row, params.m - 1), own, patch_k(0, i));
-            const Quad a = stream_run<FactorA>(params.a, span);
-#pragma unroll
-            for (u32 j = 0; j < 16; j++) {
-                const u32 k = j / 4, column = j % 4;
-                const Sum factor = K_MAJOR ? b[column].at[k] : b[k].at[column];
-                sums[row].at[column] = multiply_add(a.at[k], factor, sums[row].at[column]);
-            }
+        for (u32 j = 0; j < 16; j++) {
+            const u32 k = j / 4, column = j % 4;
+            const Sum factor = K_MAJOR ? b[i][column].at[k] : b[i][k].at[column];
+            sums[row].at[column] = multiply_add(a.at[k], factor, sums[row].at[column]);
         }
     }
 }

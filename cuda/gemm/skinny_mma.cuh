@@ -17,6 +17,12 @@ static_assert(WARPS * WARP_K == BLOCK_K && LINES % 2 == 0, "warps share K, and t
 using Chunk = Weights<W>;
 using Sums = f32[LINES / 2][ROWS][4];
 
+struct Prefetch {
+    template <typename P> DEVICE void operator()(P, const u8 *from) const {
+        arch::prefetch_to_l2(from);
+    }
+};
+
 // Eight elements of A, with zeros from column `end` on.
 template <typename Layout> DEVICE Vector<u32, 4> load_eight(const Layout &a, Span span, u32 end) {
     Vector<u32, 4> words = {};
@@ -64,7 +70,8 @@ DEVICE void store_tile(const Params &params, const Work &work, const Sums &sums)
 #pragma unroll 1
     for (u32 i = 4 * t; i < BLOCK_M * BLOCK_N; i += 4 * THREADS) {
         const u32 row = i / BLOCK_N, column = i % BLOCK_N;
-        const Span span = span_within<4>(params.m, params.n, work.m + row, work.n + column, work.batch);
+        const Span span =
+            span_within<4>(params.m, params.n, work.m + row, work.n + column, work.batch);
         if (span.count == 0) continue;
         const auto *first = reinterpret_cast<const Vector<f32, 4> *>(shares + row * PITCH + column);
         Vector<f32, 4> run = {};
@@ -86,8 +93,7 @@ KERNEL(THREADS)(const GRID_CONSTANT Params params) {
         rows[i] = row_of(params.b, work.batch, min(work.n + 8 * i + line, params.n - 1));
         // The cache is coherent, so it may be filled while the last kernel still runs.
         if (first + own < end)
-            Chunk::each_piece(params, rows[i], params.first_k + first + own,
-                              [](auto, const u8 *piece) { arch::prefetch_to_l2(piece); });
+            Chunk::each_piece(params, rows[i], params.first_k + first + own, Prefetch{});
     }
     arch::follow_last_kernel();
 

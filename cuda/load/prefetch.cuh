@@ -16,7 +16,8 @@ template <typename Warp, typename Loader> struct Prefetcher {
     // the loads cannot be moved down to their use, and have a whole tile's time to arrive.
     DEVICE void shift(u32 stage, bool more) {
 #pragma unroll
-        for (u32 i = 0; i < X::COPIES; i++) Warp::template stash<X>(stage, i, Loader::stashed(fetched, i));
+        for (u32 i = 0; i < X::COPIES; i++)
+            Warp::template stash<X>(stage, i, Loader::stashed(fetched, i));
 #pragma unroll
         for (u32 i = 0; i < Loader::FETCHES; i++) loader.fetch(i, more, fetched[i]);
         loader.advance();

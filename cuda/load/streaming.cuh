@@ -16,7 +16,8 @@ template <typename T, typename Layout> DEVICE Quad stream_run(const Layout &fact
     } else {
 #pragma unroll
         for (u32 i = 0; i < 4; i++)
-            run.at[i] = Sum(T::decode(i < span.count ? load_bits<T>(factor, factor.index(span, i)) : 0));
+            run.at[i] =
+                Sum(T::decode(i < span.count ? load_bits<T>(factor, factor.index(span, i)) : 0));
     }
     return run;
 }

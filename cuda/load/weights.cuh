@@ -25,9 +25,10 @@ template <typename W> struct Weights {
     // Its first column, in the row as it is stored.
     u32 k;
 
-    // Gives `take` each piece of the run at column `k`, and its address.
+    // Gives `take` each piece of the run at column `k`, and its address. It cannot be a generic
+    // lambda, which NVRTC takes for the host's.
     template <typename F>
-    static DEVICE void each_piece(const Params &params, const u8 *row, u32 k, F take) {
+    static DEVICE void each_piece(const Params &params, const u8 *row, u32 k, F &&take) {
         const auto at = [&](u32 start, u32 span, u32 bits) {
             return row + (start + k / span * bits / 32 * 4);
         };
@@ -37,13 +38,15 @@ template <typename W> struct Weights {
         if constexpr (W::HIGH_WORDS > 0)
             take(Piece<HIGH, W::HIGH_WORDS>{}, at(params.high_at, 1, W::HIGH_BITS));
         if constexpr (W::SCALE_WORDS > 0)
-            take(Piece<SCALES, W::SCALE_WORDS>{}, at(params.scales_at, W::SCALE_SPAN, W::SCALE_BITS));
+            take(Piece<SCALES, W::SCALE_WORDS>{},
+                 at(params.scales_at, W::SCALE_SPAN, W::SCALE_BITS));
         if constexpr (W::OFFSET_WORDS > 0)
             take(Piece<OFFSETS, W::OFFSET_WORDS>{},
                  at(params.offsets_at, W::OFFSET_SPAN, W::OFFSET_BITS));
     }
 
-    template <typename P> DEVICE void set(P, const u8 *from) {
+    // Loads a piece.
+    template <typename P> DEVICE void operator()(P, const u8 *from) {
         const auto piece = *reinterpret_cast<const Vector<u32, P::COUNT> *>(from);
 #pragma unroll
         for (u32 i = 0; i < P::COUNT; i++) words[P::FIRST + i] = piece.at[i];
@@ -52,7 +55,7 @@ template <typename W> struct Weights {
     // The run at a `column` of the dispatch, or zeros.
     static DEVICE Weights fetch(const Params &params, const u8 *row, u32 column, bool wanted) {
         Weights run = {{}, params.first_k + column};
-        if (wanted) each_piece(params, row, run.k, [&](auto piece, auto at) { run.set(piece, at); });
+        if (wanted) each_piece(params, row, run.k, run);
         return run;
     }
 
@@ -92,8 +95,8 @@ template <typename W> struct Weights {
     DEVICE u32 offset(u32 j) const { return field<OFFSETS, W::OFFSET_BITS>(j); }
     DEVICE u32 zero_point(u32 j) const { return W::WHOLE_ZEROS ? offset(j) & 0xff : W::ZERO_POINT; }
 
-    // Element i of a quad of 8-bit floats. With its fields where f16 has them, E4M3 is 256 times too
-    // small, and only its NaN carries into the exponent's top bit.
+    // Element i of a quad of 8-bit floats. With its fields where f16 has them, E4M3 is 256 times
+    // too small, and only its NaN carries into the exponent's top bit.
     static DEVICE f32 byte_float(u32 bytes, u32 i) {
         u32 pair = arch::permute(bytes, 0, 0x1404 + i / 2 * 0x2020);
         if constexpr (W::IS_E4M3) {
@@ -119,9 +122,10 @@ template <typename W> struct Weights {
         Vector<f32, 4> weights;
 #pragma unroll
         for (u32 i = 0; i < 4; i++) {
-            f32 level = W::FLOAT_CODES ? byte_float(codes, i)
-                                       : arch::f32_from_bits(arch::permute(codes, UNITS, 0x7650 + i)) -
-                                             arch::f32_from_bits(UNITS | zero_point(j));
+            f32 level = W::FLOAT_CODES
+                            ? byte_float(codes, i)
+                            : arch::f32_from_bits(arch::permute(codes, UNITS, 0x7650 + i)) -
+                                  arch::f32_from_bits(UNITS | zero_point(j));
             if constexpr (W::FLOAT_ZEROS) level -= W::Offset::decode(offset(j));
             weights.at[i] = fma(level, factor, bias);
         }

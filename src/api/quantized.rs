@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{device::Device, rows::indexed::Gather, tensor::Tensor, view::View};
+use super::{device::Device, tensor::Tensor, view::View};
 use crate::base::{
     error::{Result, ensure},
     numeric::E4M3,
@@ -10,7 +10,7 @@ use crate::base::{
 };
 
 /// An N × K weight of a few bits an element, for [`Gemm::quantized`](crate::Gemm::quantized) and
-/// [`Gather::quantized`].
+/// [`Gather::quantized`](crate::Gather::quantized).
 ///
 /// It is rearranged once, as it is loaded, and stays about the size that it has in its file. Kernels
 /// decode it as they multiply.
@@ -132,15 +132,17 @@ impl Quantized {
         4 * (self.words.shape().count() + self.order().map_or(0, |_| self.extents[1]))
     }
 
-    /// The gather of all its rows: run it into an N × K output, to get each weight in that type.
-    pub fn dequantize(&self) -> Gather<'_> {
-        Gather::every_row(self)
-    }
-
     /// A copy in new memory, so that a benchmark can outlast the cache.
     #[cfg(feature = "cli")]
     pub(crate) fn try_clone(&self) -> Result<Self> {
         Ok(Self { words: self.words.try_clone()?, ..self.share() })
+    }
+
+    /// `n` rows of zero bytes, in the same format.
+    #[cfg(feature = "cli")]
+    pub(crate) fn blank(&self, n: usize) -> Result<Self> {
+        let words = Tensor::zeros(self.device(), [n, self.words.extents()[2]])?;
+        Ok(Self { words, extents: [n, self.extents[1]], ..self.share() })
     }
 
     fn share(&self) -> Self {

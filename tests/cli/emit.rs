@@ -59,7 +59,7 @@ fn what_cannot_be_printed_is_named() {
         ("--card h200x", "or one of v100"),
         ("--card t4 --kernel sm80_64x64x32_32x32_3", "sm80"),
         ("--card webgpu --A=f64", "f64"),
-        ("--card t4 --A=f16 --B=f32", "A is f16 but B is f32"),
+        ("--card t4 --A=f16 --B=bf16", "A is f16 but B is bf16"),
     ] {
         folder.fails(&format!("emit {flags}"), expected);
     }

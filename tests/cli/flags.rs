@@ -22,7 +22,7 @@ fn every_subcommand_heeds_a_type() {
     assert!(out("profile --operation=copy --m=3 --n=3 --mode=trace --type i4").contains("3x3 i4 "));
     assert!(out("tune --m=1 --n=1 --k=1 --type f64").contains("--A=f64:row"));
     assert!(out("devices --type e4m3,e5m2").ends_with("families: cpu\n"));
-    folder.fails("devices --type f16,i4", "A is f16 but B is i4");
+    folder.fails("devices --type f16,bf16", "A is f16 but B is bf16");
     folder.succeeds("verify --repeats 1 --type f16");
     folder.fails("verify --repeats 1 --type i8", "takes i8");
 }
@@ -52,7 +52,7 @@ fn the_cpu_takes_a_number_of_threads() {
 #[test]
 fn a_mistake_is_named_before_any_work() {
     let folder = Folder::new();
-    folder.matmul_fails("--type f16,i4", "A is f16 but B is i4");
+    folder.matmul_fails("--type f16,bf16", "A is f16 but B is bf16");
     folder.matmul_fails("--type f16 --precision tf32", "is for f32");
     let refusal = folder.run("precompile --arch sm_35 -o kernels --backend auto", &[1]).err;
     assert!(refusal.contains("sm_50") && !refusal.contains("metal"), "{refusal}");

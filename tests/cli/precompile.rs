@@ -46,7 +46,8 @@ fn a_mistake_is_named_before_any_folder_is_made() {
         ("--arch sm_75,sm_9000", "sm_9000"),
         ("--arch sm_75 --shapes shapes.csv", "line 2"),
         ("--arch sm_75 --shapes nowhere.csv", "nowhere.csv"),
-        ("--arch sm_75 --type f16,f32", "A is f16 but B is f32"),
+        ("--arch sm_75 --type f16,bf16", "A is f16 but B is bf16"),
+        ("--arch sm_75 --type i8 --weights q4_k", "A cannot be i8"),
         ("--arch sm_75 --type i8,i8,i8", "one for A and one for B"),
         ("--arch sm_75 --family sm80", "sm80"),
     ] {

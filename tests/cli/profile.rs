@@ -80,7 +80,7 @@ fn bad_flags_are_named() {
         ("--output=x --plot=./x", "would replace the results"),
         ("--from=x.csv --m=1", "cannot be used with"),
         ("--A=f16:diagonal", "not a layout"),
-        ("--A=f16 --B=f32", "A is f16 but B is f32"),
+        ("--A=f16 --B=bf16", "A is f16 but B is bf16"),
         (
             "--providers=cublas",
             if cfg!(feature = "cuda") { "needs an NVIDIA card" } else { "`cuda`" },

@@ -140,3 +140,17 @@ fn the_profiler_checks_and_times_each_format() {
     assert!(out.contains("20x40x256 e4m3 by block-fp8"), "{out}");
     folder.fails(&format!("{command} --weights=int3-g32"), "as in int4-g128");
 }
+
+#[test]
+fn a_quantised_product_s_kernel_can_be_emitted() {
+    let folder = Folder::new();
+    for (flags, text) in [
+        ("--card t4 --m 1 --weights q4_k", "f16_u4-nested-biases"),
+        ("--card webgpu --type f32 --weights act-order-g128", "f32_u4-g128-f32-zu8"),
+        ("--card h100 --type e4m3 --weights block-fp8", "e4m3_e4m3-blocks"),
+    ] {
+        let out = folder.succeeds(&format!("emit {flags}")).out;
+        assert!(out.contains(text), "{flags}: {}", &out[..400]);
+    }
+    folder.fails("emit --card t4 --k 100 --weights q4_k", "256");
+}

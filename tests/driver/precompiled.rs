@@ -7,8 +7,10 @@ use warptile::{
     Activation, Device, Dynamic,
     ElementType::{self, *},
     ErrorKind::*,
-    Family, Gather, Gemm, Layout, Map, Norm, Plan, Precision, Reduce, Result, SplitK, Tensor, TopK,
-    acc, interop, load, previous,
+    Family, Gather, Gemm, Layout, Map, Norm, Plan, Precision, Quantize, Quantized, Reduce, Result,
+    SplitK, Tensor, TopK, acc,
+    formats::Floats,
+    interop, load, previous,
 };
 
 use crate::{assert_refused, files, mock, multiply, operands};
@@ -207,6 +209,39 @@ fn a_damaged_folder_is_refused_and_precompiling_mends_it() {
         fs::write("kernels/manifest.txt", "warptile kernels, format 2\n").unwrap();
         assert_refused(open(75), Unavailable, "is of format \"2\"");
         assert_refused(compiling(75), Unavailable, "precompile into a new folder");
+        Ok(())
+    });
+}
+
+#[test]
+fn one_planned_product_by_weights_serves_every_size_of_their_format() {
+    let plan = |device: &Device, ty, [m, n, k]: [usize; 3]| {
+        let codes = vec![warptile::E4M3::default(); n * k];
+        let w = match ty {
+            E4M3 => {
+                let scales = vec![1.0; n.div_ceil(128) * k.div_ceil(128)];
+                Quantized::from_block_fp8(device, [n, k], &codes, Floats::F32(&scales))
+            }
+            _ => Quantized::from_floats(device, [n, k], Floats::F32(&vec![1.0; n * k]), 4, 32),
+        }?;
+        let (x, y) = (Tensor::zeros_of(device, ty, [m, k])?, Tensor::<f32>::zeros(device, [m, n])?);
+        let scales = Tensor::<f32>::zeros(device, [m, k.div_ceil(128)])?;
+        w.dequantize().plan(&Tensor::<f32>::zeros(device, [n, k])?)?;
+        if ty != E4M3 {
+            return Gemm::quantized(&x, &w).plan(&y);
+        }
+        Quantize::new(&Tensor::<f32>::zeros(device, [m, k])?).plan(&x, &scales)?;
+        Gemm::quantized(&x, &w).a_scales(&scales).plan(&y)
+    };
+    mock::run(|| {
+        for (arch, ty) in [(75, F16), (90, BF16), (80, E4M3), (90, E4M3)] {
+            plan(&compiling(arch)?, ty, [512; 3])?;
+            let device = open(arch)?;
+            for sizes in [[1, 300, 1024], [33, 7, 200], [700, 640, 384]] {
+                plan(&device, ty, sizes)?;
+            }
+            assert!(!mock::verbs().contains(&"compile".into()));
+        }
         Ok(())
     });
 }

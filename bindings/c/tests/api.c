@@ -129,8 +129,7 @@ static void weights(const wt_context *context) {
     uint8_t codes[1];
     DLTensor *fp8 = FLOATS(codes, 1, 1);
     fp8->dtype = (DLDataType){kDLFloat8_e4m3fn, 8, 1};
-    OK(wt_quantize(context, FLOATS((float[]){448}, 1, 1), fp8,
-                   FLOATS(scale, 1, 1)));
+    OK(wt_quantize(context, FLOATS((float[]){448}, 1, 1), fp8, FLOATS(scale, 1, 1)));
     assert(codes[0] == 0x7e && scale[0] > 0.999 && scale[0] < 1.001);
     REFUSED(wt_weights_from_gguf(context, "q3_k", fp8, &w), NOT_SUPPORTED, "unknown GGUF type");
     REFUSED(wt_matmul_quantized(context, fp8, NULL, w, NULL, fp8), INVALID_PROBLEM, "is null");

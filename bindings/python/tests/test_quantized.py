@@ -32,7 +32,9 @@ def check(w, expected):
     assert w.shape == expected.shape == w.T.shape[::-1]
     assert_close(w.dequantize().numpy(), expected, 1e-6)
     x = random.standard_normal((3, expected.shape[1])).astype(np.float32)
-    assert_close(wt.matmul(x, w.T) / abs(expected).max(), x @ expected.T / abs(expected).max(), 1e-4)
+    assert_close(
+        wt.matmul(x, w.T) / abs(expected).max(), x @ expected.T / abs(expected).max(), 1e-4
+    )
 
 
 @pytest.mark.parametrize("name", HALVES)
@@ -53,7 +55,9 @@ def test_gguf_s_blocks_have_the_values_that_its_package_gives(name):
     check(w, expected)
 
 
-@pytest.mark.parametrize(("bits", "version", "shuffled"), [(4, 1, True), (4, 2, False), (8, 1, False)])
+@pytest.mark.parametrize(
+    ("bits", "version", "shuffled"), [(4, 1, True), (4, 2, False), (8, 1, False)]
+)
 def test_gptq(device, bits, version, shuffled):
     q, z = random.integers(0, 2**bits, (160, 16)), random.integers(1, 2**bits, (3, 16))
     scales, groups = random.random((3, 16)).astype(np.float16), np.arange(160) // 64
@@ -104,7 +108,11 @@ def test_weights_serve_every_form_of_product_and_a_gather(device, noise):
     gate, up = (wt.Quantized.from_floats(noise(6, 64), group_size=32, device=device) for _ in "ab")
     g, u, x = gate.dequantize().numpy(), up.dequantize().numpy(), noise(2, 3, 64)
     both = wt.Quantized.alternating_rows(gate, up)
-    assert_close(wt.matmul(x, both.T, gated=True, activation="relu"), np.maximum(x @ g.T, 0) * (x @ u.T), 1e-4)
+    assert_close(
+        wt.matmul(x, both.T, gated=True, activation="relu"),
+        np.maximum(x @ g.T, 0) * (x @ u.T),
+        1e-4,
+    )
     assert_close(wt.matmul(x[0, 0], gate.T, bias=g[:, 0]), g @ x[0, 0] + g[:, 0], 1e-4)
     assert_close(wt.matmul_reduce(x, gate.T, "sum", axis=-2), (x @ g.T).sum(-2), 1e-4)
     assert_close(wt.gather(gate, np.array([[5, 0]])), g[[[5, 0]], :])

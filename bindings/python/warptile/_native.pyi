@@ -4,7 +4,17 @@ from typing import TypeAlias, final
 
 from typing_extensions import Self, disjoint_base
 
-__all__ = ["VERSION", "Array", "Device", "Event", "Foreign", "Launch", "Operator", "Plan", "Weights"]
+__all__ = [
+    "VERSION",
+    "Array",
+    "Device",
+    "Event",
+    "Foreign",
+    "Launch",
+    "Operator",
+    "Plan",
+    "Weights",
+]
 
 VERSION: str
 

@@ -138,7 +138,11 @@ def _factors(
 
 
 def _wider(a: str, b: str) -> str:
-    return b if a != b and b in FLOATS and (a not in FLOATS or FLOATS.index(b) > FLOATS.index(a)) else a
+    return (
+        b
+        if a != b and b in FLOATS and (a not in FLOATS or FLOATS.index(b) > FLOATS.index(a))
+        else a
+    )
 
 
 def _directly(

@@ -106,7 +106,10 @@ class Quantized:
         cls, weight: Any, *, bits: int = 4, group_size: int = 128, device: DeviceLike = None
     ) -> Quantized:
         """Rounds to the nearest of even levels that span each group. Scales keep its type."""
-        own, grouping = _place(device, weight), (count("bits", bits, 33), count("group_size", group_size))
+        own, grouping = (
+            _place(device, weight),
+            (count("bits", bits, 33), count("group_size", group_size)),
+        )
         return cls._of(Weights.floats(own, _host(weight), *grouping), own)
 
     @classmethod
@@ -148,7 +151,9 @@ class Quantized:
         if device is not self._device:
             raise ValueError(f"the weights are on {self._device}, but the operation on {device}")
         if is_transposed != self._is_transposed:
-            raise ValueError("matmul takes quantised weights transposed, as `w.T`, and nothing else does")
+            raise ValueError(
+                "matmul takes quantised weights transposed, as `w.T`, and nothing else does"
+            )
         return self._weights
 
     def __repr__(self) -> str:

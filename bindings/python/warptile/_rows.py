@@ -176,9 +176,7 @@ def gather(
         raise ValueError(f"a table has rows and columns, and not the shape {rows.shape}")
     batch = broadcast(rows.shape[:-2], places.shape[:-1])
     picked = places.shape[-1:] or (1,) * bool(batch)
-    output = call.result(
-        out, batch + picked + rows.shape[-1:], dtype, ended(own, after), after
-    )
+    output = call.result(out, batch + picked + rows.shape[-1:], dtype, ended(own, after), after)
     return call.finish(Operator.gather(rows, places, after), output)[0]
 
 

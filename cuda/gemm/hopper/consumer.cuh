@@ -86,7 +86,8 @@ struct Warpgroup {
                 pin(partial);
                 if (m == TILES_M - 1) release(cursor);
 #pragma unroll
-                for (u32 i = 0; i < TILE_SUMS; i++) sums[m * TILE_SUMS + i] += partial[i] * scales[i / 2 % 2];
+                for (u32 i = 0; i < TILE_SUMS; i++)
+                    sums[m * TILE_SUMS + i] += partial[i] * scales[i / 2 % 2];
             }
         }
         all_started();

@@ -9,12 +9,14 @@
 struct Feeder {
     using Chunk = Weights<W>;
     // A thread's chunks are one below another, so many rows APART.
-    static constexpr u32 PER_ROW = BLOCK_K / W::RUN, APART = 128 / PER_ROW, CHUNKS = BLOCK_N / APART;
+    static constexpr u32 PER_ROW = BLOCK_K / W::RUN, APART = 128 / PER_ROW,
+                         CHUNKS = BLOCK_N / APART;
     static_assert(CHUNKS * APART == BLOCK_N && APART % 8 == 0, "the chunks share their swizzle");
 
     const Params &params;
     const u8 *rows[CHUNKS];
-    // This thread's column in the next tile, and where the slice ends, in the rows as they are stored.
+    // This thread's column in the next tile, and where the slice ends, in the rows as they are
+    // stored.
     u32 k, end;
     u32 slot = 0;
 
@@ -22,10 +24,12 @@ struct Feeder {
     static DEVICE u32 own_column() { return arch::thread_index() % PER_ROW * W::RUN; }
 
     DEVICE Feeder(const Params &all, const Work &work)
-        : params(all), k(all.first_k + work.k + own_column()), end(all.first_k + work.k + work.depth) {
+        : params(all), k(all.first_k + work.k + own_column()),
+          end(all.first_k + work.k + work.depth) {
 #pragma unroll
         for (u32 i = 0; i < CHUNKS; i++)
-            rows[i] = row_of(params.b, work.batch, min(work.n + own_row() + i * APART, params.n - 1));
+            rows[i] =
+                row_of(params.b, work.batch, min(work.n + own_row() + i * APART, params.n - 1));
 #pragma unroll 1
         for (u32 ahead = 0; ahead < TILES_AHEAD; ahead++) request(ahead, k + ahead * BLOCK_K);
     }
@@ -36,13 +40,26 @@ struct Feeder {
         return arch::shared_memory() + FEEDING_BASE + 4 * (word + arch::thread_index() * P::COUNT);
     }
 
+    // These move a piece of the i-th chunk into a slot, and out of it.
+    struct Request {
+        u32 slot, i;
+        bool wanted;
+        template <typename P> DEVICE void operator()(P piece, const u8 *from) const {
+            arch::copy_async<4 * P::COUNT>(place(slot, i, piece), from, wanted);
+        }
+    };
+    struct Collect {
+        u32 slot, i;
+        Chunk &chunk;
+        template <typename P> DEVICE void operator()(P piece, const u8 *) const {
+            chunk(piece, place(slot, i, piece));
+        }
+    };
+
     DEVICE void request(u32 to, u32 column) const {
 #pragma unroll
-        for (u32 i = 0; i < CHUNKS; i++) {
-            Chunk::each_piece(params, rows[i], column, [&](auto piece, const u8 *from) {
-                arch::copy_async<4 * decltype(piece)::COUNT>(place(to, i, piece), from, column < end);
-            });
-        }
+        for (u32 i = 0; i < CHUNKS; i++)
+            Chunk::each_piece(params, rows[i], column, Request{to, i, column < end});
         arch::commit_copies();
     }
 
@@ -52,9 +69,7 @@ struct Feeder {
 #pragma unroll
         for (u32 i = 0; i < CHUNKS; i++) {
             chunks[i].k = k;
-            Chunk::each_piece(params, rows[i], k, [&](auto piece, const u8 *) {
-                chunks[i].set(piece, place(slot, i, piece));
-            });
+            Chunk::each_piece(params, rows[i], k, Collect{slot, i, chunks[i]});
         }
         u8 *tile = arch::shared_memory() + to.stage * STAGE_SIZE + B::BASE;
 #pragma unroll

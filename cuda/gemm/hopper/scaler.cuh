@@ -13,7 +13,8 @@ struct Feeder {
     // They are loaded a tile ahead.
     f32 of_a[ROWS] = {}, of_b = 0;
 
-    DEVICE Feeder(const Params &all, const Work &own) : params(all), work(own), block(own.k / BLOCK) {
+    DEVICE Feeder(const Params &all, const Work &own)
+        : params(all), work(own), block(own.k / BLOCK) {
         load();
     }
 

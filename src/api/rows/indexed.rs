@@ -46,6 +46,14 @@ pub struct Gather<'a> {
     epilogue: Option<Expr<'a>>,
 }
 
+impl Quantized {
+    /// The gather of all its rows: run it into an N × K output, to get each weight in that type.
+    pub fn dequantize(&self) -> Gather<'_> {
+        let table = self.words.view().erased();
+        Gather { table, weights: Some(self), indices: None, epilogue: None }
+    }
+}
+
 impl<'a> Gather<'a> {
     /// Rows are converted to the output's type.
     pub fn new<T, I>(table: impl Into<View<'a, T>>, indices: impl Into<View<'a, I>>) -> Self {
@@ -56,15 +64,6 @@ impl<'a> Gather<'a> {
     /// The same of quantised weights, as for an embedding that is tied to a model's last layer.
     pub fn quantized<I>(table: &'a Quantized, indices: impl Into<View<'a, I>>) -> Self {
         Self { weights: Some(table), ..Self::new(&table.words, indices) }
-    }
-
-    pub(crate) fn every_row(table: &'a Quantized) -> Self {
-        Self {
-            table: table.words.view().erased(),
-            weights: Some(table),
-            indices: None,
-            epilogue: None,
-        }
     }
 
     /// Stores `expression`, in which [`acc`] is the table's element.

@@ -8,7 +8,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use warptile::{
-    BackendKind, Device, ElementType, Gemm, KernelSource, Layout, Plan, Tensor, acc, load,
+    __cli::Weighting, BackendKind, Device, ElementType, Gemm, KernelSource, Layout, Plan, Tensor,
+    acc, load,
 };
 
 use crate::{
@@ -45,6 +46,9 @@ pub struct Args {
     /// B's type and layout [default: A's type, column]
     #[arg(long = "B", value_name = "TYPE:LAYOUT")]
     b: Option<values::Tensor>,
+    /// In place of B, quantised weights in a format of `profile`'s, such as q4_k or gptq-g128
+    #[arg(long, value_name = "FORMAT", conflicts_with = "b")]
+    weights: Option<Weighting>,
     /// The type and layout of C, which the output replaces [default: A's usual output, row]
     #[arg(long = "C", value_name = "TYPE:LAYOUT")]
     c: Option<values::Tensor>,
@@ -114,7 +118,9 @@ impl Args {
         let bias = Tensor::zeros_of(device, d.0.element_type(), [n])?;
         let residual = (self.epilogue == Epilogue::BiasGeluResidual).then(output).transpose()?;
 
-        let mut gemm = self.product.apply(Gemm::new(a.0.view_as(a.1)?, b.0.view_as(b.1)?));
+        let weights = self.weights.as_ref().map(|format| format.blank(&a.0, n)).transpose()?;
+        let (a, b) = (a.0.view_as(a.1)?, b.0.view_as(b.1)?);
+        let mut gemm = self.product.apply(weights.as_ref().map_or(Gemm::new(a, b), |w| w.gemm(a)));
         gemm = self.beta.into_iter().fold(gemm, Gemm::beta);
         if self.bias {
             gemm = gemm.bias(&bias);

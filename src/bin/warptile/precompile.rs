@@ -4,7 +4,7 @@ use std::{io::Write, path::PathBuf, sync::OnceLock};
 
 use anyhow::{Result, ensure};
 use warptile::{
-    __cli::{cores, in_parallel},
+    __cli::{Weighting, cores, in_parallel},
     BackendKind, Complex, Device, ElementType, Gemm, Layout, Plan, Tensor,
 };
 
@@ -36,6 +36,9 @@ pub struct Args {
     /// The type of A and B; a pair such as u8,i8 gives each its own
     #[arg(long = "type", value_name = "T", value_delimiter = ',', default_value = "f16")]
     types: Vec<ElementType>,
+    /// In place of B, quantised weights in a format of `profile`'s, such as q4_k or gptq-g128
+    #[arg(long, value_name = "FORMAT")]
+    weights: Option<Weighting>,
     /// D's type [default: the factors', but i32 for integers and bf16 for FP8]
     #[arg(long, value_name = "T")]
     out_type: Option<ElementType>,
@@ -126,7 +129,9 @@ impl Args {
             flag.map(|ty| Tensor::zeros_of(device, ty.unwrap_or(out_type), shape)).transpose()
         });
         let (a, b, c, bias) = (a?, b?, c?, bias?);
-        let gemm = self.product.apply(Gemm::new(a.view_as(in_a)?, b.view_as(in_b)?));
+        let weights = self.weights.as_ref().map(|format| format.blank(&a, n)).transpose()?;
+        let (a, b) = (a.view_as(in_a)?, b.view_as(in_b)?);
+        let gemm = self.product.apply(weights.as_ref().map_or(Gemm::new(a, b), |w| w.gemm(a)));
         let gemm = self.alpha.into_iter().fold(gemm, Gemm::alpha);
         let gemm = self.beta.into_iter().fold(gemm, Gemm::beta);
         let gemm = bias.iter().fold(c.iter().fold(gemm, Gemm::c), Gemm::bias);

@@ -31,7 +31,7 @@ pub use copy::Transpose;
 pub use distribution::{Distribution, Values};
 pub use method::Method;
 use operands::Operands;
-pub use quantized::{QuantizedCase, QuantizedReport, Weighting};
+pub use quantized::{BlankWeights, QuantizedCase, QuantizedReport, Weighting};
 pub use rate::Rate;
 pub use rows::{RowCase, RowOperator};
 pub use tuning::Comparison;

@@ -90,6 +90,44 @@ impl FromStr for Weighting {
     }
 }
 
+impl Weighting {
+    /// The type of the floats that go with an A of `ty`, and the format whose scales have it.
+    fn for_a(&self, ty: ElementType) -> Result<(ElementType, WeightFormat)> {
+        let floats = if ty == E4M3 { BF16 } else { ty };
+        ensure!(matches!(floats, F16 | BF16 | F32), NotSupported, "A cannot be {ty}");
+        Ok(match self.1 {
+            WeightFormat::Grouped(kind, bits, size, _) => {
+                (floats, WeightFormat::Grouped(kind, bits, size, floats))
+            }
+            format => (floats, format),
+        })
+    }
+
+    /// Enough to plan the product of `a` by `n` rows of such weights.
+    pub fn blank(&self, a: &Tensor<Dynamic>, n: usize) -> Result<BlankWeights> {
+        let (device, ty, [batch, m, k]) = (a.device(), a.element_type(), a.extents());
+        ensure!(k <= 1 << 24, NotSupported, "rows of {k} weights are too long");
+        // AWQ packs eight rows together.
+        let weights = Sample::new(self.for_a(ty)?.1, [8, k], 0)?.load(device)?.blank(n)?;
+        let scales = (ty == E4M3).then(|| Tensor::zeros(device, [batch, m, k.div_ceil(FP8_BLOCK)]));
+        Ok(BlankWeights { weights, a_scales: scales.transpose()? })
+    }
+}
+
+/// Weights of no particular values, with any scales that A needs.
+#[derive(Debug)]
+pub struct BlankWeights {
+    weights: Quantized,
+    a_scales: Option<Tensor<f32>>,
+}
+
+impl BlankWeights {
+    /// The product of `a` by them.
+    pub fn gemm<'a>(&'a self, a: View<'a, Dynamic>) -> Gemm<'a> {
+        self.a_scales.iter().fold(Gemm::quantized(a, &self.weights), Gemm::a_scales)
+    }
+}
+
 /// The activations and the result, which all copies of the weights share.
 struct Operands {
     a: Tensor<Dynamic>,
@@ -134,15 +172,8 @@ impl Bench {
         is_wanted: impl Fn(Option<Kernel>) -> bool,
     ) -> Result<QuantizedReport> {
         let (&QuantizedCase { extents: [m, n, k], ty, split, .. }, device) = (case, &self.device);
-        let (backend, floats) = (device.backend(), if ty == E4M3 { BF16 } else { ty });
-        ensure!(matches!(floats, F16 | BF16 | F32), NotSupported, "A cannot be {ty}");
+        let (backend, (floats, format)) = (device.backend(), case.weights.for_a(ty)?);
         ensure!(n.saturating_mul(k) <= 1 << 36, NotSupported, "{n}x{k} weights are too many");
-        let format = match case.weights.1 {
-            WeightFormat::Grouped(kind, bits, size, _) => {
-                WeightFormat::Grouped(kind, bits, size, floats)
-            }
-            format => format,
-        };
         let sample = Sample::new(format, [n, k], self.method.seed)?;
         let (own, operands) = (sample.load(device)?, self.operands([m, n, k], ty, floats)?);
         let (_, copies) = rotation(backend.caps(), [own.bytes()], self.cache_bytes);

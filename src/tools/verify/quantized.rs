@@ -106,7 +106,7 @@ fn kernels(device: &Device, family: Family, ty: ElementType, format: WeightForma
     let wide = |bits, size, offset| Encoding::grouped(Code::Unsigned(bits), size, F32, offset);
     let weights = Some(match format {
         Gguf(ty) => ty.encoding(),
-        Grouped(_, bits, size, _) if size == 16 => wide(bits, 16, Offset::Biases),
+        Grouped(_, bits, 16, _) => wide(bits, 16, Offset::Biases),
         Grouped(_, bits, ..) => wide(bits, 32, Offset::Biases),
         BlockFp8 => Encoding::BLOCK_FP8,
     });

@@ -20,7 +20,7 @@ pub enum Weights {
     Gguf(GgufType, Vec<u8>),
     /// It is GPTQ's if it has a `format`, and else AWQ's.
     Checkpoint {
-        tensors: [Array; 3],
+        tensors: Box<[Array; 3]>,
         g_idx: Option<Array>,
         group_size: Option<usize>,
         format: Option<GptqFormat>,
@@ -49,7 +49,8 @@ impl Weights {
                     scales,
                 )
             })?,
-            Self::Checkpoint { tensors: [qweight, qzeros, scales], g_idx, group_size, format } => {
+            Self::Checkpoint { tensors, g_idx, group_size, format } => {
+                let [qweight, qzeros, scales] = &**tensors;
                 let (g_idx, [qweight, qzeros]) =
                     (g_idx.as_ref().map(values), [qweight, qzeros].map(values));
                 with_floats(scales, |scales| {
@@ -145,7 +146,7 @@ fn checkpoint(model: &mut Model, path: &Path, layer: &str, name: &'static str) -
     };
     let [qweight, qzeros, scales] = ["qweight", "qzeros", "scales"]
         .map(|part| read(part)?.with_context(|| format!("the layer {layer:?} has no {part}")));
-    let (tensors, g_idx) = ([qweight?, qzeros?, scales?], read("g_idx")?);
+    let (tensors, g_idx) = (Box::new([qweight?, qzeros?, scales?]), read("g_idx")?);
     let (extents, is_gptq) = match tensors.each_ref().map(|x| &x.shape[..]) {
         [&[rows, columns], &[_, words], &[_, n]] if columns == n && words > 0 => {
             ([n, rows.saturating_mul(n) / words], true)

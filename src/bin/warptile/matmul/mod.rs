@@ -76,7 +76,7 @@ pub struct Args {
 /// B on the device.
 enum Factor {
     Dense(Tensor<Dynamic>),
-    Quantized(Quantized),
+    Quantized(Box<Quantized>),
 }
 
 pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
@@ -124,7 +124,7 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
     let b = match &b.weights {
         Some(weights) => {
             let weights = weights.load(&device, [b.shape[1], b.shape[0]]);
-            Factor::Quantized(weights.context("cannot put B on the device")?)
+            Factor::Quantized(weights.context("cannot put B on the device")?.into())
         }
         None => Factor::Dense(b.upload(&device, factor_types[1])?),
     };

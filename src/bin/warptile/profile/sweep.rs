@@ -266,7 +266,7 @@ impl Sweep {
                 self.accum.contains(&ElementType::F16).then_some(Precision::F16Accumulation),
             );
         }
-        let (mut kinds, mut unsupported, mut invalid) = (vec![], vec![], None);
+        let (mut kinds, mut mixed, mut unsupported, mut invalid) = (vec![], vec![], vec![], None);
         let lens = [self.a.len(), self.b.len(), self.c.len(), precisions.len()];
         for [a, b, c, precision] in combinations(lens)? {
             let (a, b, c) = (self.a[a], self.b[b], self.c[c]);
@@ -288,10 +288,13 @@ impl Sweep {
                     }
                     // A default type that the chosen family lacks is not worth a row.
                     Ok(kernels) if kernels.is_empty() && is_default => unsupported.push(case),
+                    Ok(_) if formats[0].ty.bits() != formats[1].ty.bits() => mixed.push(case),
                     Ok(_) => kinds.push(case),
                 }
             }
         }
+        // Lists pair up types of one width, if they have any.
+        let kinds = if kinds.is_empty() { mixed } else { kinds };
         match (kinds.is_empty(), invalid) {
             (true, Some(why)) if unsupported.is_empty() => Err(why),
             (true, _) => Ok(unsupported),
