@@ -39,9 +39,9 @@ Stopwatch = Callable[[], float]
 class Case:
     """`ours` and each of `peers` take `operands()`. So does `exact`, in float64.
 
-    A provider that is in `loaders` takes what its loader makes of them, which is not timed. That may
-    be smaller by a factor of `shrink`. Results may be further off by `slack` last places of their
-    largest.
+    A provider that is in `loaders` takes what its loader makes of them, which is not timed. That
+    may be smaller by a factor of `shrink`. Results may be further off by `slack` last places of
+    their largest.
     """
 
     label: str

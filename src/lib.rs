@@ -16,7 +16,7 @@
 //! # Ok::<(), warptile::Error>(())
 //! ```
 //!
-//! Between products, [`Map`], [`Norm`], [`Softmax`], [`Reduce`], [`TopK`], [`Gather`] and [`Scatter`]
+//! Between products, [`Attention`], [`Map`], [`Norm`], [`Softmax`], [`Reduce`], [`TopK`], [`Gather`] and [`Scatter`]
 //! keep a model on the device, and a [`Graph`] runs all of it in one call. Its weights may be [`Quantized`].
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
@@ -46,6 +46,7 @@ mod tools;
 mod testing;
 
 pub use api::{
+    attention::Attention,
     device::{Device, DeviceOptions},
     expr::{Expr, acc, column, load, previous, row},
     gemm::Gemm,

@@ -9,4 +9,6 @@ template <typename T> DEVICE T shuffle_xor(T value, u32 mask) {
     return __shfl_xor_sync(0xffffffff, value, mask);
 }
 
+DEVICE bool any_lane(bool flag) { return __any_sync(0xffffffff, flag); }
+
 } // namespace arch

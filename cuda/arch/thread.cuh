@@ -21,6 +21,9 @@ DEVICE u32 slice_index() { return blockIdx.z; }
 
 DEVICE void barrier() { __syncthreads(); }
 
+// A barrier that says whether any thread's flag is set.
+DEVICE bool barrier_any(bool flag) { return __syncthreads_or(flag); }
+
 // From Hopper on, a kernel is launched while the one before it still runs. This lets the next one
 // be launched in turn, and waits until the last one's work is all in memory. It must come before
 // any access to global memory.

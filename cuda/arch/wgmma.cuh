@@ -1,5 +1,5 @@
-// Hopper's warpgroup multiply. Four warps start it together; it reads both operands from shared
-// memory, and runs while they go on.
+// Hopper's warpgroup multiply. Four warps start it together; it reads B, and A unless that is in
+// registers, from shared memory, and runs while they go on.
 #pragma once
 #include "arch/thread.cuh"
 
@@ -17,6 +17,7 @@ template <u32 PENDING> DEVICE void wait_for_multiplies() {
 
 // Keeps the compiler from moving a use of this register across the instructions above.
 DEVICE void pin(f32 &sum) { asm volatile("" : "+f"(sum) : : "memory"); }
+DEVICE void pin(u32 &pair) { asm volatile("" : "+r"(pair) : : "memory"); }
 DEVICE void pin(i32 &sum) { asm volatile("" : "+r"(sum) : : "memory"); }
 
 // A warpgroup hands registers back to its block, or takes those that others handed back.
@@ -38,6 +39,18 @@ template <u32 EACH> DEVICE void grow_registers() {
                      "wgmma.mma_async.sync.aligned.m64n" #N "k" #K "." types                       \
                      " {" NAMES_##N "}, %0, %1, add" modifiers "; }"                               \
                      : "+l"(a), "+l"(b), "+r"(add), SUMS_##N(kind));                               \
+    }
+
+// And for d += A·B of 16-bit floats, where B is transposed and A is four registers as in `mma.sync`.
+// Those are the operands after the sums, which `a_names` lists.
+#define DEFINE_WGMMA_FROM_REGISTERS(N, types, a_names)                                             \
+    DEVICE void wgmma(Sum *d, const u32 *a, u64 b) {                                               \
+        u32 spare = 0, add = 1;                                                                    \
+        asm volatile("{ .reg .pred add; setp.ne.u32 add, %2, 0;"                                   \
+                     "wgmma.mma_async.sync.aligned.m64n" #N "k16." types                           \
+                     " {" NAMES_##N "}, {" a_names "}, %1, add, 1, 1, 1; }"                        \
+                     : "+r"(spare), "+l"(b), "+r"(add), SUMS_##N("+f")                             \
+                     : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));                                \
     }
 
 #define NAMES_16 "%3, %4, %5, %6, %7, %8, %9, %10"

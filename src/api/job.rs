@@ -59,6 +59,7 @@ impl<'a> Job<'a> {
         operand.check_output(match slot {
             Slot::D => "the output",
             Slot::Scales => "the output of scales",
+            Slot::LogSumExp => "the log-sum-exp",
             _ => "the output of indices",
         })?;
         self.written.extend((slot != Slot::D).then_some(slot));

@@ -102,9 +102,8 @@ fn check_apart<'v>(
     workspace: Option<View<'_, Dynamic>>,
 ) -> Result<()> {
     let slotted = |slot| Some((slot, view(slot)?));
-    let named = [Slot::A, Slot::B, Slot::C, Slot::Bias, Slot::D, Slot::Indices, Slot::Scales];
     let loaded = (0..).map(Slot::Loaded).map_while(slotted);
-    for (slot, x) in named.into_iter().filter_map(slotted).chain(loaded) {
+    for (slot, x) in Slot::NAMED.into_iter().filter_map(slotted).chain(loaded) {
         let outputs = [Slot::D].iter().chain(written).filter(|&&output| output != slot);
         for (output, y) in outputs.copied().filter_map(slotted) {
             let in_place = output == Slot::D && slot.may_be_d() && !written.contains(&slot);

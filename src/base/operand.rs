@@ -22,6 +22,15 @@ pub(crate) enum Slot {
     Order,
     /// Those of activations in blocks of FP8.
     Scales,
+    /// Attention's.
+    Queries,
+    Keys,
+    Values,
+    Lengths,
+    QueryStarts,
+    KeyStarts,
+    Pages,
+    LogSumExp,
     /// The n-th tensor that an epilogue expression loads.
     Loaded(usize),
     /// The n-th scratch buffer of the launch.
@@ -31,9 +40,31 @@ pub(crate) enum Slot {
 }
 
 impl Slot {
+    /// Those that a caller can fill, beside an expression's.
+    pub const NAMED: [Self; 15] = {
+        use Slot::*;
+        [
+            A,
+            B,
+            C,
+            Bias,
+            D,
+            Indices,
+            Scales,
+            Queries,
+            Keys,
+            Values,
+            Lengths,
+            QueryStarts,
+            KeyStarts,
+            Pages,
+            LogSumExp,
+        ]
+    };
+
     /// Whether it is read only where D is written, so that the two may be one.
     pub fn may_be_d(self) -> bool {
-        !matches!(self, Self::A | Self::B | Self::Indices | Self::Order | Self::Scales)
+        matches!(self, Self::C | Self::Bias | Self::D | Self::Loaded(_))
     }
 }
 
@@ -43,6 +74,14 @@ impl fmt::Display for Slot {
             Self::Bias => f.write_str("the bias"),
             Self::Indices => f.write_str("the index tensor"),
             Self::Scales => f.write_str("the tensor of scales"),
+            Self::Queries => f.write_str("Q"),
+            Self::Keys => f.write_str("K"),
+            Self::Values => f.write_str("V"),
+            Self::Lengths => f.write_str("the tensor of lengths"),
+            Self::QueryStarts => f.write_str("the tensor of the queries' starts"),
+            Self::KeyStarts => f.write_str("the tensor of the keys' starts"),
+            Self::Pages => f.write_str("the block table"),
+            Self::LogSumExp => f.write_str("the log-sum-exp"),
             Self::Loaded(index) => write!(f, "the expression's tensor {}", index + 1),
             _ => fmt::Debug::fmt(self, f),
         }

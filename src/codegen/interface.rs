@@ -32,6 +32,14 @@ pub(crate) enum Named {
     Epsilon,
     /// The statistics that an earlier dispatch has stored.
     Stored,
+    /// What is added to attention's scores, and its logits with no value.
+    Mask,
+    Sinks,
+    /// Where its sequences lie.
+    Lengths,
+    QueryStarts,
+    KeyStarts,
+    Pages,
 }
 
 impl fmt::Display for Named {
@@ -41,6 +49,12 @@ impl fmt::Display for Named {
             Self::Indices => "indices_at",
             Self::Epsilon => "epsilon_at",
             Self::Stored => "stored_at",
+            Self::Mask => "mask_at",
+            Self::Sinks => "sinks_at",
+            Self::Lengths => "lengths_at",
+            Self::QueryStarts => "query_starts_at",
+            Self::KeyStarts => "key_starts_at",
+            Self::Pages => "pages_at",
         })
     }
 }
@@ -75,6 +89,10 @@ pub(crate) enum Role {
     /// For each row of a factor in blocks of FP8, the scale of each block.
     ScalesOfA,
     ScalesOfB,
+    Queries,
+    Keys,
+    Values,
+    LogSumExp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -112,6 +130,29 @@ pub(crate) enum Word {
     HighAt,
     ScalesAt,
     OffsetsAt,
+    /// Attention's. M counts its queries, N a sequence's most keys, and K the width of both.
+    ValueWidth,
+    /// They differ from `Batches` if their queries are packed.
+    Sequences,
+    /// Those of a sequence, those that share their keys, and those that share a tile.
+    Heads,
+    Group,
+    Packing,
+    /// The keys that a query sees on each side of its own, and 1 if the last query has the last key.
+    Left,
+    Right,
+    AlignsEnds,
+    Pages,
+    PageSize,
+    /// The tiles of each unit of packed heads, and the units whose blocks run together.
+    Tiles,
+    Section,
+    /// The part of all blocks that a dispatch has.
+    FirstBlock,
+    Blocks,
+    /// The bits of an `f32`. The scale is divided by any cap.
+    Scale,
+    Cap,
 }
 
 impl Word {
@@ -136,6 +177,14 @@ impl Word {
     /// Those of an operator on rows, which are cut into so many `Slices`.
     pub const OF_ROWS: &[Self] =
         &[Self::M, Self::N, Self::K, Self::Zero, Self::Batches, Self::Slices, Self::Team];
+    pub const OF_ATTENTION: &[Self] = {
+        use Word::*;
+        &[
+            M, N, K, Zero, Batches, Slices, Team, FirstRow, AllRows, ValueWidth, Sequences, Heads,
+            Group, Packing, Left, Right, AlignsEnds, Pages, PageSize, Tiles, Section, FirstBlock,
+            Blocks, Scale, Cap,
+        ]
+    };
 
     const SECTIONS: [Self; 4] = [Self::FirstK, Self::HighAt, Self::ScalesAt, Self::OffsetsAt];
 
@@ -173,6 +222,22 @@ impl fmt::Display for Word {
             Self::HighAt => "high_at",
             Self::ScalesAt => "scales_at",
             Self::OffsetsAt => "offsets_at",
+            Self::ValueWidth => "value_width",
+            Self::Sequences => "sequences",
+            Self::Heads => "heads",
+            Self::Group => "group",
+            Self::Packing => "packing",
+            Self::Left => "left",
+            Self::Right => "right",
+            Self::AlignsEnds => "aligns_ends",
+            Self::Pages => "pages",
+            Self::PageSize => "page_size",
+            Self::Tiles => "tiles",
+            Self::Section => "section",
+            Self::FirstBlock => "first_block",
+            Self::Blocks => "blocks",
+            Self::Scale => "scale",
+            Self::Cap => "cap",
         })
     }
 }
@@ -189,6 +254,10 @@ impl fmt::Display for Role {
             Self::Indices => f.write_str("indices"),
             Self::ScalesOfA => f.write_str("a_scales"),
             Self::ScalesOfB => f.write_str("b_scales"),
+            Self::Queries => f.write_str("queries"),
+            Self::Keys => f.write_str("keys"),
+            Self::Values => f.write_str("values"),
+            Self::LogSumExp => f.write_str("log_sum_exp"),
         }
     }
 }

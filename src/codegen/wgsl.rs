@@ -7,7 +7,7 @@ use super::{
     template::{instantiate, unroll},
 };
 use crate::base::{
-    caps::{Caps, ShaderCompiler},
+    caps::{Caps, CooperativeMatrix, ShaderCompiler},
     error::{Result, ensure},
     numeric::ElementType::{self, *},
 };
@@ -175,6 +175,28 @@ impl<'a> Shader<'a> {
                 "fn {name}_write(i: u32, value: {stored}) {{ {name}_data[i] = value; }}"
             ));
         }
+    }
+
+    /// Declares the three kinds of matrix, and workgroup memory that they can be loaded from.
+    pub fn use_matrices(&mut self, CooperativeMatrix { size, ty }: CooperativeMatrix, caps: &Caps) {
+        self.header.alias("Factor", ty);
+        for (role, ty) in [("A", ty), ("B", ty), ("C", F32)] {
+            self.header
+                .alias(&format!("Matrix{role}"), format!("coop_mat{size}x{size}<{ty}, {role}>"));
+        }
+        let sizes = caps.wgsl().and_then(|wgsl| wgsl.subgroup_sizes);
+        self.header
+            .flag("SUBGROUPS_VARY", sizes.is_some_and(|[least, greatest]| least != greatest));
+        let memory = if is_spirv(caps) {
+            shader!("mma/coop/shared_vector")
+        } else {
+            shader!("mma/coop/shared_scalar")
+        };
+        let copy =
+            if ty == F16 { shader!("mma/coop/copy_f16") } else { shader!("mma/coop/copy_f32") };
+        self.include(&[memory, copy]);
+        self.extensions.extend((ty == F16).then_some("f16"));
+        self.extensions.push("wgpu_cooperative_matrix");
     }
 
     pub fn include(&mut self, files: &[&str]) {

@@ -1,11 +1,13 @@
 //! The operators. Each turns a checked request into a [`Schedule`], and prints its own kernels.
 
+pub(crate) mod attention;
 pub(crate) mod gemm;
 pub(crate) mod pass;
 pub(crate) mod rows;
 #[cfg(any(test, feature = "cuda-unpinned"))]
 mod signature;
 
+use attention::AttentionKernel;
 use gemm::Multiply;
 use pass::Pass;
 use rows::RowKernel;
@@ -24,6 +26,7 @@ pub(crate) enum Spec {
     Multiply(Multiply),
     Pass(Pass),
     Rows(RowKernel),
+    Attention(AttentionKernel),
 }
 
 impl Spec {
@@ -33,6 +36,7 @@ impl Spec {
             Self::Multiply(spec) => spec.name(),
             Self::Pass(spec) => spec.name(),
             Self::Rows(spec) => spec.name(),
+            Self::Attention(spec) => spec.name(),
         }
     }
 
@@ -41,6 +45,7 @@ impl Spec {
             Self::Multiply(spec) => spec.source(caps),
             Self::Pass(spec) => spec.source(caps),
             Self::Rows(spec) => spec.source(caps),
+            Self::Attention(spec) => spec.source(caps),
         }
     }
 
@@ -48,7 +53,8 @@ impl Spec {
         match self {
             Self::Multiply(Multiply { interface, .. })
             | Self::Pass(Pass { interface, .. })
-            | Self::Rows(RowKernel { interface, .. }) => interface,
+            | Self::Rows(RowKernel { interface, .. })
+            | Self::Attention(AttentionKernel { interface, .. }) => interface,
         }
     }
 
@@ -57,7 +63,8 @@ impl Spec {
         match self {
             Self::Multiply(Multiply { interface, .. })
             | Self::Pass(Pass { interface, .. })
-            | Self::Rows(RowKernel { interface, .. }) => interface,
+            | Self::Rows(RowKernel { interface, .. })
+            | Self::Attention(AttentionKernel { interface, .. }) => interface,
         }
     }
 
@@ -72,6 +79,7 @@ impl Spec {
             Self::Rows(RowKernel { kind: rows::RowKind::Fold(_), .. }) => {
                 caps.moving_work(ty, elements, rows::ROUND_WORK * u64::from(words[K]))
             }
+            Self::Attention(spec) => spec.work(blocks, words, caps),
             Self::Rows(_) | Self::Pass(_) => caps.moving_work(ty, elements, 0),
         }
     }

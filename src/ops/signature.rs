@@ -35,6 +35,12 @@ impl Spec {
             Self::Rows(RowKernel { block: Block { threads, run, runs }, .. }) => {
                 lines.push(format!("revision 1, {threads} threads, {runs} runs of {run}"));
             }
+            Self::Attention(spec) => {
+                let flags = spec.features.flags().into_iter().filter(|flag| flag.1);
+                lines.extend(
+                    ["revision 1"].into_iter().chain(flags.map(|flag| flag.0)).map(String::from),
+                );
+            }
         }
         let Interface { tensors, scalars, sum, .. } = self.interface();
         for TensorSpec { role, ty, access, interleaved, nested, writable, .. } in tensors {

@@ -1,5 +1,6 @@
 //! What an open device keeps between launches: plans, kernels, workspaces and tuned choices.
 
+mod attention;
 pub(crate) mod binding;
 mod memory;
 mod planning;

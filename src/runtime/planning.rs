@@ -163,7 +163,7 @@ impl Runtime {
     }
 
     /// Whether it fills or reads a precompiled folder, whose faults are the user's to see.
-    fn has_folder(&self) -> bool {
+    pub(super) fn has_folder(&self) -> bool {
         #[cfg(feature = "cuda-unpinned")]
         if self.precompiled().is_some() {
             return true;
@@ -224,6 +224,6 @@ impl Runtime {
 }
 
 /// Whether a failure is one kernel's own, and would come again.
-fn is_refusal(why: &Error) -> bool {
+pub(super) fn is_refusal(why: &Error) -> bool {
     matches!(why.kind(), ErrorKind::Internal | ErrorKind::NotSupported)
 }

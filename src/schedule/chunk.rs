@@ -34,6 +34,10 @@ pub(crate) fn halve(
             _ => half.next_power_of_two(),
         };
     }
+    check_pieces(whole, extents).map(|()| extents)
+}
+
+pub(crate) fn check_pieces(whole: [usize; 4], extents: [usize; 4]) -> Result<()> {
     let pieces = (0..4).map(|axis| whole[axis].div_ceil(extents[axis].max(1)).max(1));
     let pieces = pieces.fold(1, usize::saturating_mul);
     ensure!(
@@ -42,7 +46,7 @@ pub(crate) fn halve(
         "this would take {pieces} dispatches on this device, and the limit is {MAX_PIECES}: \
          work in slices"
     );
-    Ok(extents)
+    Ok(())
 }
 
 /// Fails if rows of quantised weights would be cut elsewhere than at multiples of `unit`.

@@ -27,6 +27,8 @@ unsigned char *shared_memory();
 // These return the old word.
 unsigned atomic_and(unsigned *word, unsigned bits);
 unsigned atomic_or(unsigned *word, unsigned bits);
+// This one is for shared memory.
+unsigned atomic_max(unsigned *word, unsigned bits);
 
 // Blocks run one after another, so a turn that has not come when it is awaited never will.
 unsigned take_ticket(unsigned *counter, unsigned last);
@@ -84,8 +86,8 @@ struct Wgmma {
     unsigned n, k;
     const char *types, *modifiers;
 };
-// `form` must be static.
-void wgmma(const Wgmma &form, void *d, unsigned long long a, unsigned long long b, bool add);
+// `form` must be static. With `registers`, A is in those, and its descriptor is ignored.
+void wgmma(const Wgmma &form, void *d, unsigned long long a, unsigned long long b, bool add, const void *registers = nullptr);
 void commit_multiplies();
 void wait_for_multiplies(unsigned pending);
 

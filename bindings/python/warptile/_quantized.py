@@ -18,8 +18,8 @@ from ._values import Shape, count, pair
 class Quantized:
     """An N by K weight of a few bits an element, which kernels decode as they multiply.
 
-    Make one with a `from_` method, out of any library's arrays. It goes to `device`: by default where
-    they are, and for arrays on the host the best device. Then use `matmul(x, w.T)`, or
+    Make one with a `from_` method, out of any library's arrays. It goes to `device`: by default
+    where they are, and for arrays on the host the best device. Then use `matmul(x, w.T)`, or
     `gather(w, indices)` for an embedding.
     """
 
@@ -39,7 +39,7 @@ class Quantized:
         return own
 
     @classmethod
-    def from_gguf(cls, blocks: Any, type: str, device: DeviceLike = None) -> Quantized:  # noqa: A002
+    def from_gguf(cls, blocks: Any, type: str, device: DeviceLike = None) -> Quantized:
         """From uint8 `blocks` with a row for each of the N, of a `type` such as `"q4_k"`."""
         own = _place(device, blocks)
         return cls._of(Weights.gguf(own, _host(blocks), getattr(type, "name", type)), own)
@@ -164,8 +164,8 @@ class Quantized:
 def quantize(x: Any, *, device: DeviceLike = None, out: Any = None) -> tuple[Any, Any]:
     """`x` as `(codes, scales)`: float8_e4m3fn, and a float32 for each 128 elements of a row.
 
-    Multiply them with `matmul(codes, w.T, a_scales=scales)`, by weights in blocks of FP8. `out` is a
-    pair.
+    Multiply them with `matmul(codes, w.T, a_scales=scales)`, by weights in blocks of FP8. `out` is
+    a pair.
     """
     codes, scales = pair(out)
     call = Call(device, x, codes, scales)

@@ -1,15 +1,7 @@
 // A warpgroup's share of a tile: TILES_M instructions of 64 rows, each as wide as the share.
 #pragma once
 #include "gemm/hopper/pipeline.cuh"
-
-// Where an operand starts in shared memory, and how it lies there: in panels PANEL_BYTES apart,
-// whose lines of LINE_BYTES are swizzled as TMA swizzles them.
-template <u32 LINE_BYTES, u32 PANEL_BYTES> DEVICE u64 descriptor(u32 address, u32 offset) {
-    constexpr u32 swizzle = LINE_BYTES == 128 ? 1 : LINE_BYTES == 64 ? 2 : 3;
-    constexpr u64 high = swizzle << 30 | 8 * LINE_BYTES / 16;
-    // In a cluster, an address has the block's rank above its 18 bits.
-    return high << 32 | ((address & 0x3ffff) / 16 + (offset / 16 | PANEL_BYTES / 16 << 16));
-}
+#include "mma/warpgroup.cuh"
 
 struct Warpgroup {
     static constexpr u32 TILE_SUMS = ACCUMULATORS / TILES_M;
@@ -29,11 +21,6 @@ struct Warpgroup {
     DEVICE void start(Sum *tile, u32 m, u32 step, bool add) const {
         const u64 a = operand<A>(sum_row(first, 0), 64 * m, step * STEP_K);
         wgmma(tile, a, operand<B>(sum_column(first, 0), 0, step * STEP_K), add);
-    }
-
-    template <u32 N> static DEVICE void pin(Sum (&registers)[N]) {
-#pragma unroll
-        for (u32 i = 0; i < N; i++) arch::pin(registers[i]);
     }
 
     static DEVICE void release(Cursor stage) {

@@ -34,7 +34,7 @@ impl<'a> Gemm<'a> {
             Slot::Indices => self.indices,
             Slot::Order => Some(self.weights?.order()?.erased()),
             Slot::Scales => self.a_scales,
-            Slot::Workspace(_) | Slot::Turns => None,
+            _ => None,
         }
     }
 

@@ -7,6 +7,7 @@
     reason = "loops over lanes and registers index several arrays"
 )]
 
+mod attention;
 mod epilogue;
 mod gemm;
 mod matrix;
@@ -87,6 +88,7 @@ impl Cpu {
             Spec::Multiply(spec) => self.multiply(spec, &locked),
             Spec::Pass(spec) => self.pass(spec, &locked),
             Spec::Rows(spec) => self.rows(spec, &locked),
+            Spec::Attention(spec) => self.attend(spec, &locked),
         }
     }
 }

@@ -54,7 +54,7 @@ pub(super) fn dealt<T: Copy>(row: [T; CHUNK]) -> [Vector<T>; 2] {
 
 impl<'a> Weights<'a> {
     pub fn new(encoding: Encoding, words: Matrix<'a>, given: &Words) -> Self {
-        use Word::*;
+        use Word::{FirstK, HighAt, OffsetsAt, ScalesAt};
         let [first, high, scales, offsets] = given.get([FirstK, HighAt, ScalesAt, OffsetsAt]);
         let sections = Sections { high, scales, offsets, pitch: 4 * words.extents()[1] };
         Self { words, packing: Packing { encoding, sections, first } }

@@ -25,7 +25,7 @@ use crate::{
         source::Source,
         tile::Major,
     },
-    ops::{Spec, gemm::Family, pass::PassKind},
+    ops::{Spec, attention::uses_tma, gemm::Family, pass::PassKind},
 };
 
 /// A stand-in for a card of capability `arch`, which writes its plans' kernels into `root`.
@@ -42,13 +42,13 @@ pub(super) fn compiling_only(arch: u32, root: &Path) -> Result<Absent> {
 }
 
 /// A kernel that takes the same launches as `spec`, but assumes nothing of their layouts. All but
-/// the products of other families than `cuda-simt` have one.
+/// the products of other families than `cuda-simt`, and attention through TMA, have one.
 pub(crate) fn general(spec: &Spec) -> Option<Spec> {
     let mut spec = spec.clone();
     let encoded = match &spec {
         Spec::Multiply(multiply) => multiply.factors.weights.map(|_| Role::B),
         Spec::Pass(pass) => pass.weights.map(|_| Role::A),
-        Spec::Rows(_) => None,
+        Spec::Rows(_) | Spec::Attention(_) => None,
     };
     let (interface, has_loaders) = match &mut spec {
         Spec::Multiply(multiply) if multiply.kernel.family == Family::CudaSimt => {
@@ -64,6 +64,8 @@ pub(crate) fn general(spec: &Spec) -> Option<Spec> {
             (&mut pass.interface, false)
         }
         Spec::Rows(rows) => (&mut rows.interface, false),
+        Spec::Attention(attention) if attention.kernel.is_some_and(uses_tma) => return None,
+        Spec::Attention(attention) => (&mut attention.interface, false),
     };
     for tensor in &mut interface.tensors {
         // Quantised weights lie in one way only.

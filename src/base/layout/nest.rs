@@ -6,7 +6,8 @@
 
 use super::{BATCH, Layout};
 
-/// The three leading axes of a layout, of which one of the first two has more than one element.
+/// The three leading axes of a layout. Unless it was [made](Layout::nested) to have them, one of the
+/// first two has more than one element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Nest {
     pub(super) extents: [usize; 3],
@@ -62,6 +63,13 @@ impl Layout {
             Some(nest) if nest.stride().is_none() && !self.is_empty() => self,
             _ => Self { nest: None, ..self },
         }
+    }
+
+    /// With a batch that kernels take to have several axes, even if it has one.
+    pub(crate) fn nested(self) -> Self {
+        let own =
+            Nest { extents: [1, 1, self.extents[BATCH]], strides: [0, 0, self.strides[BATCH]] };
+        Self { nest: self.nest.or(Some(own)), ..self }
     }
 
     /// Matrix `b` lies `b/w[0]·w[2] + b/w[1]·w[3] + b·w[4]` batch strides from the first, in wrapping

@@ -91,6 +91,11 @@ impl SharedTile {
         Self { major, extents, panel, pitch: panel, eighths: bits, swizzle }
     }
 
+    /// The same panels, for Volta's reads along a line.
+    pub fn for_volta(self) -> Self {
+        Self { swizzle: Swizzle::volta(Major::K, self.pitch()), ..self }
+    }
+
     /// The elements in a panel's line, and its lines.
     pub fn panel(&self) -> [u32; 2] {
         [self.panel, self.extents[1]]

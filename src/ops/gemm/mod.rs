@@ -27,6 +27,6 @@ pub(crate) use kernels::{cpu::FEW_CPU_ROWS, hopper::Stream};
 pub(crate) use kernels::{hopper::WarpgroupTile, skinny::SkinnyTile};
 pub(crate) use multiply::{AsyncEpilogue, Maps, Multiply, Split};
 pub(crate) use problem::Problem;
-pub(crate) use select::{Choice, Constraints, Reach, Way, candidates, rank, select};
+pub(crate) use select::{Choice, Constraints, Reach, Way, candidates, preference, rank, select};
 pub(crate) use staging::check_in_place;
 pub(crate) use weights::{Weights, fp8_blocks};

@@ -214,7 +214,7 @@ fn by_time(a: &(f64, Way), b: &(f64, Way)) -> Ordering {
 }
 
 /// Best first. The last serves everything that the device can compute.
-fn preference(caps: &Caps) -> &'static [Family] {
+pub(crate) fn preference(caps: &Caps) -> &'static [Family] {
     use Family::*;
     match caps.api {
         Api::Cpu => &[Cpu],

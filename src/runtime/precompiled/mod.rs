@@ -1,5 +1,6 @@
 //! Selection among the kernels of a precompiled folder, and what such a folder must hold.
 
+mod attention;
 mod reserve;
 mod rows;
 

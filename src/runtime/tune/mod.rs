@@ -64,8 +64,13 @@ pub(crate) fn if_new(runtime: &Runtime, request: &Request, scales: Scales) {
     }
 }
 
-fn search(runtime: &Runtime, (problem, constraints): &Request, scales: Scales) -> Result<Way> {
+pub(super) fn check_can_wait() -> Result<()> {
     ensure!(!IN_BROWSER, NotSupported, "tuning waits for the device, which a browser cannot do");
+    Ok(())
+}
+
+fn search(runtime: &Runtime, (problem, constraints): &Request, scales: Scales) -> Result<Way> {
+    check_can_wait()?;
     let pick = runtime.select(problem, *constraints)?.way();
     let ways = shortlist(pick, &runtime.rank(problem, *constraints)?);
     let build = |&way: &Way| {
@@ -90,19 +95,23 @@ fn search(runtime: &Runtime, (problem, constraints): &Request, scales: Scales) -
     }
     drop(examiner);
     scratch.fill_with_noise()?;
+    fastest(&field, scratch.copies)
+}
 
+/// The first of the field is selection's pick, which stays unless another is clearly faster.
+pub(super) fn fastest(field: &[(Way, Launches)], copies: usize) -> Result<Way> {
     // The fastest of many is partly the luckiest, so the best few are timed again.
     let field: Vec<&(Way, Launches)> = field.iter().collect();
-    let (_, rivals) = race(&field, scratch.copies, HEAT)?;
+    let (_, rivals) = race(&field, copies, HEAT)?;
     let finalists = rivals.into_iter().take(FINALISTS).map(|(rival, _)| rival);
     let field: Vec<_> = [field[0]].into_iter().chain(finalists).collect();
-    let (to_beat, rivals) = race(&field, scratch.copies, FINAL)?;
+    let (to_beat, rivals) = race(&field, copies, FINAL)?;
     let winner = rivals.iter().find(|(_, laps)| beats(laps, &to_beat));
-    Ok(winner.map_or(pick, |((way, _), _)| *way))
+    Ok(winner.map_or(field[0].0, |((way, _), _)| *way))
 }
 
 /// `pick`, the best split of each of the best kernels, and then whatever ranks highest.
-fn shortlist(pick: Way, ranked: &[Way]) -> Vec<Way> {
+pub(super) fn shortlist(pick: Way, ranked: &[Way]) -> Vec<Way> {
     let mut ways = vec![pick];
     for (places, each) in [(KERNELS, 1), (CANDIDATES, SPLITS)] {
         for way in ranked {

@@ -5,7 +5,10 @@ use crate::{
         layout::{BATCH, COLUMN, ROW},
         operand::{Operand, Slot},
     },
-    ops::gemm::{Constraints, Precision, Problem},
+    ops::{
+        attention::Attending,
+        gemm::{Constraints, Precision, Problem},
+    },
 };
 
 /// A line of text, such as `1x1024x4096x768 f16:0s1:8 f16:01s:8 f16:0s1:8 light`.
@@ -29,6 +32,29 @@ impl Class {
             Precision::Tf32 => Some("tf32".into()),
             Precision::F16Accumulation => Some("f16-accumulation".into()),
         });
+        words.extend(constraints.family.map(|family| family.to_string()));
+        words.extend(constraints.split.map(super::file::spell));
+        Some(Self(words.join(" ")))
+    }
+
+    /// The same, as `attention 1x32x4x1x4096 128x128 f16:ss1:8 .. 4095:0 LENGTHS`.
+    pub fn of_attention(problem: &Attending, constraints: Constraints) -> Option<Self> {
+        let ([_, heads, queries], keys) = (problem.extents(), problem.keys());
+        let extents = [problem.sequences(), heads, problem.group(), queries, keys];
+        if constraints.kernel.is_some() || extents.contains(&0) {
+            return None;
+        }
+        let [width, value_width] = problem.widths();
+        let mut words = vec![
+            format!("attention {}", extents.map(|x| bucket(x).to_string()).join("x")),
+            format!("{width}x{value_width}"),
+        ];
+        words.extend([problem.q, problem.k, problem.v].map(form));
+        words.push(
+            problem.window.map(|side| (bucket(side.min(keys - 1) + 1) - 1).to_string()).join(":"),
+        );
+        let flags = problem.features().flags().into_iter().filter(|flag| flag.1);
+        words.extend(flags.map(|flag| flag.0.into()));
         words.extend(constraints.family.map(|family| family.to_string()));
         words.extend(constraints.split.map(super::file::spell));
         Some(Self(words.join(" ")))

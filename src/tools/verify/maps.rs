@@ -65,7 +65,7 @@ fn functions(ty: ElementType) -> Operation {
     // Two results share each output, so that all fit WebGPU's eight bindings.
     Operation {
         name: "functions",
-        tensors: [&[Given::output(ty, layout); 3][..], &inputs].concat(),
+        tensors: [&vec![Given::output(ty, layout); 3][..], &inputs].concat(),
         bind: Box::new(|views, _| {
             let [angle, positive, base, exponent] = [3, 4, 5, 6].map(|i| load(views[i]));
             let is_upper = || row().less(10);

@@ -9,6 +9,7 @@
 //! ```
 
 pub(crate) mod altered;
+mod attention;
 mod case;
 mod conversion;
 mod copies;
@@ -106,7 +107,7 @@ impl Suite {
     /// `split-k/sm80_64x64x64_32x32_4`, or `copies/selected` where no kernel is forced.
     ///
     /// The topics are `sweep`, `regressions`, `cutlass`, `expressions`, `split-k`, `custom`,
-    /// `complex`, `interleaved`, `outputs`, `quantized`, `copies`, `maps` and `rows`.
+    /// `complex`, `interleaved`, `outputs`, `quantized`, `attention`, `copies`, `maps` and `rows`.
     pub fn kernels(self, text: &str) -> Self {
         Self { kernels: text.into(), ..self }
     }
@@ -239,6 +240,7 @@ fn topics(device: &Device, depth: Depth) -> Vec<Group> {
             outputs::groups,
             quantized::groups,
             mixed::groups,
+            attention::groups,
         ];
         groups.extend(topics.iter().flat_map(|topic| topic(device, family, depth)));
     }

@@ -22,12 +22,20 @@ use crate::{
 /// An element, given its column and the length of its row.
 pub(super) type Fill = fn(&mut Rng, usize, usize) -> f64;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Given {
     pub ty: ElementType,
     pub layout: Layout,
-    /// `None` for an output whose contents must not matter.
-    pub fill: Option<Fill>,
+    contents: Contents,
+}
+
+#[derive(Clone)]
+enum Contents {
+    /// They must not matter.
+    Sentinels,
+    Drawn(Fill),
+    /// In row-major order.
+    Listed(Vec<f64>),
 }
 
 type Bind = dyn Fn(&[View<'_, Dynamic>], Option<Kernel>) -> Result<Launch> + Send + Sync;
@@ -47,11 +55,15 @@ pub(super) struct Inputs(Vec<Host>);
 
 impl Given {
     pub fn input(ty: ElementType, layout: Layout, fill: Fill) -> Self {
-        Self { ty, layout, fill: Some(fill) }
+        Self { ty, layout, contents: Contents::Drawn(fill) }
+    }
+
+    pub fn of(ty: ElementType, layout: Layout, values: Vec<f64>) -> Self {
+        Self { ty, layout, contents: Contents::Listed(values) }
     }
 
     pub fn output(ty: ElementType, layout: Layout) -> Self {
-        Self { ty, layout, fill: None }
+        Self { ty, layout, contents: Contents::Sentinels }
     }
 }
 
@@ -96,10 +108,20 @@ impl Inputs {
 
 impl Operation {
     fn inputs(&self) -> Result<Inputs> {
-        let host = |(seed, &Given { ty, layout, fill }): (u64, &Given)| {
-            let Some(fill) = fill else { return Host::sentinels(ty, layout, true, seed) };
+        let host = |(seed, &Given { ty, layout, ref contents }): (u64, &Given)| {
             let (mut host, mut random) = (Host::poisoned(ty, layout, true)?, Rng::with_seed(seed));
-            host.fill(layout, |column| fill(&mut random, column, layout.extents[2]));
+            match contents {
+                Contents::Sentinels => return Host::sentinels(ty, layout, true, seed),
+                Contents::Drawn(fill) => {
+                    host.fill(layout, |column| fill(&mut random, column, layout.extents[2]));
+                }
+                Contents::Listed(values) => {
+                    layout
+                        .indices()
+                        .zip(values)
+                        .for_each(|(at, &x)| ty.store(&mut host.bytes, at, x));
+                }
+            }
             Ok(host)
         };
         (0..).zip(&self.tensors).map(host).collect::<Result<_>>().map(Inputs)

@@ -201,11 +201,11 @@ fn gated(product: Product) -> Operation {
 /// The least of each row, among many ties.
 fn nearest(product: Product) -> Operation {
     let shape @ Shape { extents: [.., n], .. } = product.shape;
-    let outputs =
+    let [values, indices] =
         [product.wide(), I32].map(|ty| Given::output(ty, spaced(shape.with_columns(1), false)));
     Operation {
         name: "the least of each row",
-        tensors: product.with(&[outputs[0], outputs[1], product.vector()]),
+        tensors: product.with(&[values, indices, product.vector()]),
         bind: Box::new(move |views, kernel| {
             let gemm = product.gemm(views, kernel).epilogue((load(views[2]) - 2 * acc()).max(-40));
             gemm.reduce_rows(Reduction::Min).indices(ViewMut(views[1])).bind(ViewMut(views[0]))

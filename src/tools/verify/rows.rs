@@ -157,7 +157,7 @@ fn norm(ty: ElementType, layout: Layout, centers: bool) -> Operation {
         tensors: vec![
             Given::output(ty, beside(layout, n)),
             residual,
-            vector,
+            vector.clone(),
             vector,
             Given::input(ty, layout, spiked),
         ],

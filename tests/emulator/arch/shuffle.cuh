@@ -10,4 +10,9 @@ template <typename T> DEVICE T shuffle_xor(T value, u32 mask) {
                               Bits(emulator::shuffle_xor(__builtin_bit_cast(Bits, value), mask)));
 }
 
+DEVICE bool any_lane(bool flag) {
+    for (u32 mask = 1; mask < 32; mask *= 2) flag |= shuffle_xor(u32(flag), mask) != 0;
+    return flag;
+}
+
 } // namespace arch

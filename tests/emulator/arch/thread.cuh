@@ -13,6 +13,7 @@ DEVICE u32 min(u32 a, u32 b) { return a < b ? a : b; }
 DEVICE u32 max(u32 a, u32 b) { return a > b ? a : b; }
 DEVICE f32 fma(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
 DEVICE f64 fma(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
+DEVICE f32 fmax(f32 a, f32 b) { return __builtin_fmaxf(a, b); }
 DEVICE f32 pow(f32 x, f32 y) { return __builtin_powf(x, y); }
 DEVICE f64 pow(f64 x, f64 y) { return __builtin_pow(x, y); }
 
@@ -42,6 +43,17 @@ DEVICE void follow_last_kernel() {}
 
 using emulator::barrier;
 using emulator::shared_memory;
+
+DEVICE bool barrier_any(bool flag) {
+    static bool any;
+    any |= flag;
+    barrier();
+    flag = any;
+    barrier();
+    any = false;
+    barrier();
+    return flag;
+}
 
 DEVICE void store_masked(u32 *word, u32 mask, u32 bits) {
     emulator::atomic_and(word, ~mask);

@@ -21,3 +21,9 @@ template <u32 EACH> DEVICE void grow_registers() {}
         static constexpr emulator::Wgmma FORM = {N, K, types, modifiers};                          \
         emulator::wgmma(FORM, d, a, b, add);                                                       \
     }
+
+#define DEFINE_WGMMA_FROM_REGISTERS(N, types, a_names)                                             \
+    DEVICE void wgmma(Sum *d, const u32 *a, u64 b) {                                               \
+        static constexpr emulator::Wgmma FORM = {N, 16, types, ", 1, 1, 0, 1"};                    \
+        emulator::wgmma(FORM, d, 0, b, true, a);                                                   \
+    }

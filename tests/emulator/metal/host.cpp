@@ -77,6 +77,7 @@ using namespace emulator;
 void metal_barrier() { barrier(); }
 unsigned metal_atomic_and(unsigned *word, unsigned bits) { return atomic_and(word, bits); }
 unsigned metal_atomic_or(unsigned *word, unsigned bits) { return atomic_or(word, bits); }
+unsigned metal_atomic_max(unsigned *word, unsigned bits) { return atomic_max(word, bits); }
 
 void metal_load_matrix(float *own, const void *first, MatrixLayout layout) {
     rendezvous(move_matrix<Kind::read>, {nullptr, own, first, &layout});

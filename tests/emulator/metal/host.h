@@ -22,6 +22,7 @@ void metal_kernel(const MetalThread *);
 void metal_barrier();
 unsigned metal_atomic_and(unsigned *word, unsigned bits);
 unsigned metal_atomic_or(unsigned *word, unsigned bits);
+unsigned metal_atomic_max(unsigned *word, unsigned bits);
 
 // A whole SIMD-group does these together. Each lane holds two elements of a matrix.
 void metal_load_matrix(float *own, const void *first, MatrixLayout layout);

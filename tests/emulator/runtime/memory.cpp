@@ -225,6 +225,12 @@ unsigned atomic_or(unsigned *word, unsigned bits) {
     return std::exchange(*word, *word | bits);
 }
 
+unsigned atomic_max(unsigned *word, unsigned bits) {
+    check_aligned(Kind::atomic, word, 4, true);
+    check(Kind::atomic, word, 4);
+    return std::exchange(*word, *word > bits ? *word : bits);
+}
+
 unsigned take_ticket(unsigned *counter, unsigned last) {
     check(Kind::atomic, counter, 4);
     const unsigned ticket = *counter;

@@ -70,7 +70,12 @@ void multiply(const Lanes &lanes) {
 
     static double a[ROWS][MOST_K], b[MOST_N][MOST_K];
     const unsigned first_row = place().thread / LANES % 4 * ROWS;
-    read_operand(arguments.descriptors[0], types[0], transposed[0] != 0, first_row, ROWS, a);
+    if (lanes[0].b == nullptr)
+        read_operand(arguments.descriptors[0], types[0], transposed[0] != 0, first_row, ROWS, a);
+    for (unsigned lane = 0; lane < LANES && lanes[0].b != nullptr; lane++) {
+        for (unsigned i = 0; i < 8; i++)
+            a[lane / 4 + i / 2 % 2 * 8][i / 4 * 8 + lane % 4 * 2 + i % 2] = element(types[0], lanes[lane].b, i);
+    }
     read_operand(arguments.descriptors[1], types[1], transposed[1] != 0, 0, form.n, b);
     for (unsigned lane = 0; lane < LANES; lane++) {
         for (unsigned i = 0; i < form.n / 2; i++) {
@@ -87,9 +92,9 @@ void multiply(const Lanes &lanes) {
 
 } // namespace
 
-void wgmma(const Wgmma &form, void *d, unsigned long long a, unsigned long long b, bool add) {
+void wgmma(const Wgmma &form, void *d, unsigned long long a, unsigned long long b, bool add, const void *registers) {
     const Arguments arguments = {{a, b}, add};
-    rendezvous(multiply, {&form, d, &arguments, nullptr});
+    rendezvous(multiply, {&form, d, &arguments, registers});
 }
 
 void commit_multiplies() {

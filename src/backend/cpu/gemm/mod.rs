@@ -14,6 +14,7 @@ use super::{
     epilogue::{Addends, Epilogue},
     matrix::{Lines, Matrix},
     memory::{Aligned, Locked, Scratch},
+    simd::Simd,
     threads::Threads,
     tiling::Tiling,
     weights::Weights,
@@ -28,7 +29,7 @@ use crate::{
 };
 
 /// The rows of a task's sums are padded to a multiple of this many columns.
-const COLUMN_UNIT: usize = 64;
+pub(super) const COLUMN_UNIT: usize = 64;
 /// The most rows and columns of a task whose factors are packed.
 const LARGEST: [usize; 2] = [512, 128];
 /// Such tasks shrink until there are this many, or they are this small.
@@ -49,7 +50,7 @@ struct Task<'a, T> {
     /// Whether the whole of B has plain lines along K. Asking the window would let the tiling change
     /// a sum's order.
     along_k: bool,
-    /// They start as zero.
+    /// What the product is added to.
     sums: &'a mut [T],
     /// The sums from one row to the next: a multiple of [`COLUMN_UNIT`].
     pitch: usize,
@@ -60,11 +61,8 @@ impl Cpu {
     pub(super) fn multiply(&self, spec: &Multiply, locked: &Locked) -> Result<()> {
         let [m] = locked.dispatch.params.words.get([Word::M]);
         let (b, simd) = (locked.matrix(Role::B), self.simd);
-        let is_thin = m <= FEW_CPU_ROWS && (b.has_plain_rows() || b.t().has_plain_rows());
-        let dense = |task: Task<f32>| match is_thin {
-            true => streaming::multiply(simd, task),
-            false => floats::multiply(simd, task),
-        };
+        let is_thin = is_thin(m, b);
+        let dense = |task: Task<f32>| multiply_floats(simd, is_thin, task);
         if let Some(encoding) = spec.factors.weights {
             let all = Weights::new(encoding, b, &locked.dispatch.params.words);
             return self.tasks(spec, locked, is_thin, |task, origin| {
@@ -124,6 +122,26 @@ impl Cpu {
             unsafe { epilogue.finish(addends, origin, matrix.extents(), registers) }
         })
     }
+}
+
+fn is_thin(m: usize, b: Matrix) -> bool {
+    m <= FEW_CPU_ROWS && (b.has_plain_rows() || b.t().has_plain_rows())
+}
+
+fn multiply_floats(simd: Simd, is_thin: bool, task: Task<f32>) -> Result<()> {
+    if is_thin { streaming::multiply(simd, task) } else { floats::multiply(simd, task) }
+}
+
+/// Adds A·Bᵀ to `sums`, whose `pitch` is a multiple of [`COLUMN_UNIT`]. It uses the first two panels.
+pub(super) fn add_product(
+    simd: Simd,
+    [a, b]: [Matrix; 2],
+    sums: &mut [f32],
+    pitch: usize,
+    panels: &mut [Aligned; 3],
+) -> Result<()> {
+    let task = Task { a, b, along_k: b.has_plain_rows(), sums, pitch, panels };
+    multiply_floats(simd, is_thin(a.extents()[0], b), task)
 }
 
 /// The library's order of summation follows the shape that it is given, so threads have no say here.

@@ -107,7 +107,7 @@ impl Job<'_> {
 /// `merge` over the `term` of each value, in an order that vectors can take. `start` must change
 /// nothing by being merged.
 #[inline(always)]
-fn across_lanes<T: Copy>(
+pub(super) fn across_lanes<T: Copy>(
     values: &[T],
     start: T,
     term: impl Fn(T) -> T,

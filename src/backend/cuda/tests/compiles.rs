@@ -132,7 +132,7 @@ fn chosen(caps: &Caps, seed: u64, all: bool) -> Vec<Spec> {
     classes.into_values().flat_map(pick).collect()
 }
 
-/// The kernels that the suite checks for rows, maps, other outputs and weights, or a sample.
+/// The kernels that the suite checks for rows, maps, other outputs, weights and attention, or a sample.
 fn operators(caps: &Caps, topics: &[&str], seed: u64, all: bool) -> Vec<Spec> {
     let seen = Arc::new(Mutex::new(vec![]));
     let own = seen.clone();
@@ -175,7 +175,7 @@ fn examine(nvrtc: &Nvrtc, source: &Source, arch: u32) -> Result<Resources, Strin
     // These numbers are ptxas's for a wait that it had to add, or a `setmaxnreg` that it dropped.
     if output.log.contains("(C75") {
         Err(format!("its wgmma is serialised:\n{}", output.log))
-    } else if output.ptx.contains("setmaxnreg") && 3 * registers < 40 + 2 * 232 {
+    } else if output.ptx.contains("setmaxnreg") && source.needs.threads * registers < 384 * 168 {
         // A warpgroup that asks for more than the block holds waits for ever.
         Err(format!("it starts with {registers} registers, too few to lend"))
     } else if spilled_bytes > 0 {
@@ -201,8 +201,10 @@ fn compiles_for(arch: u32) {
     let only = env::var("WARPTILE_COMPILE_ONLY").ok();
     // A name with a topic is one of the suite's.
     let topic = only.as_deref().filter(|text| text.contains('/'));
-    let topics =
-        topic.map_or(vec!["rows/", "maps/", "outputs/", "quantized/"], |topic| vec![topic]);
+    let topics = topic
+        .map_or(vec!["rows/", "maps/", "outputs/", "quantized/", "attention/"], |topic| {
+            vec![topic]
+        });
     let (mut specs, has_products) = (operators(&caps, &topics, seed, all), topic.is_none());
     specs.extend(if has_products { chosen(&caps, seed, all) } else { vec![] });
     assert!(

@@ -12,7 +12,7 @@ use crate::{
         interface::{Access, Role, TensorSpec},
         source::Source,
         tile::BlockTile,
-        wgsl::{is_spirv, packs_halves, shader},
+        wgsl::{packs_halves, shader},
     },
     ops::gemm::{
         Factors, Family, Kernel, Multiply,
@@ -102,15 +102,9 @@ impl Recipe for Cooperative {
     }
 
     fn source(&self, spec: &Multiply, caps: &Caps) -> Result<Source> {
-        let (_, [least, greatest]) = hardware(spec.factors, caps)?;
         let tile = &spec.tile(caps)?;
         let mut shader = tiled::start_wgsl(spec, tile, has_short_output(spec, caps), caps)?;
         let (ty, size, header) = (spec.factors.a, tile.instruction[0], &mut shader.header);
-        header.alias("Factor", ty);
-        for (role, ty) in [("A", ty), ("B", ty), ("C", F32)] {
-            header.alias(&format!("Matrix{role}"), format!("coop_mat{size}x{size}<{ty}, {role}>"));
-        }
-        header.flag("SUBGROUPS_VARY", least != greatest);
         header.constant("WARPS", tile.accumulators.threads());
         header.constant("SLAB_SIZE", tile.output.size());
         header.constant("SLAB_PITCH", tile.output.pitch);
@@ -123,16 +117,8 @@ impl Recipe for Cooperative {
             }
             shader.include_for(name, ty, &[shader!("mma/coop/stash")]);
         }
-        let memory = if is_spirv(caps) {
-            shader!("mma/coop/shared_vector")
-        } else {
-            shader!("mma/coop/shared_scalar")
-        };
-        let copy =
-            if ty == F16 { shader!("mma/coop/copy_f16") } else { shader!("mma/coop/copy_f32") };
-        shader.include(&[memory, copy, shader!("mma/coop/multiply"), shader!("gemm/one_stage")]);
-        shader.extensions.extend((ty == F16).then_some("f16"));
-        shader.extensions.push("wgpu_cooperative_matrix");
+        shader.use_matrices(CooperativeMatrix { size, ty }, caps);
+        shader.include(&[shader!("mma/coop/multiply"), shader!("gemm/one_stage")]);
         tiled::finish_wgsl(shader, spec, tile)
     }
 }

@@ -45,6 +45,15 @@ const MULTISTAGE: &[Shipped] = &[
     ([64, 64, 128], [32, 32], 4),
 ];
 
+/// Weights wait in registers to be decoded, which leaves large warps room only for shallow tiles.
+const MULTISTAGE_DECODING: &[Shipped] = &[
+    ([256, 128, 64], [64, 64], 3),
+    ([128, 128, 64], [64, 64], 4),
+    ([128, 128, 128], [64, 32], 3),
+    ([128, 64, 64], [64, 32], 4),
+    ([64, 64, 128], [32, 32], 4),
+];
+
 /// f64 sums take two registers each, so warps are half as large.
 const MULTISTAGE_F64: &[Shipped] =
     &[([128, 128, 128], [32, 64], 3), ([128, 64, 128], [64, 32], 3), ([64, 64, 128], [32, 32], 3)];
@@ -102,6 +111,7 @@ impl Recipe for Mma {
     fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Kernel> {
         let shipped = match (self, factors.a) {
             (Self::Ampere, F64) => MULTISTAGE_F64,
+            (Self::Ampere, _) if factors.weights.is_some() => MULTISTAGE_DECODING,
             (Self::Ampere, _) => MULTISTAGE,
             // Later cards imitate Volta's instruction, with too many registers for large warps.
             (Self::Volta, _) if caps.cuda_arch() >= Some(75) => &TWO_STAGE[3..],
