@@ -21,6 +21,7 @@ from typing import Any
 
 import torch
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.dlpack import from_dlpack
 
 import warptile as wt
@@ -176,7 +177,36 @@ def scaled(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -> I
         )
 
 
-SUITES = {"dense": dense, "rows": rows, "quantized": quantized, "scaled": scaled}
+def attention(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -> Iterator[Case]:
+    heads, queries, keys, width = (size(row, x) for x in ("heads", "queries", "keys", "width"))
+    batch, key_heads = size(row, "batch", "1"), size(row, "kv_heads", str(heads))
+    causal = (row.get("causal") or "0").strip().lower() not in ("0", "false")
+    whole = partial(functional.scaled_dot_product_attention, is_causal=causal, enable_gqa=True)
+
+    def through(backend: SDPBackend, *operands: torch.Tensor) -> torch.Tensor:
+        with sdpa_kernel(backend):
+            return whole(*operands)
+
+    def exact(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+        """A head at a time, as float64 keeps its scores in memory."""
+        of_keys = [slice(h * key_heads // heads, h * key_heads // heads + 1) for h in range(heads)]
+        each = [whole(q[:, h : h + 1], k[:, own], v[:, own]) for h, own in enumerate(of_keys)]
+        return torch.cat(each, 1)
+
+    backends = {"cudnn": SDPBackend.CUDNN_ATTENTION, "flash2": SDPBackend.FLASH_ATTENTION}
+    fused = {name: partial(through, backend) for name, backend in backends.items()}
+    yield Case(
+        row.get("class") or "",
+        (batch, heads, key_heads, queries, keys, width, int(causal)),
+        lambda: [noise(batch, *x, width) for x in [(heads, queries)] + 2 * [(key_heads, keys)]],
+        partial(wt.attention, causal=causal, top_left=True),
+        {**fused} if noise(1).is_cuda else {"pytorch": whole},
+        exact,
+        slack=1,
+    )
+
+
+SUITES = {"attention": attention, "dense": dense, "rows": rows, "quantized": quantized, "scaled": scaled}
 
 
 def on_host(run: Callable[[], object], calls: int, wait: Callable[[], None]) -> Stopwatch:

@@ -46,9 +46,9 @@ struct Rows {
     // Caps and masks the scores of the tile that starts at `key`.
     DEVICE void adjust(Scores &scores, u32 key, bool sees_all) const {
 #pragma unroll
-        for (u32 i = 0; i < (PRESCALES ? TILES_M * SCORES : 0); i++) {
+        for (u32 i = 0; i < TILES_M * SCORES; i++) {
             f32 &score = scores[i / SCORES][i % SCORES];
-            score *= arch::f32_from_bits(params.scale);
+            if constexpr (PRESCALES) score *= arch::f32_from_bits(params.scale);
             if constexpr (CAPS) score = arch::f32_from_bits(params.cap) * tanh(score);
         }
         if (sees_all) return;

@@ -34,12 +34,15 @@ fn read_a(at: u32, elements: u32) -> MatrixA {
     return coopLoadT<MatrixA>(first, pitch);
 }
 
-fn read_b(key: u32, column: u32, transposed: bool) -> MatrixB {
+fn read_keys(key: u32, column: u32) -> MatrixB {
     let first = &staged[(key * PITCH + column) / SHARED_VECTOR];
     let pitch = PITCH / SHARED_VECTOR;
-    if transposed {
-        return coopLoad<MatrixB>(first, pitch);
-    }
+    return coopLoad<MatrixB>(first, pitch);
+}
+
+fn read_values(key: u32, column: u32) -> MatrixB {
+    let first = &staged[(key * PITCH + column) / SHARED_VECTOR];
+    let pitch = PITCH / SHARED_VECTOR;
     return coopLoadT<MatrixB>(first, pitch);
 }
 
@@ -117,7 +120,7 @@ fn score() {
         var scores: array<MatrixC, TILES_M>;
         // unroll
         for (var k = 0u; k < Q_STEPS; k++) {
-            let b = read_b(column_of(n), k * SIDE, true);
+            let b = read_keys(column_of(n), k * SIDE);
             // unroll
             for (var m = 0u; m < TILES_M; m++) {
                 scores[m] = coopMultiplyAdd(held_q[k * TILES_M + m], b, scores[m]);
@@ -131,7 +134,9 @@ fn score() {
 }
 
 fn accumulate() {
-    for (var key = 0u; key < BLOCK_N; key += SIDE) {
+    // unroll
+    for (var k = 0u; k < KEY_STEPS; k++) {
+        const key = k * SIDE;
         var weights: array<MatrixA, TILES_M>;
         // unroll
         for (var m = 0u; m < TILES_M; m++) {
@@ -141,7 +146,7 @@ fn accumulate() {
         for (var step = 0u; step < STEPS; step++) {
             // unroll
             for (var n = 0u; n < TILES_N; n++) {
-                let b = read_b(key, step * BLOCK_N + column_of(n), false);
+                let b = read_values(key, step * BLOCK_N + column_of(n));
                 // unroll
                 for (var m = 0u; m < TILES_M; m++) {
                     let i = step * TILE + n * TILES_M + m;

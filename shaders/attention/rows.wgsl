@@ -115,7 +115,8 @@ fn weigh(t: u32, key: u32, all_seen: bool) {
         total += weights;
         distance += most - scores[i];
     }
-    let added = dot(or_nan_f32(total, distance), vec4(1.0));
+    total = or_nan_f32(total, distance);
+    let added = (total[0] + total[1]) + (total[2] + total[3]);
     statistics = Statistics(most, statistics.total * factor + added);
 }
 

@@ -43,6 +43,9 @@ typedef struct wt_graph wt_graph;
 // Memory on a device of any backend.
 typedef struct wt_tensor wt_tensor;
 
+// N x K quantised weights on a device.
+typedef struct wt_weights wt_weights;
+
 // Which device to open. Zeros give the best: CUDA, else a GPU through wgpu, else the CPU.
 typedef struct wt_options {
   // "cuda", "wgpu" or "cpu".
@@ -165,6 +168,15 @@ enum wt_status wt_matmul(const struct wt_context *context,
                          const struct wt_matmul_options *options,
                          const DLTensor *d);
 
+// `A W^T`, for N x K weights. If A is float8_e4m3fn, `a_scales` has those of its blocks, as from
+// `wt_quantize`. Otherwise that is null. `options` is optional.
+enum wt_status wt_matmul_quantized(const struct wt_context *context,
+                                   const DLTensor *a,
+                                   const DLTensor *a_scales,
+                                   const struct wt_weights *weights,
+                                   const struct wt_matmul_options *options,
+                                   const DLTensor *d);
+
 // Copies and converts `source`, which is broadcast. This also uploads and downloads.
 enum wt_status wt_copy(const struct wt_context *context,
                        const DLTensor *source,
@@ -211,6 +223,18 @@ enum wt_status wt_gather(const struct wt_context *context,
                          const struct wt_expr *epilogue,
                          const DLTensor *output);
 
+// The same of quantised weights. With no `indices`, it gives all their rows.
+enum wt_status wt_gather_quantized(const struct wt_context *context,
+                                   const struct wt_weights *weights,
+                                   const DLTensor *indices,
+                                   const DLTensor *output);
+
+// Rounds floats to float8_e4m3fn `codes`, with a float32 scale for each 128 elements of a row.
+enum wt_status wt_quantize(const struct wt_context *context,
+                           const DLTensor *input,
+                           const DLTensor *codes,
+                           const DLTensor *scales);
+
 // `table[.., indices[.., i], :] = rows[.., i, :]`. An index that is no row is skipped.
 enum wt_status wt_scatter(const struct wt_context *context,
                           const DLTensor *rows,
@@ -233,6 +257,51 @@ DLTensor wt_tensor_view(const struct wt_tensor *tensor);
 
 // Frees a tensor once the work and the graphs that use it are done, or does nothing for null.
 void wt_tensor_free(struct wt_tensor *tensor);
+
+// From the uint8 matrix of a GGUF tensor's `blocks`, of a `type` such as "q4_k".
+enum wt_status wt_weights_from_gguf(const struct wt_context *context,
+                                    const char *type,
+                                    const DLTensor *blocks,
+                                    struct wt_weights **weights);
+
+// From a layer whose `format` is "gptq", "gptq_v2" or "awq". `g_idx` is optional, and a
+// `group_size` of 0 is worked out from the shapes.
+enum wt_status wt_weights_from_checkpoint(const struct wt_context *context,
+                                          const char *format,
+                                          const DLTensor *qweight,
+                                          const DLTensor *qzeros,
+                                          const DLTensor *scales,
+                                          const DLTensor *g_idx,
+                                          size_t group_size,
+                                          struct wt_weights **weights);
+
+// From rows of `k` codes in groups, as ONNX and MLX pack them. `zero_points`, which are packed too
+// or else floats, and `biases` are optional.
+enum wt_status wt_weights_from_groups(const struct wt_context *context,
+                                      const DLTensor *codes,
+                                      const DLTensor *scales,
+                                      const DLTensor *zero_points,
+                                      const DLTensor *biases,
+                                      uint32_t bits,
+                                      size_t group_size,
+                                      size_t k,
+                                      struct wt_weights **weights);
+
+// From float8_e4m3fn `codes`, and the `scales` that multiply their blocks of 128 x 128.
+enum wt_status wt_weights_from_block_fp8(const struct wt_context *context,
+                                         const DLTensor *codes,
+                                         const DLTensor *scales,
+                                         struct wt_weights **weights);
+
+// Rounds a matrix of floats to codes of so many `bits`, with a scale and a zero point for each group.
+enum wt_status wt_weights_from_floats(const struct wt_context *context,
+                                      const DLTensor *values,
+                                      uint32_t bits,
+                                      size_t group_size,
+                                      struct wt_weights **weights);
+
+// Frees weights once the work and the graphs that use them are done, or does nothing for null.
+void wt_weights_free(struct wt_weights *weights);
 
 #ifdef __cplusplus
 }  // extern "C"

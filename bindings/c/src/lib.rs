@@ -1,5 +1,6 @@
 //! warptile for C. `include/warptile.h` is made from this crate, and its comments are for C's users.
 
+mod attention;
 mod call;
 mod context;
 mod expr;

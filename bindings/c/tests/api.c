@@ -135,12 +135,27 @@ static void weights(const wt_context *context) {
     REFUSED(wt_matmul_quantized(context, fp8, NULL, w, NULL, fp8), INVALID_PROBLEM, "is null");
 }
 
+static void attention(const wt_context *context) {
+    float q[2] = {0}, cache[] = {0, 2, 4, 6, 8}, y[2] = {0}, sums[2] = {0};
+    int32_t length[] = {2};
+    wt_attention_options options = wt_attention_defaults();
+    options.causal = true;
+    options.key_lengths = INTS(length, 1);
+    options.log_sum_exp = FLOATS(sums, 2);
+    DLTensor *keys = FLOATS(cache, 5, 1);
+    OK(wt_attention(context, FLOATS(q, 2, 1), keys, keys, &options, FLOATS(y, 2, 1)));
+    HOLDS(float, y, 0, 1);
+    assert(sums[1] > 0.693 && sums[1] < 0.694);
+    REFUSED(wt_attention(context, FLOATS(q, 1, 2), keys, keys, NULL, keys), INVALID_PROBLEM, "equally wide");
+}
+
 int main(int count, char **arguments) {
     wt_context *context;
     OK(wt_open(&(wt_options){.backend = count > 1 ? arguments[1] : NULL}, &context));
     products(context);
     rows(context);
     weights(context);
+    attention(context);
     refusals(context);
     printf("the API is right on %s\n", wt_describe(context));
     wt_close(context);

@@ -4,6 +4,7 @@
 //! makes a launch or a plan of them.
 
 mod array;
+mod attention;
 mod dlpack;
 mod expression;
 mod host;
@@ -15,6 +16,7 @@ pub mod weights;
 use std::panic::{self, AssertUnwindSafe};
 
 pub use array::Array;
+pub use attention::Attend;
 pub use dlpack::{Described, data_type, element_type};
 pub use expression::{Expression, Term};
 pub use matmul::{Matmul, precision, reduction, rounding};

@@ -7,13 +7,14 @@ use warptile::{
     Rounding, Scatter, Softmax, Tensor, TopK,
 };
 
-use crate::{Array, Expression, Factor, Matmul, array::Written, error, named};
+use crate::{Array, Attend, Expression, Factor, Matmul, array::Written, error, named};
 
 /// An operator with all but its first output. The fields are as in the Rust type of the same name.
 #[derive(Clone)]
 #[expect(missing_docs, reason = "those types document them")]
 pub enum Operator {
     Matmul(Box<Matmul>),
+    Attention(Box<Attend>),
     Map(Expression),
     Softmax {
         input: Expression,
@@ -109,7 +110,7 @@ impl Operator {
         }
     }
 
-    /// Compiles it for an output like `output`. A product can be tuned first.
+    /// Compiles it for an output like `output`. A product or attention can be tuned first.
     pub fn plan(self, output: Array, tune: bool) -> Result<Planned> {
         match self.apply(output, if tune { Verb::Tune } else { Verb::Plan })? {
             Made::Plan(plan) => Ok(plan),
@@ -121,6 +122,7 @@ impl Operator {
     fn expressions(&self) -> [Option<&Expression>; 2] {
         match self {
             Self::Matmul(matmul) => [None, Some(&matmul.epilogue)],
+            Self::Attention(own) => [Some(&own.mask), Some(&own.epilogue)],
             Self::Map(input) | Self::TopK { input, .. } => [Some(input), None],
             Self::Softmax { input, epilogue }
             | Self::Norm { input, epilogue, .. }
@@ -136,6 +138,7 @@ impl Operator {
     fn second_output(&self) -> Option<&Array> {
         match self {
             Self::Matmul(matmul) => matmul.indices.as_ref(),
+            Self::Attention(own) => own.log_sum_exp.as_ref(),
             Self::Norm { residual, .. } => residual.as_ref(),
             Self::TopK { indices, .. } => Some(indices),
             Self::Quantize { scales, .. } => Some(scales),
@@ -154,8 +157,8 @@ impl Operator {
         let [input, epilogue] = self.expressions().map(|x| x.filter(|x| !x.0.is_empty()));
         let [mut early, mut late] =
             [input, epilogue].map(|x| x.map_or(vec![], Expression::written));
-        let input = input.map(|x| x.build(&mut early));
-        let input = || input.unwrap_or_else(|| Err(error!(InvalidProblem, "the input is missing")));
+        let given = input.map(|x| x.build(&mut early)).transpose()?;
+        let input = || given.clone().ok_or_else(|| error!(InvalidProblem, "the input is missing"));
         let epilogue = epilogue.map(|x| x.build(&mut late)).transpose()?;
 
         macro_rules! ended {
@@ -181,6 +184,13 @@ impl Operator {
                     gemm.tune(&d)?;
                 }
                 made!(gemm, d; |plan: &Plan| Some(plan.kernel().to_string()))
+            }
+            Self::Attention(own) => {
+                let attention = ended!(own.attention(given, second));
+                if matches!(verb, Verb::Tune) {
+                    attention.tune(&d)?;
+                }
+                made!(attention, d)
             }
             Self::Map(_) => made!(Map::new(input()?), d),
             Self::Softmax { .. } => made!(ended!(Softmax::new(input()?)), d),

@@ -7,7 +7,8 @@ use pyo3::{
 };
 use warptile::{Complex, Tensor};
 use warptile_bindings::{
-    self as common, Expression, Matmul, Stream, Term, error, precision, reduction, rounding, run,
+    self as common, Attend, Expression, Matmul, Stream, Term, error, precision, reduction,
+    rounding, run,
 };
 
 use crate::{
@@ -117,6 +118,45 @@ impl Operator {
         let mut matmul = self.product()?;
         matmul.a_scales = Some(a_scales.0.clone());
         Ok(Self(common::Operator::Matmul(matmul)))
+    }
+
+    /// `indices` are the lengths, the starts of the queries and of the keys, and the block table.
+    #[staticmethod]
+    #[expect(clippy::too_many_arguments, reason = "they are Attention's")]
+    fn attention(
+        inputs: [Bound<'_, Array>; 3],
+        scale: Option<f64>,
+        soft_cap: f64,
+        order: (bool, bool),
+        window: [i64; 2],
+        mask: Terms<'_>,
+        sinks: Option<&Array>,
+        log_sum_exp: Option<&Array>,
+        indices: [Option<Bound<'_, Array>>; 4],
+        epilogue: Terms<'_>,
+        kernel: Option<&str>,
+        split_keys: Option<u32>,
+    ) -> Result<Self> {
+        let own = |array: Bound<'_, Array>| array.get().0.clone();
+        let [key_lengths, query_starts, key_starts, block_table] = indices.map(|x| x.map(own));
+        Ok(Self(common::Operator::Attention(Box::new(Attend {
+            inputs: inputs.map(own),
+            scale,
+            soft_cap,
+            causal: order.0,
+            top_left: order.1,
+            window,
+            mask: expression(mask)?,
+            sinks: optional(sinks),
+            log_sum_exp: optional(log_sum_exp),
+            key_lengths,
+            query_starts,
+            key_starts,
+            block_table,
+            epilogue: expression(epilogue)?,
+            kernel: kernel.map(str::parse).transpose()?,
+            split_keys,
+        }))))
     }
 
     #[staticmethod]

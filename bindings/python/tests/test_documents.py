@@ -35,11 +35,13 @@ def peers(folder, suite, text):
         ("dense", "5,7,3", ["'=1"]),
         ("rows", "5,7,3", ["rms_norm", "layer_norm", "softmax", "top3"]),
         ("quantized", "5,7,256", ["'=1 g128", "'=1 g32"]),
+        ("attention", "5,7,3", ["'=1"]),
         ("scaled", "16,128,256", ["'=1"]),
     ],
 )
 def test_the_benchmark_gives_a_row_for_each_provider(tmp_path, suite, sizes, labels):
-    run = peers(tmp_path, suite, f"Class,M,N,K,a\r\n=1,{sizes},column\r\n")
+    columns = "queries,keys,width" if suite == "attention" else "M,N,K"
+    run = peers(tmp_path, suite, f"Class,{columns},a,heads\r\n=1,{sizes},column,2\r\n")
     assert run.returncode == 0, run.stderr
     header, *rows = (line.split(",") for line in (tmp_path / "times.csv").read_text().splitlines())
     assert header == ["suite", "class", "shape", "provider", "us"]

@@ -19,7 +19,7 @@ DEEP = functools.reduce(lambda x, _: x + 1, range(5000), wt.load(X))
     [
         (lambda: wt.matmul(X, X), ValueError, "the inner sizes differ"),
         (lambda: wt.matmul(X, X[0, :2]), ValueError, "the inner sizes differ"),
-        (lambda: wt.matmul(X, X.T.astype("float16")), ValueError, "A is f32 but B is f16"),
+        (lambda: wt.matmul(X, X.T.astype("int32")), ValueError, "A is f32 but B is i32"),
         (lambda: wt.matmul(X, X.T, bias=X[0]), ValueError, "does not broadcast"),
         (lambda: wt.matmul(X[None], X.T, bias=np.ones((2, 1, 2), "f4")), ValueError, "broadcast"),
         (lambda: wt.matmul(X, X.T, activation="swish"), ValueError, "the activations are"),

@@ -9,6 +9,7 @@ protocol, or `Tensor`s. A result is of the first operand's kind. Every operator 
 - `dtype`: the result's type, by name or as a framework has it.
 """
 
+from ._attention import attention
 from ._device import Device
 from ._expr import Expr, acc, column, load, previous, row, where
 from ._native import VERSION as _VERSION
@@ -28,6 +29,7 @@ __all__ = [
     "Quantized",
     "Tensor",
     "acc",
+    "attention",
     "column",
     "copy",
     "evaluate",

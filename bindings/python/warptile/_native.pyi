@@ -171,6 +171,21 @@ class Operator:
     @staticmethod
     def gather(table: Array | Weights, indices: Array, epilogue: _Terms) -> Operator: ...
     @staticmethod
+    def attention(
+        inputs: tuple[Array, Array, Array],
+        scale: float | None,
+        soft_cap: float,
+        order: tuple[bool, bool],
+        window: tuple[int, int],
+        mask: _Terms,
+        sinks: Array | None,
+        log_sum_exp: Array | None,
+        indices: list[Array | None],
+        epilogue: _Terms,
+        kernel: str | None,
+        split_keys: int | None,
+    ) -> Operator: ...
+    @staticmethod
     def scatter(rows: Array, indices: Array) -> Operator: ...
     @staticmethod
     def copy(source: Array, rounded: str) -> Operator: ...

@@ -8,8 +8,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use warptile::{
-    __cli::Weighting, BackendKind, Device, ElementType, Gemm, KernelSource, Layout, Plan, Tensor,
-    acc, load,
+    __cli::{AttentionCase, Weighting},
+    BackendKind, Device, ElementType, Gemm, KernelSource, Layout, Plan, Tensor, acc, load,
 };
 
 use crate::{
@@ -49,6 +49,11 @@ pub struct Args {
     /// In place of B, quantised weights in a format of `profile`'s, such as q4_k or gptq-g128
     #[arg(long, value_name = "FORMAT", conflicts_with = "b")]
     weights: Option<Weighting>,
+    /// In place of a product, causal attention of --m queries and --n keys, in 32 heads of this width
+    /// that share 8 of keys
+    #[arg(long, value_name = "WIDTH", value_parser = extent)]
+    #[arg(conflicts_with_all = ["k", "a", "b", "c", "weights", "beta", "bias", "epilogue", "activation"])]
+    attention: Option<usize>,
     /// The type and layout of C, which the output replaces [default: A's usual output, row]
     #[arg(long = "C", value_name = "TYPE:LAYOUT")]
     c: Option<values::Tensor>,
@@ -80,11 +85,14 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
         flags.note_idle_on_stand_in(backend);
     }
     ensure!(backend != BackendKind::Cpu, "the CPU has no kernel source: name a GPU with --card");
-    let plan = args.plan(&device)?;
+    let (plan, source) = match args.attention {
+        Some(width) => args.attend(&device, width).map(|plan| (plan.to_string(), plan.source())),
+        None => args.plan(&device).map(|plan| (plan.to_string(), plan.source())),
+    }?;
     say!("{}\n{plan}", device.info().name);
 
     let extension = if backend == BackendKind::Cuda { "cu" } else { "wgsl" };
-    for (number, KernelSource { name, text, .. }) in (1..).zip(plan.source()?) {
+    for (number, KernelSource { name, text, .. }) in (1..).zip(source?) {
         let name = format!("{number}-{name}.{extension}");
         let Some(folder) = args.output.as_ref().filter(|folder| folder.as_os_str() != "-") else {
             writeln!(io::stdout(), "// ==== {name} ====\n{text}")?;
@@ -98,6 +106,16 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
 }
 
 impl Args {
+    fn attend(&self, device: &Device, width: usize) -> Result<Plan<()>> {
+        let case = AttentionCase {
+            extents: [self.batch_count, 32, 8, self.m, self.n, width],
+            causal: true,
+            ty: self.types.map_or(ElementType::F16, |types| types[0]),
+            slices: self.product.split_k,
+        };
+        Ok(case.plan(device, self.product.kernel)?)
+    }
+
     fn plan(&self, device: &Device) -> Result<Plan> {
         let &Self { m, n, k, batch_count, a, b, c, .. } = self;
         let named = [a, b].into_iter().find_map(|flag| flag?.ty);

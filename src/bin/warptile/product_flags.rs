@@ -24,7 +24,7 @@ pub struct ProductFlags {
     /// Cut K into this many slices [default: as selection likes, or 1 with --kernel]
     #[arg(long, alias = "split_k_slices", value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    split_k: Option<u32>,
+    pub split_k: Option<u32>,
     /// How those slices are added up [default: parallel]
     #[arg(long, value_name = "MODE", requires = "split_k")]
     split_k_mode: Option<SplitMode>,

@@ -47,6 +47,11 @@ pub(super) fn work_per_key(Kernel { block: [m, _, width], .. }: Kernel) -> u64 {
     2 * u64::from(m * width)
 }
 
+/// Whether Q, K or V can be read in vectors of 16 bytes.
+pub(super) fn is_aligned(Operand { ty, layout, .. }: Operand) -> bool {
+    layout.is_empty() || layout.has_vector_rows(ty.per_vector() as usize)
+}
+
 /// Its matrices are found in the same way whatever the batch's extents, so that one kernel serves all.
 fn nested(operand: Operand) -> Operand {
     Operand { layout: operand.layout.flattened().nested(), ..operand }
@@ -165,11 +170,10 @@ impl Pass<'_> {
         for (role, x) in
             [(Role::Queries, problem.q), (Role::Keys, problem.k), (Role::Values, problem.v)]
         {
-            let is_aligned = x.layout.has_vector_rows(x.ty.per_vector() as usize);
             tensors.push(
                 role,
                 nested(x).into(),
-                if is_aligned { Access::Vector } else { Access::Strided },
+                if is_aligned(x) { Access::Vector } else { Access::Strided },
             );
         }
         let epilogue = self.push_results(&mut tensors, partials.is_none())?;

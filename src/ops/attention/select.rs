@@ -3,7 +3,7 @@
 use super::{
     Attending,
     cuda::PAGED_BOX,
-    schedule::{depth, packing, work_per_key},
+    schedule::{depth, is_aligned, packing, work_per_key},
     tiles::{shipped, uses_tma},
 };
 use crate::{
@@ -59,9 +59,9 @@ pub(crate) fn plain_family(caps: &Caps) -> Family {
 }
 
 fn suits_tma(problem: &Attending) -> bool {
-    let has_lines = |Operand { ty, layout, .. }: Operand| {
-        layout.has_vector_rows(ty.per_vector() as usize)
-            && (layout.strides[ROW] > 0 || layout.extents[ROW] == 1)
+    let has_lines = |operand @ Operand { ty, layout, .. }: Operand| {
+        is_aligned(operand)
+            && (layout.strides[ROW] > 0 || layout.extents[ROW] == 1 || layout.is_empty())
             && ty.bytes(layout.span()) as u64 >> 40 == 0
     };
     [problem.q, problem.k, problem.v].into_iter().all(has_lines)

@@ -105,6 +105,7 @@ fn describe(
             ("TILES_M", warp_m / size),
             ("TILES_N", warp_n / size),
             ("Q_STEPS", width / size),
+            ("KEY_STEPS", n / size),
             ("STEPS", width / n),
             ("COPIES", n * width / ty.per_vector() / needs.threads),
             ("PITCH", stage),

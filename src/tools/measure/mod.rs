@@ -2,6 +2,7 @@
 //!
 //! The profiler and the benchmarks share this.
 
+mod attention;
 mod bandwidth;
 mod case;
 mod complex;
@@ -25,9 +26,11 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use attention::AttentionCase;
 pub use bandwidth::Bandwidth;
 pub use case::{Case, Format};
 pub use copy::Transpose;
+use distribution::Copies;
 pub use distribution::{Distribution, Values};
 pub use method::Method;
 use operands::Operands;
@@ -39,8 +42,8 @@ pub use tuning::Comparison;
 #[cfg(feature = "cuda")]
 use super::cublas::{self, Cublas};
 use crate::{
-    api::{device::Device, plan::Plan},
-    base::{error::Result, sync::lock},
+    api::{device::Device, plan::Plan, storage::Dynamic, tensor::Tensor},
+    base::{error::Result, layout::Layout, numeric::ElementType, sync::lock},
     ops::gemm::{Family, Kernel},
     runtime::timing::{Contender, Launches, Pace, cache_bytes, is_gpu, laps},
 };
@@ -160,6 +163,21 @@ impl Bench {
             let cublas = None;
             Report { warptile: kernels.iter().map(|&k| failed(own::name(k))).collect(), cublas }
         })
+    }
+
+    /// `count` matrices of random values. Those of another `stream` differ.
+    fn random(
+        &self,
+        ty: ElementType,
+        extents: [usize; 2],
+        count: usize,
+        stream: u64,
+    ) -> Result<Tensor<Dynamic>> {
+        let layout = Layout::row_major(extents);
+        let copies = Copies { ty, layout, pitch: ty.bytes(layout.len()), count };
+        let bytes =
+            copies.fill(self.method.distribution, self.method.seed.wrapping_add(stream << 32))?;
+        Tensor::from_packed_of(&self.device, ty, [count, extents[0], extents[1]], &bytes)
     }
 
     /// Each contender's median time for one launch, on a GPU that is awake.

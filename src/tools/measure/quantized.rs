@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr, sync::Mutex};
 
-use super::{Bench, Check, Entry, Measurement, Rate, distribution::Copies};
+use super::{Bench, Check, Entry, Measurement, Rate};
 use crate::{
     api::{
         gemm::Gemm,
@@ -15,7 +15,6 @@ use crate::{
     },
     base::{
         error::{Error, Result, ensure, error},
-        layout::Layout,
         numeric::ElementType::{self, BF16, E4M3, F16, F32},
         parallel::parallel_map,
         quantized::FP8_BLOCK,
@@ -213,19 +212,6 @@ impl Bench {
         })
     }
 
-    /// `count` matrices of random values.
-    fn random(
-        &self,
-        ty: ElementType,
-        extents: [usize; 2],
-        count: usize,
-    ) -> Result<Tensor<Dynamic>> {
-        let layout = Layout::row_major(extents);
-        let copies = Copies { ty, layout, pitch: ty.bytes(layout.len()), count };
-        let bytes = copies.fill(self.method.distribution, self.method.seed)?;
-        Tensor::from_packed_of(&self.device, ty, [count, extents[0], extents[1]], &bytes)
-    }
-
     fn operands(
         &self,
         [m, n, k]: [usize; 3],
@@ -233,7 +219,8 @@ impl Bench {
         floats: ElementType,
     ) -> Result<Operands> {
         let device = &self.device;
-        let (a, d) = (self.random(floats, [m, k], 1)?, Tensor::zeros_of(device, floats, [m, n])?);
+        let (a, d) =
+            (self.random(floats, [m, k], 1, 0)?, Tensor::zeros_of(device, floats, [m, n])?);
         if ty == floats {
             return Ok(Operands { a, scales: None, d });
         }
@@ -247,7 +234,7 @@ impl Bench {
         let (backend, ty, [n, k]) =
             (self.device.backend(), a.element_type(), [d, a].map(|x| x.extents()[2]));
         let (_, copies) = rotation(backend.caps(), [ty.bytes(n * k)], self.cache_bytes);
-        let all = self.random(ty, [n, k], copies)?;
+        let all = self.random(ty, [n, k], copies, 1)?;
         let gemm = |copy| Ok(Gemm::new(a, all.view().batches(copy..=copy)?.t()));
         let bind = |copy| Ok(gemm(copy)?.bind(ViewMut(d.view()))?.commands);
         let launches = (0..copies).map(bind).collect::<Result<Vec<_>>>()?;

@@ -16,7 +16,11 @@ pub enum Disposition {
 
 impl Disposition {
     pub fn of(measurement: &Measurement) -> Self {
-        match &measurement.outcome {
+        Self::of_outcome(&measurement.outcome)
+    }
+
+    pub fn of_outcome(outcome: &Result<Timing, Error>) -> Self {
+        match outcome {
             Ok(Timing { check: Check::Passed, .. }) => Self::Passed,
             Ok(Timing { check: Check::Skipped, .. }) => Self::NotVerified,
             Ok(Timing { check: Check::Wrong(_), .. }) => Self::Incorrect,

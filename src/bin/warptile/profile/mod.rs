@@ -1,6 +1,7 @@
 //! `warptile profile`: checks and times products, beside cuBLAS where there is one.
 
 mod append;
+mod attention;
 mod bandwidth;
 pub mod console;
 mod disposition;
@@ -104,12 +105,19 @@ enum Operation {
     /// Products by the quantised --weights, beside dense ones
     #[value(alias = "quantised")]
     Quantized,
+    /// Attention, from a file of --shapes, or else causal on 8 heads: --m queries and --n keys of width --k
+    Attention,
 }
 
 impl Operation {
+    /// Of one that is only printed: whether its kernels and splits can be chosen.
+    fn has_kernels(self) -> bool {
+        matches!(self, Self::Quantized | Self::Attention)
+    }
+
     /// Whether it has a report of its own, and no CSV.
     fn is_only_printed(self) -> bool {
-        matches!(self, Self::Copy | Self::Rows | Self::Quantized)
+        matches!(self, Self::Copy | Self::Rows | Self::Quantized | Self::Attention)
     }
 }
 
@@ -158,6 +166,7 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
     match args.operation {
         Operation::Copy | Operation::Rows => return bandwidth::run(&mut out, args, &device),
         Operation::Quantized => return quantized::run(&mut out, args, &device),
+        Operation::Attention => return attention::run(&mut out, args, &device),
         Operation::Gemm | Operation::Nearest => {}
     }
     let problems = args.sweep.problems(&device)?;
@@ -288,7 +297,7 @@ impl Args {
         ensure!(!saves, "{all} are only printed: leave out --output and --plot");
         let runs = matches!(self.mode, Mode::Profile | Mode::Trace);
         ensure!(runs, "{all} have no kernels to list: leave out --mode");
-        let has_kernels = self.operation == Operation::Quantized;
+        let has_kernels = self.operation.has_kernels();
         let others = [
             (self.kernels.were_given() && !has_kernels).then_some("a choice of kernels"),
             (self.kernels.filters() && has_kernels).then_some("a filter of kernels"),

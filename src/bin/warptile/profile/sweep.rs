@@ -4,7 +4,9 @@ use std::{collections::HashSet, path::PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use warptile::{
-    __cli::{Case, Format, QuantizedCase, RowCase, RowOperator, Transpose, Weighting},
+    __cli::{
+        AttentionCase, Case, Format, QuantizedCase, RowCase, RowOperator, Transpose, Weighting,
+    },
     BackendKind, Device, ElementType, Precision,
 };
 
@@ -206,6 +208,27 @@ impl Sweep {
         Ok(combinations(lens)?.map(case).collect())
     }
 
+    /// Each shape in A's type. Without a file, M counts the queries, N the keys, and K is the width.
+    pub fn attention(&self, device: &Device) -> Result<Vec<AttentionCase>> {
+        let of_flags = |Shape { extents: [batch, m, n, k], .. }| {
+            let extents = [batch, 8, 8, m, n, if self.k.is_empty() { 128 } else { k }];
+            AttentionCase { extents, causal: true, ty: ElementType::F16, slices: None }
+        };
+        let shapes = match &self.shapes {
+            Some(path) => super::attention::read(path)?,
+            None => self.shapes_from_flags(device)?.into_iter().map(of_flags).collect(),
+        };
+        let types: Vec<_> =
+            self.a.iter().flat_map(|a| self.types(a.ty, &[ElementType::F16])).collect();
+        let slices = list(&self.split_k_slices)?;
+        let case = |[split, ty, shape]: [usize; 3]| AttentionCase {
+            ty: types[ty],
+            slices: slices.get(split).map(|&slices| slices as u32),
+            ..shapes[shape]
+        };
+        Ok(combinations([slices.len().max(1), types.len(), shapes.len()])?.map(case).collect())
+    }
+
     /// The type that is `named`, or else those of `--type`, or else the `usual` ones.
     fn types(&self, named: Option<ElementType>, usual: &[ElementType]) -> Vec<ElementType> {
         let listed = if self.types.is_empty() { usual } else { &self.types };
@@ -226,10 +249,7 @@ impl Sweep {
             ("--alpha", self.alpha != [1.0]),
             ("--beta", self.beta != [0.0]),
             ("--epilogue", self.epilogue != [Epilogue::Linear]),
-            (
-                "--split_k_slices",
-                operation != Operation::Quantized && !self.split_k_slices.is_empty(),
-            ),
+            ("--split_k_slices", !operation.has_kernels() && !self.split_k_slices.is_empty()),
             ("--precision", !self.precision.is_empty()),
             ("--accum", !self.accum.is_empty()),
         ];
