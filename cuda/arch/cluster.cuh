@@ -7,8 +7,9 @@ namespace arch {
 DEVICE u32 lane() { return thread_index() % 32; }
 DEVICE void sync_warp() { __syncwarp(); }
 
-// From a shuffle, so that the compiler knows it to be the same in all lanes.
-DEVICE u32 warp_index() { return __shfl_sync(~0u, thread_index() / 32, 0); }
+// A value that is the same in all lanes, from a shuffle, so that the compiler knows it to be.
+DEVICE u32 uniform(u32 value) { return __shfl_sync(~0u, value, 0); }
+DEVICE u32 warp_index() { return uniform(thread_index() / 32); }
 
 // True in one lane of the warp, always the same.
 DEVICE bool is_leader() {

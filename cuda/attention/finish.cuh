@@ -6,7 +6,7 @@ constexpr f32 LOWEST = -3.4028234663852886e38f, LOG2_E = 1.4426950408889634f;
 DEVICE f32 minus_infinity() { return arch::f32_from_bits(0xff800000); }
 DEVICE f32 fast_exp(f32 x) { return arch::power_of_two(x * LOG2_E); }
 
-// A row's greatest score, and the sum of exp(score - most). With no key they are LOWEST and 0.
+// A row's greatest score, or about that, and the sum of exp(score - most). With no key they are LOWEST and 0.
 struct Statistics {
     f32 most, total;
 };
@@ -22,5 +22,5 @@ DEVICE f32 end_row(const Params &params, Span span, Statistics own, bool leads) 
     const f32 most = fmax(own.most, sink), share = fast_exp(own.most - most);
     const f32 total = own.total * share + fast_exp(sink - most);
     store_log_sum_exp(params, span, most + log(total));
-    return total == 0 ? 0 : share / total;
+    return total == 0 ? 0 : share * arch::reciprocal(total);
 }

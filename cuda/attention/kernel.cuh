@@ -3,6 +3,7 @@
 // Tiles of K and of V alternate in one ring of slots, with one barrier for each. For a few rows, the
 // warps share the keys of a tile, and merge their results at the end.
 #pragma once
+#include "attention/scrub.cuh"
 
 constexpr u32 SLOTS = 2 * STAGES, WARPS_N = BLOCK_N / WARP_N;
 static_assert(THREADS == 32 * (BLOCK_M / WARP_M) * WARPS_N, "each warp has its part of a tile");
@@ -11,6 +12,7 @@ static_assert(ASYNC || STAGES == 1, "registers hold one tile on its way");
 struct Ring {
     const Params &params;
     const Work &work;
+    KeyFinder finders[2] = {{params, work, params.keys}, {params, work, params.values}};
     Copies<KV> copies = {};
     // The slot that is multiplied next, and the tile's first key.
     u32 slot = 0, key = work.keys.first;
@@ -20,13 +22,15 @@ struct Ring {
     // Starts the load that comes so many slots AHEAD of the current K.
     template <u32 AHEAD> DEVICE void request(u32 to) {
         const u32 first = key + AHEAD / 2 * BLOCK_N, width = AHEAD % 2 ? params.value_width : params.k;
+        // If it is in shared memory, it would be read again after each copy.
+        const Work known = work;
         const auto locate = [&](u32 line) {
-            const u32 own = first + line, last = work.keys.end - 1;
-            return work.place_of_key(params, min(own, last), own <= last ? width : 0);
+            const u32 own = first + line, last = known.keys.end - 1;
+            return finders[AHEAD % 2].find(params, known, min(own, last), own <= last ? width : 0);
         };
-        if (first < work.keys.end) {
-            if constexpr (AHEAD % 2) copies.start(tile(to), params.values, locate);
-            else copies.start(tile(to), params.keys, locate);
+        if (first < known.keys.end) {
+            if constexpr (AHEAD % 2) copies.start(tile(to), params.values.flat(), locate);
+            else copies.start(tile(to), params.keys.flat(), locate);
         }
         if constexpr (ASYNC) arch::commit_copies();
     }
@@ -49,9 +53,10 @@ struct Ring {
         if (sees_all) {
             arch::barrier();
         } else {
-            bool found = false;
-            copies.each(values, [&](u32, u8 *place) { found |= scrub(place); });
-            if (arch::barrier_any(found)) rows.note_scrubbed(key);
+            u32 found = 0;
+            copies.each(values, [&](u32, u8 *place) { found |= carries(place); });
+            if (found != 0) copies.each(values, [](u32, u8 *place) { scrub(place); });
+            if (arch::barrier_any(found != 0)) rows.note_scrubbed(key);
         }
         request<SLOTS>(slot);
         slot = slot + 2 == SLOTS ? 0 : slot + 2;
@@ -91,10 +96,20 @@ DEVICE void merge_warps(Rows &rows, u32 warp) {
     }
 }
 
+// A warp of 32 rows needs every register, so there it lies behind the ring.
+DEVICE const Work &kept(const Work &work) {
+    if (TILES_M == 1) return work;
+    Work &shared = *reinterpret_cast<Work *>(Ring::tile(SLOTS));
+    if (arch::thread_index() == 0) shared = work;
+    arch::barrier();
+    return shared;
+}
+
 KERNEL(THREADS)(const GRID_CONSTANT Params params) {
     arch::follow_last_kernel();
-    const Work work(params, params.first_block + arch::block_index());
-    if (work.is_empty()) return;
+    const Work made(params, params.first_block + arch::block_index());
+    if (made.is_empty()) return;
+    const Work &work = kept(made);
     const u32 warp = arch::thread_index() / 32;
     Rows rows(params, work, warp / WARPS_N * WARP_M, warp % WARPS_N * WARP_N);
 
@@ -112,9 +127,9 @@ KERNEL(THREADS)(const GRID_CONSTANT Params params) {
         score(scores, rows, queries, ring.take_keys());
         rows.adjust(scores, ring.key, sees_all);
         u8 *values = ring.take_values(rows, sees_all);
-        f32 factors[ROWS];
-        rows.weigh(scores, factors);
-        rows.rescale(factors);
+        const Step step = rows.raise(scores);
+        rows.rescale(step);
+        rows.exponentiate(scores, step);
         accumulate(rows, scores, values);
     }
     if constexpr (ASYNC) arch::wait_for_copies<0>();

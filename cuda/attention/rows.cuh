@@ -9,9 +9,23 @@
 
 constexpr u32 TILES_M = WARP_M / 16, ROWS = 2 * TILES_M, SCORES = WARP_N / 2, SUMS = WIDTH / 2;
 
+static_assert(SCORES / 2 <= 32, "a word has a bit for each of a lane's keys");
+
+// Weights are taken relative to an earlier maximum for as long as none is above 2 to this power. So
+// the sums seldom need rescaling.
+constexpr f32 HEADROOM = 8;
+
 using Scores = f32[TILES_M][SCORES];
 
 DEVICE bool is_finite(f32 x) { return fabs(x) <= -LOWEST; }
+
+// It is within a few last places of 1, and that is all that counts in an exponent.
+DEVICE f32 fast_tanh(f32 x) { return fma(-2.0f, arch::reciprocal(1 + fast_exp(2 * x)), 1.0f); }
+
+// What one tile does to each row: its factor for the sums so far, and its offset for the exponents.
+struct Step {
+    f32 factors[ROWS], offsets[ROWS];
+};
 
 struct Rows {
     const Params &params;
@@ -49,15 +63,24 @@ struct Rows {
         for (u32 i = 0; i < TILES_M * SCORES; i++) {
             f32 &score = scores[i / SCORES][i % SCORES];
             if constexpr (PRESCALES) score *= arch::f32_from_bits(params.scale);
-            if constexpr (CAPS) score = arch::f32_from_bits(params.cap) * tanh(score);
+            if constexpr (CAPS) score = arch::f32_from_bits(params.cap) * fast_tanh(score);
         }
         if (sees_all) return;
+        // Otherwise the rows' limits are worked out before the main loop, and take registers throughout.
+        const u32 anew = key & params.zero;
         key += first_key;
+        // A bit for each of this lane's keys that has no page.
+        u32 unmapped = 0;
+        if constexpr (PAGED) {
+#pragma unroll 1
+            for (u32 i = 0; i < SCORES / 2 && key + column(i) < work.length; i++)
+                unmapped |= u32(!work.has_page(params, key + column(i))) << i;
+        }
 #pragma unroll
         for (u32 r = 0; r < ROWS; r++) {
-            const Keys seen = work.seen_by(params, work.row + row(r));
+            const Keys seen = work.seen_by(params, work.row + row(r) + anew);
             const u32 count = max(seen.end, seen.first) - seen.first;
-            Span span = work.place_of(params, row(r), 0);
+            Span span = work.place_of(params, row(r) + anew, 0);
 #pragma unroll
             for (u32 i = 0; i < SCORES / 2; i += 2) {
                 span.column = key + column(i);
@@ -66,7 +89,7 @@ struct Rows {
 #pragma unroll
                 for (u32 e = 0; e < 2; e++) {
                     const u32 own = key + column(i + e);
-                    const bool sees = own - seen.first < count && work.has_page(params, own) &&
+                    const bool sees = own - seen.first < count && (unmapped >> (i + e) & 1) == 0 &&
                                       mask.at[e] != minus_infinity();
                     f32 &score = at(scores, r, i + e);
                     score = !sees ? minus_infinity() : MASKS ? score + mask.at[e] : score;
@@ -75,9 +98,11 @@ struct Rows {
         }
     }
 
-    // Turns scores into weights. The sums so far must then be multiplied by `factors`.
-    DEVICE void weigh(Scores &scores, f32 (&factors)[ROWS]) {
+    // Takes in the scores' maxima, and says what to subtract from each. The sums must then be rescaled.
+    DEVICE Step raise(Scores &scores) {
         const f32 exponent = scale() * LOG2_E;
+        Step step;
+        auto &[factors, offsets] = step;
 #pragma unroll
         for (u32 r = 0; r < ROWS; r++) {
             f32 greatest = most[r];
@@ -85,12 +110,13 @@ struct Rows {
             for (u32 i = 0; i < SCORES / 2; i++) greatest = fmax(greatest, at(scores, r, i));
             greatest = fmax(greatest, arch::shuffle_xor(greatest, Lanes::NEAR));
             greatest = fmax(greatest, arch::shuffle_xor(greatest, Lanes::FAR));
-            factors[r] = arch::power_of_two((most[r] - greatest) * exponent);
-            most[r] = greatest;
+            const f32 fall = (most[r] - greatest) * exponent;
+            factors[r] = fall < -HEADROOM ? arch::power_of_two(fall) : 1;
+            most[r] = fall < -HEADROOM ? greatest : most[r];
         }
         // Subtracting within the multiply-add saves an instruction, but rounds the offset. For a huge
         // one, that would be off by more than the weights' range.
-        f32 offsets[ROWS], largest = 0;
+        f32 largest = 0;
 #pragma unroll
         for (u32 r = 0; r < ROWS; r++) largest = fmax(largest, fabs(offsets[r] = -most[r] * exponent));
         if (largest > 1024) {
@@ -100,24 +126,34 @@ struct Rows {
                 offsets[i % ROWS] = 0;
             }
         }
+        return step;
+    }
+
+    // Turns them into weights.
+    DEVICE void exponentiate(Scores &scores, const Step &step) {
 #pragma unroll
         for (u32 r = 0; r < ROWS; r++) {
-            totals[r] *= factors[r];
+            totals[r] *= step.factors[r];
 #pragma unroll
             for (u32 i = 0; i < SCORES / 2; i++) {
                 f32 &score = at(scores, r, i);
-                totals[r] += score = arch::power_of_two(fma(score, exponent, offsets[r]));
+                totals[r] += score = arch::power_of_two(fma(score, scale() * LOG2_E, step.offsets[r]));
             }
         }
     }
 
-    DEVICE void rescale(const f32 (&factors)[ROWS]) {
+    DEVICE void rescale(const Step &step) {
+        bool is_needed = false;
 #pragma unroll
-        for (u32 i = 0; i < ROWS * SUMS / 2; i++) at(sums, i % ROWS, i / ROWS) *= factors[i % ROWS];
+        for (u32 r = 0; r < ROWS; r++) is_needed |= step.factors[r] != 1;
+        if (!is_needed) return;
+#pragma unroll
+        for (u32 i = 0; i < ROWS * SUMS / 2; i++) at(sums, i % ROWS, i / ROWS) *= step.factors[i % ROWS];
     }
 
     // Gives the rows that see a scrubbed value what it would have given them.
     DEVICE void restore() {
+        const KeyFinder finder(params, work, params.values);
 #pragma unroll
         for (u32 r = 0; r < ROWS; r++) {
             const Keys seen = work.seen_by(params, work.row + row(r));
@@ -126,12 +162,14 @@ struct Rows {
             for (u32 key = max(seen.first, scrubbed.first); key < min(seen.end, scrubbed.end); key++) {
                 const f32 mask = mask_at<1>(params, Span{place.batch, place.row, key, 1}).at[0];
                 if (mask == minus_infinity() || !work.has_page(params, key)) continue;
-                const Span span = work.place_of_key(params, key, 1);
-#pragma unroll
-                for (u32 i = 0; i < SUMS / 2; i++) {
-                    const u64 index = params.values.index(span, min(column(i), params.value_width - 1));
+                const Span span = finder.find(params, work, key, 1);
+#pragma unroll 1
+                for (u32 i = 0; i < SUMS / 2 && column(i) < params.value_width; i++) {
+                    const u64 index = params.values.flat().index(span, column(i));
                     const f32 value = Input::decode(load_bits<Input>(params.values, index));
-                    if (!is_finite(value)) at(sums, r, i) += value;
+                    if (is_finite(value)) continue;
+#pragma unroll
+                    for (u32 known = 0; known < SUMS / 2; known++) at(sums, r, known) += known == i ? value : 0;
                 }
             }
         }
@@ -173,23 +211,3 @@ struct Rows {
         for (u32 r = 0; r < ROWS; r++) store(r);
     }
 };
-
-// A hidden key has a weight of zero, but zero times a NaN or an infinity is NaN. So in a tile that
-// has hidden keys, such values are replaced by zeros. This says whether the vector had any.
-DEVICE bool scrub(u8 *place) {
-    constexpr u32 EACH = Input::BITS == 32 ? 1 : 0x10001, SIGNS = EACH << (Input::BITS - 1);
-    constexpr u32 UNITS = EACH << MANTISSA, EXPONENTS = SIGNS - UNITS;
-    Vector<u32, 4> &vector = *reinterpret_cast<Vector<u32, 4> *>(place), own = vector;
-    u32 found = 0;
-#pragma unroll
-    for (u32 i = 0; i < 4; i++) found |= (own.at[i] & EXPONENTS) + UNITS;
-    if ((found & SIGNS) == 0) return false;
-#pragma unroll
-    for (u32 i = 0; i < 4; i++) {
-        // A full exponent carries into the sign.
-        const u32 carries = ((own.at[i] & EXPONENTS) + UNITS) & SIGNS;
-        own.at[i] &= ~((carries >> (Input::BITS - 1)) * Input::MASK);
-    }
-    vector = own;
-    return true;
-}

@@ -36,21 +36,28 @@ template <typename X> struct Copies {
         }
     }
 
-    template <typename Layout> static DEVICE Copy gather(const Layout &tensor, Span span, u32 first) {
-        Copy copy = {};
+    // The same vectors, an element at a time.
+    template <typename Layout, typename F> static DEVICE void gather(u8 *tile, const Layout &tensor, F locate) {
+#pragma unroll 1
+        for (u32 own = line(); own < X::LINES; own += APART) {
+            const Span span = locate(own);
+#pragma unroll 1
+            for (u32 first = column(); first < WIDTH; first += X::PANEL) {
+                Copy copy = {};
 #pragma unroll
-        for (u32 i = 0; i < PER_VECTOR; i++) {
-            if (first + i < span.count) {
-                const u32 bits = load_bits<Input>(tensor, tensor.index(span, first + i));
-                copy.at[i / Input::PER_WORD] |= bits << i % Input::PER_WORD * Input::BITS;
+                for (u32 i = 0; i < PER_VECTOR; i++) {
+                    const u32 bits = first + i < span.count ? load_bits<Input>(tensor, tensor.index(span, first + i)) : 0;
+                    copy.at[i / Input::PER_WORD] |= bits << i % Input::PER_WORD * Input::BITS;
+                }
+                *reinterpret_cast<Copy *>(tile + X::offset(own, first)) = copy;
             }
         }
-        return copy;
     }
 
     // `locate` gives a line's place in the tensor. What lies past its span is zero. Nothing else may
     // use the tile from now on.
     template <typename Layout, typename F> DEVICE void start(u8 *tile, const Layout &tensor, F locate) {
+        if (!Layout::ALIGNED) return gather(tile, tensor, locate);
         Span span = {};
         const u8 *from = nullptr;
         each(tile, [&](u32 i, u8 *to) {
@@ -61,9 +68,7 @@ template <typename X> struct Copies {
             const u32 skipped = i % X::PANELS * X::PANEL;
             const bool inside = column() + skipped < span.count;
             const Copy *own = reinterpret_cast<const Copy *>(from + byte_offset<Input>(skipped));
-            if constexpr (!Layout::ALIGNED)
-                *reinterpret_cast<Copy *>(to) = gather(tensor, span, column() + skipped);
-            else if constexpr (ASYNC) arch::copy_async(to, own, inside);
+            if constexpr (ASYNC) arch::copy_async(to, own, inside);
             else (HOLDS ? held[i] : *reinterpret_cast<Copy *>(to)) = inside ? *own : Copy{};
         });
     }

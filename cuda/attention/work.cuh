@@ -7,13 +7,13 @@
 // The half-open range of keys from `first` to `end`. It is empty unless `first < end`.
 struct Keys {
     u32 first, end;
-
-    DEVICE bool has(u32 key) const { return first <= key && key < end; }
 };
 
 DEVICE u32 within(i32 value, u32 most) { return value < 0 ? 0 : min(u32(value), most); }
 
-// The places of one element of an index tensor.
+DEVICE u32 packing(const Params &params) { return PACKS_HEADS ? params.packing : 1; }
+
+// The place of one element of an index tensor.
 DEVICE Span entry(u32 row, u32 column) { return {0, row, column, 1}; }
 
 // Packed queries make two more sequences, with no keys: those before the first, and after the last.
@@ -43,20 +43,20 @@ struct Work {
     // With room for a partial tile after each sequence, the numbers need no sum over them.
     static DEVICE u32 first_tile_of(const Params &params, u32 sequence) {
         const u32 queries = own_query(params, first_query_of(params, sequence));
-        return queries * params.packing / BLOCK_M + sequence;
+        return queries * packing(params) / BLOCK_M + sequence;
     }
 
     // Units of heads come in sections, whose keys the cache can hold. Within each, tiles alternately
     // grow and shrink in their causal work, and the last ends with the least.
     DEVICE Work(const Params &params, u32 index) {
-        const u32 groups = params.heads / params.packing, units = params.batches * groups;
+        const u32 groups = params.heads / packing(params), units = params.batches * groups;
         const u32 each = params.tiles * params.slices, section = index / (params.section * each);
         const u32 first = section * params.section, width = min(params.section, units - first);
         const u32 inner = index - first * each, unit = first + inner % width, rank = inner / width;
         const bool shrinks = ((units - 1) / params.section - section) % 2 == 0;
         u32 tile = shrinks ? params.tiles - 1 - rank / params.slices : rank / params.slices;
         slice = rank % params.slices;
-        head = unit * params.packing;
+        head = unit * packing(params);
         sequence = unit / groups;
 
         u32 begin = 0, end = params.all_rows;
@@ -74,8 +74,8 @@ struct Work {
         }
         query = own_query(params, begin);
         row = tile * BLOCK_M;
-        rows = (own_query(params, end) - query) * params.packing;
-        find_keys(params, unit % groups * params.packing / params.group);
+        rows = (own_query(params, end) - query) * packing(params);
+        find_keys(params, unit % groups * packing(params) / params.group);
         diagonal = i32(params.first_row + query - begin + params.aligns_ends * (length - end + begin));
 
         const Keys top = seen_by(params, row), bottom = seen_by(params, min(row + BLOCK_M, rows) - 1);
@@ -100,31 +100,23 @@ struct Work {
     }
 
     DEVICE bool is_empty() const { return row >= rows; }
-    DEVICE u32 tiles() const { return (max(keys.end, keys.first) - keys.first + BLOCK_N - 1) / BLOCK_N; }
 
     // By its position alone.
     DEVICE Keys seen_by(const Params &params, u32 own_row) const {
-        const i32 centre = diagonal + i32(own_row / params.packing);
+        const i32 centre = diagonal + i32(own_row / packing(params));
         return {within(centre - i32(params.left), length), within(centre + i32(params.right) + 1, length)};
     }
 
     // Where a row of this tile is in Q and the result. Past the last, that one repeats with no columns.
     DEVICE Span place_of(const Params &params, u32 in_tile, u32 columns) const {
         const u32 own = min(row + in_tile, rows - 1);
-        return {head + own % params.packing, query + own / params.packing, 0,
+        return {head + own % packing(params), query + own / packing(params), 0,
                 row + in_tile < rows ? columns : 0};
     }
 
     // Any number from `params.pages` on stands for a page that the cache lacks.
     DEVICE u32 page(const Params &params, u32 number) const {
         return u32(pages_at<1>(params, entry(sequence, number)).at[0]);
-    }
-
-    // Where a key of the slice is in K and V. One that has no page gets any other's place.
-    DEVICE Span place_of_key(const Params &params, u32 key, u32 columns) const {
-        if constexpr (!PAGED) return {key_matrix, key_row + key, 0, columns};
-        const u32 own = min(page(params, key / params.page_size), params.pages - 1);
-        return {own * (params.heads / params.group) + key_matrix, key % params.page_size, 0, columns};
     }
 
     DEVICE bool has_page(const Params &params, u32 key) const {
@@ -142,5 +134,21 @@ struct Work {
                 mapped &= page(params, number) < params.pages;
         }
         return mapped;
+    }
+};
+
+// Finds the slice's keys in K or V, as spans of its `flat` layout. That takes no division but by a page's size.
+struct KeyFinder {
+    u32 first, per_page;
+
+    template <typename Layout>
+    DEVICE KeyFinder(const Params &params, const Work &work, const Layout &tensor)
+        : first(tensor.matrix(work.key_matrix)), per_page(tensor.matrix(params.heads / params.group)) {}
+
+    // One that has no page gets any other's place.
+    DEVICE Span find(const Params &params, const Work &work, u32 key, u32 columns) const {
+        if (!PAGED) return {first, work.key_row + key, 0, columns};
+        const u32 page = min(work.page(params, key / params.page_size), params.pages - 1);
+        return {first + page * per_page, key % params.page_size, 0, columns};
     }
 };

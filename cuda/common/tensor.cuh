@@ -70,6 +70,8 @@ struct Interleaved : Storage {
 template <typename Layout> struct Nested : Layout {
     u32 outer_unit, middle_unit, outer_carry, middle_carry, inner_step, pad;
 
+    // For spans whose `batch` is a `matrix` already.
+    DEVICE const Layout &flat() const { return *this; }
     DEVICE u32 matrix(u32 batch) const {
         return batch / outer_unit * outer_carry + batch / middle_unit * middle_carry +
                batch * inner_step;

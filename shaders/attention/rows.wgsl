@@ -53,6 +53,12 @@ fn scrub(vector: vec4<u32>, key: u32) -> vec4<u32> {
     return vector & ~found;
 }
 
+// It is within a few last places of 1, and that is all that counts in an exponent.
+fn fast_tanh(v: vec4<f32>) -> vec4<f32> {
+    let size = 2.0 / (1.0 + decay_f32(2.0 * abs(v))) - 1.0;
+    return or_nan_f32(select(size, -size, v < vec4(0.0)), v);
+}
+
 // The scores of four keys from `key` on, with minus infinity for those that are hidden.
 fn masked(scores: vec4<f32>, row: u32, key: u32) -> vec4<f32> {
     let seen = seen_by(work.row + row);
@@ -83,7 +89,7 @@ fn weigh(t: u32, key: u32, all_seen: bool) {
     for (var i = 0u; i < RUNS; i++) {
         scores[i] = scores_at(row, first + 4u * i) * bitcast<f32>(params.scale);
         if CAPS {
-            scores[i] = bitcast<f32>(params.cap) * tanh_f32(scores[i]);
+            scores[i] = bitcast<f32>(params.cap) * fast_tanh(scores[i]);
         }
         if !all_seen {
             scores[i] = masked(scores[i], row, key + first + 4u * i);

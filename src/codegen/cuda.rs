@@ -29,6 +29,7 @@ pub(crate) const FILES: &[(&str, &str)] = files![
     "attention/lanes.cuh",
     "attention/merge.cuh",
     "attention/rows.cuh",
+    "attention/scrub.cuh",
     "attention/simt.cuh",
     "attention/tensor_core.cuh",
     "attention/tiles.cuh",

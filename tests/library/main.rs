@@ -1,6 +1,7 @@
 //! The library as its users see it. These are one binary, as linking each takes long.
 
 mod architecture;
+mod attention;
 mod conformance;
 mod contracts;
 mod epilogues;

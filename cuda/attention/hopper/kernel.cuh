@@ -51,21 +51,23 @@ struct Consumer {
         arch::wait_for_multiplies<0>();
         pin(weights), pin(rows.sums[0]);
         if (!sees_all) {
-            const u32 *found = findings(values).at;
-            if (found[0] | found[1] | found[2]) rows.note_scrubbed(key);
+            const auto found = findings(values);
+            if (found.at[0] | found.at[1]) rows.note_scrubbed(key);
             arch::sync_warp();
         }
         release(values);
     }
 
-    // For scores that have been waited for. It says whether every row sees the whole tile.
-    DEVICE bool weigh(Rows &rows, Scores &scores, u32 key, f32 (&factors)[ROWS]) {
+    // Waits for the scores, while so many later multiplies go on. It says whether every row sees the whole tile.
+    template <u32 PENDING> DEVICE bool weigh(Rows &rows, Scores &scores, u32 key, bool is_last, Step &step) {
+        const bool sees_all = rows.work.sees_all(params, key);
+        arch::wait_for_multiplies<PENDING>();
         pin(scores[0]);
         release(keys);
-        if (key + BLOCK_N >= rows.work.keys.end) release(queries);
-        const bool sees_all = rows.work.sees_all(params, key);
+        if (is_last) release(queries);
         rows.adjust(scores, key, sees_all);
-        rows.weigh(scores, factors);
+        step = rows.raise(scores);
+        rows.exponentiate(scores, step);
         return sees_all;
     }
 
@@ -76,15 +78,15 @@ struct Consumer {
     }
 
     DEVICE void attend(Rows &rows) {
-        const Keys all = rows.work.keys;
+        const Keys all = {arch::uniform(rows.work.keys.first), arch::uniform(rows.work.keys.end)};
+        if (all.first >= all.end) return;
         Scores scores;
         u32 weights[SCORES / 2], key = all.first;
-        f32 factors[ROWS];
+        Step step;
         queries.filled().wait(queries.parity);
         keys.filled().wait(keys.parity);
         start_scores(scores);
-        arch::wait_for_multiplies<0>();
-        bool sees_all = weigh(rows, scores, key, factors);
+        bool sees_all = weigh<0>(rows, scores, key, key + BLOCK_N >= all.end, step);
         narrow(weights, scores);
 #pragma unroll 1
         for (; key + BLOCK_N < all.end; key += BLOCK_N) {
@@ -94,12 +96,14 @@ struct Consumer {
             start_scores(scores);
             start_sums(rows, weights);
             if (arch::lane() == 0) turn_of((warp / 4 + 1) % GROUPS).arrive();
-            arch::wait_for_multiplies<1>();
-            const bool next_sees_all = weigh(rows, scores, key + BLOCK_N, factors);
+            const bool next_sees_all = weigh<1>(rows, scores, key + BLOCK_N, key + 2 * BLOCK_N >= all.end, step);
+            // This wait is long over, but ptxas would else move the next one before the exponentials.
+            pin(scores[0]);
+            values.filled().wait(values.parity);
             end_sums(rows, weights, key, sees_all);
             sees_all = next_sees_all;
             narrow(weights, scores);
-            rows.rescale(factors);
+            rows.rescale(step);
         }
         start_sums(rows, weights);
         end_sums(rows, weights, key, sees_all);
@@ -107,21 +111,23 @@ struct Consumer {
 };
 
 KERNEL(THREADS)(const GRID_CONSTANT Params params, const GRID_CONSTANT Maps maps) {
-    constexpr u32 KEPT = GROUPS == 2 ? 56 : 32, GROWN = GROUPS == 2 ? 224 : 160;
+    constexpr u32 KEPT = GROUPS == 2 ? 40 : 32, GROWN = GROUPS == 2 ? 232 : 160;
     init_barriers();
     const u32 warp = arch::warp_index();
     if (warp < 4) {
         arch::shrink_registers<KEPT>();
         arch::follow_last_kernel();
-        if (warp > 0) scrub_values(params, warp - 1);
-        else if (arch::is_leader()) produce(params, maps);
+        if (warp >= 2) scrub_values(params, warp - 2);
+        else if (!arch::is_leader()) return;
+        else if (warp == 1) schedule(params);
+        else produce(params, maps);
     } else {
         arch::grow_registers<GROWN>();
         arch::follow_last_kernel();
         Consumer consumer = {params, warp - 4};
-        each_work(params, [&](const Work &work) {
+        each_work<false>(params, [&](const Work &work) {
             Rows rows(params, work, 16 * consumer.warp, 0);
-            if (work.tiles() > 0) consumer.attend(rows);
+            consumer.attend(rows);
             rows.store();
         });
     }

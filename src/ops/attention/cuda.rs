@@ -16,6 +16,9 @@ use crate::{
 
 /// The keys that TMA loads at once from a page.
 pub(super) const PAGED_BOX: u32 = 16;
+/// How far ahead a persistent block works out what it is to do.
+const WORKS: u32 = 4;
+const WORK_BYTES: u32 = 64;
 
 /// A tile of Q, and one of K or V.
 fn tiles(Kernel { family, block: [m, n, width], .. }: Kernel, ty: ElementType) -> [SharedTile; 2] {
@@ -33,13 +36,18 @@ fn stage_bytes(kernel: Kernel, ty: ElementType) -> u32 {
     query_stages(kernel) * q.size() + 2 * kernel.stages * kv.size()
 }
 
+/// On Hopper, the stages are followed by the `Work`s, and by a finding for each stage of V.
+fn barriers_base(kernel: Kernel, ty: ElementType) -> u32 {
+    stage_bytes(kernel, ty) + WORK_BYTES * WORKS + 8 * kernel.stages
+}
+
 pub(super) fn needs(kernel @ Kernel { block, warp, stages, .. }: Kernel, ty: ElementType) -> Needs {
     let (warps, bytes) = (block[0] / warp[0] * (block[1] / warp[1]), stage_bytes(kernel, ty));
     if !uses_tma(kernel) {
-        return Needs::new(32 * warps, bytes);
+        return Needs::new(32 * warps, bytes + if warp[0] > 16 { WORK_BYTES } else { 0 });
     }
-    let barriers = 2 * query_stages(kernel) + 5 * stages + warps;
-    Needs::new(128 * (1 + warps), bytes + 16 * stages + 8 * barriers)
+    let barriers = 2 * (query_stages(kernel) + WORKS) + 5 * stages + warps;
+    Needs::new(128 * (1 + warps), barriers_base(kernel, ty) + 8 * barriers)
 }
 
 pub(super) fn source(spec: &AttentionKernel, mut header: Header, caps: &Caps) -> Source {
@@ -79,6 +87,7 @@ fn describe(
     header.constant("STAGES", stages);
     header.constant("WARP_M", if uses_tma(kernel) { 16 } else { warp[0] });
     header.constant("WARP_N", warp[1]);
+    header.flag("PACKS_HEADS", !uses_tma(kernel));
     for (name, tile) in ["q", "kv"].into_iter().zip(&tiles) {
         header.scoped(name, |header| {
             let [panel, lines] = tile.panel();
@@ -97,7 +106,8 @@ fn describe(
         let weights: Vec<_> = (0..4).map(|i| format!("%{}", 3 + width / 2 + i)).collect();
         header.constant("QUERY_STAGES", query_stages(kernel));
         header.constant("BOX_LINES", lines);
-        header.constant("BARRIERS_BASE", stage_bytes(kernel, ty) + 16 * stages);
+        header.constant("BARRIERS_BASE", barriers_base(kernel, ty));
+        header.constant("WORKS", WORKS);
         header.line("\n#include \"arch/wgmma.cuh\"");
         header.line(format!("DEFINE_WGMMA({n}, 16, {types:?}, \"+f\", \", 1, 1, 0, 0\")"));
         header.line(format!(

@@ -112,6 +112,11 @@ pub(crate) fn shipped(family: Family, ty: ElementType, width: usize, caps: &Caps
     tables.iter().copied().flatten().filter_map(first).collect()
 }
 
+/// Whether its sums and scores leave it no registers for a mask.
+pub(crate) fn is_crowded(kernel @ Kernel { block: [m, _, width], warp, .. }: Kernel) -> bool {
+    if uses_tma(kernel) { m > 128 || width > 192 } else { warp[0] == 32 && width > 64 }
+}
+
 /// Whether it is Hopper's own. That family takes Ampere's kernel for what TMA cannot load, and for a few rows.
 pub(crate) fn uses_tma(kernel: Kernel) -> bool {
     kernel.family == Family::Sm90 && kernel.warp[0] == 64

@@ -33,7 +33,9 @@ impl Query<'_> {
         let terms = self.q.iter().zip(*k).map(|(q, k)| q * k * self.scale);
         let (dot, size) = terms.fold((0.0, 0.0), |(sum, size), x| (sum + x, size + x.abs()));
         let capped = self.cap.map_or(dot, |cap| cap * (dot / cap).tanh());
-        let error = (self.q.len() as f64 + 4.0) * size + 16.0 * capped.abs() + 2.0 * added.abs();
+        let error = (self.q.len() as f64 + 4.0) * size
+            + 16.0 * self.cap.unwrap_or(dot.abs())
+            + 2.0 * added.abs();
         (capped + added, error * UNIT)
     }
 

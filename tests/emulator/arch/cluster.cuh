@@ -7,6 +7,7 @@ namespace arch {
 using emulator::sync_warp;
 
 DEVICE u32 lane() { return thread_index() % 32; }
+DEVICE u32 uniform(u32 value) { return value; }
 DEVICE u32 warp_index() { return thread_index() / 32; }
 DEVICE bool is_leader() { return lane() == 0; }
 

@@ -13,7 +13,7 @@ use crate::{
     api::device::Device,
     base::numeric::ElementType::{BF16, F16, F32},
     ops::{
-        attention::{shipped, uses_tma},
+        attention::{is_crowded, shipped, uses_tma},
         gemm::{Family, Kernel},
     },
 };
@@ -81,7 +81,12 @@ pub(super) fn groups(device: &Device, family: Family, depth: Depth) -> Vec<Group
                 (Depth::Sample, false) => usize::from(index == 1),
             };
             for form in FORMS.iter().cycle().skip(turn).take(count) {
-                let scenes = scenes(form(Scene::new(kernel, ty, width)));
+                let own = form(Scene::new(kernel, ty, width));
+                let scenes = scenes(if is_crowded(kernel) {
+                    Scene { mask: Mask::None, ..own }
+                } else {
+                    own
+                });
                 groups.push(Group::new(Topic::Attention, Some(kernel), scenes));
             }
             turn += count;
