@@ -112,5 +112,9 @@ struct Operators;
 struct QuantizedWeights;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/attention.md")]
+struct FusedAttention;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/guide.md")]
 struct Guide;

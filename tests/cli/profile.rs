@@ -313,3 +313,22 @@ fn an_honest_overflow_is_not_called_incorrect() {
     }
     assert!(!folder.succeeds(flags).err.contains("overflow"));
 }
+
+#[test]
+fn attention_is_checked_and_timed_from_its_own_shapes() {
+    let (folder, command) =
+        (Folder::new(), "profile --operation=attention --profiling-iterations=1");
+    folder.write(
+        "shapes.csv",
+        "Heads;kv_heads;queries;keys;width;causal\n4;2;70;300;24;1\n1;;9;3;8;0\n",
+    );
+    let out =
+        folder.succeeds(&format!("{command} --shapes=shapes.csv --type=bf16 --split-k=1,2")).out;
+    assert_eq!([out.matches("passed").count(), out.matches("merge").count()], [4, 1], "{out}");
+    assert!(out.contains("1 x 4/2 heads, 70 queries, 300 keys, width 24, bf16, causal"), "{out}");
+    folder.write("shapes.csv", "heads,queries,keys,width\n1,1,0,8\n");
+    folder.fails(&format!("{command} --shapes=shapes.csv"), "line 2: column keys");
+    assert!(
+        folder.succeeds("emit --card v100 --attention 80").out.contains("attention_sm70_128x64x96")
+    );
+}

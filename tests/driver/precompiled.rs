@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use fastrand::Rng;
 use warptile::{
-    Activation, Device, Dynamic,
+    Activation, Attention, Device, Dynamic,
     ElementType::{self, *},
     ErrorKind::*,
     Family, Gather, Gemm, Layout, Map, Norm, Plan, Precision, Quantize, Quantized, Reduce, Result,
@@ -239,6 +239,28 @@ fn one_planned_product_by_weights_serves_every_size_of_their_format() {
             let device = open(arch)?;
             for sizes in [[1, 300, 1024], [33, 7, 200], [700, 640, 384]] {
                 plan(&device, ty, sizes)?;
+            }
+            assert!(!mock::verbs().contains(&"compile".into()));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn one_planned_attention_serves_every_length_and_layout() {
+    let plan = |device: &Device, [batch, queries, keys]: [usize; 3], gap: usize| {
+        let zeros = |heads, length| Tensor::zeros_of(device, F16, [batch, heads, length, 64 + gap]);
+        let (q, k, lengths) =
+            (zeros(8, queries)?, zeros(2, keys)?, Tensor::<i32>::zeros(device, [batch])?);
+        let [q, k] = [&q, &k].map(|x| x.view().columns(..64));
+        Attention::new(q.clone()?, k.clone()?, k?).causal().key_lengths(&lengths).plan(q?)
+    };
+    mock::run(|| {
+        for arch in [70, 90] {
+            plan(&compiling(arch)?, [2, 512, 512], 0)?;
+            let device = open(arch)?;
+            for (sizes, gap) in [([1, 1, 9000], 0), ([40, 1, 30], 0), ([3, 700, 700], 3)] {
+                plan(&device, sizes, gap)?;
             }
             assert!(!mock::verbs().contains(&"compile".into()));
         }
