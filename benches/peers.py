@@ -181,7 +181,9 @@ def attention(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -
     heads, queries, keys, width = (size(row, x) for x in ("heads", "queries", "keys", "width"))
     batch, key_heads = size(row, "batch", "1"), size(row, "kv_heads", str(heads))
     causal = (row.get("causal") or "0").strip().lower() not in ("0", "false")
-    whole = partial(functional.scaled_dot_product_attention, is_causal=causal, enable_gqa=True)
+    whole: Callable[..., torch.Tensor] = partial(
+        functional.scaled_dot_product_attention, is_causal=causal, enable_gqa=True
+    )
 
     def through(backend: SDPBackend, *operands: torch.Tensor) -> torch.Tensor:
         with sdpa_kernel(backend):
@@ -206,7 +208,13 @@ def attention(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -
     )
 
 
-SUITES = {"attention": attention, "dense": dense, "rows": rows, "quantized": quantized, "scaled": scaled}
+SUITES = {
+    "attention": attention,
+    "dense": dense,
+    "rows": rows,
+    "quantized": quantized,
+    "scaled": scaled,
+}
 
 
 def on_host(run: Callable[[], object], calls: int, wait: Callable[[], None]) -> Stopwatch:
@@ -272,7 +280,8 @@ def measure(case: Case, device: wt.Device) -> dict[str, float]:
     exact, ours = case.exact(*(x.double() for x in copies[0])), partial(case.ours, device=device)
 
     def loaded(provider: str) -> list[Operands]:
-        return [case.loaders.get(provider, lambda *same: list(same))(*x) for x in copies]
+        load = case.loaders.get(provider)
+        return [load(*x) if load else x for x in copies]
 
     own = loaded("warptile")
     if device.backend == "cuda":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn, final
+from typing import Any, final
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Quantized:
     _device: Device
     _is_transposed: bool
 
-    def __new__(cls, *_: Any, **__: Any) -> NoReturn:
+    def __init__(self, *_: Any, **__: Any) -> None:
         """Refuses, as each format has its own method."""
         raise TypeError("make weights with a method such as Quantized.from_gguf")
 

@@ -351,7 +351,8 @@ impl Statistics {
                 *score = if exponent < LEAST_EXPONENT { 0.0 } else { math::exp(isa, exponent) };
             }
             let factor = (self.most - most).exp();
-            sums.iter_mut().for_each(|sum| *sum *= factor);
+            // What `scrub` has added must outlast a factor of zero.
+            sums.iter_mut().for_each(|sum| *sum *= if sum.is_finite() { factor } else { 1.0 });
             let total = self.total * factor + across_lanes(scores, 0.0, |x| x, |a, b| a + b);
             *self = Self { most, total };
         });

@@ -6,10 +6,10 @@ use super::{
     matrix::Matrix,
     memory::{Locked, Scratch},
     tiling::Tiling,
-    weights::Weights,
+    weights::{RUN, Weights},
 };
 use crate::{
-    base::{error::Result, numeric::ElementType::F32, quantized::CHUNK},
+    base::{error::Result, numeric::ElementType::F32},
     codegen::interface::{Named, Role, Word},
     ops::pass::{Pass, PassKind},
 };
@@ -73,9 +73,8 @@ impl Cpu {
                 let mut addends =
                     Addends { matrix, origin: [batch, from, column], count, below: 0 };
                 if let Some(weights) = weights.filter(|_| count > 0) {
-                    let chunks = columns.div_ceil(CHUNK);
-                    let values = panels[0].room(chunks * CHUNK)?;
-                    weights.window(addends.origin, 1).decode(self.simd, chunks, values, 0);
+                    let values = panels[0].room(columns.next_multiple_of(RUN))?;
+                    weights.window(addends.origin, 1).decode(self.simd, columns, values, 0);
                     (addends.matrix, addends.origin) =
                         (Matrix::of::<f32>(values, F32, [1, columns], 0), [0; 3]);
                 }

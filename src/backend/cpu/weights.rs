@@ -1,19 +1,19 @@
-//! Decoding quantised weights, a chunk at a time.
+//! Decoding quantised weights, a vector of words at a time.
 //!
-//! A chunk comes as two vectors: its even quads and its odd ones, which are the low and the high
-//! nibbles of sixteen bytes. The first eight lanes of both are the chunk's first half.
+//! Each lane has one word of codes: eight neighbouring weights, or four. They come out in as many
+//! vectors, each with one weight of every word, so no code ever leaves its lane.
 
-use std::array;
+use std::{array, ops::Range};
 
-use bytemuck::{cast, cast_slice, pod_read_unaligned};
+use bytemuck::{cast, cast_slice, cast_slice_mut};
 use half::{bf16, f16};
 
 use super::{
     matrix::Matrix,
     simd::{
-        Isa, LANES, Simd, Vector,
+        Isa, LANES, LINE, Simd, Vector,
         convert::{Stored, widen},
-        map, total, vectorized,
+        map, padded, total, transpose, vectorized,
     },
 };
 use crate::{
@@ -25,31 +25,70 @@ use crate::{
     schedule::Words,
 };
 
-/// The chunks whose scales are decoded at once.
-const STRETCH: usize = 64;
+/// The most weights in a vector of words. Rows of floats are padded to a multiple.
+pub(super) const RUN: usize = 8 * LANES;
+/// The weights whose scales are decoded at once.
+const STRETCH: usize = 8192;
+/// The most scales that they have, with room to read past the last.
+const SCALES: usize = 2 * STRETCH / CHUNK + 8;
 /// How many bytes ahead in a row it asks for.
 const AHEAD: usize = 1024;
+/// Where each weight of a word is: the first four are the low nibbles of its bytes.
+const NIBBLES: [u32; 8] = [0, 8, 16, 24, 4, 12, 20, 28];
 
-pub(super) type Chunk = [Vector<f32>; 2];
-
-/// Some rows of weights, from a column on that starts a chunk.
+/// Some rows of weights, from a column on that starts a chunk, or a super-block if there are any.
 #[derive(Clone, Copy)]
 pub(super) struct Weights<'a> {
     words: Matrix<'a>,
     packing: Packing,
 }
 
-/// For each chunk of a stretch, or each half of one. A weight is `(level − offset) · scale` if it
-/// has a zero point of its own, and else `level · scale + offset`.
+/// For each [`unit`] of a stretch. A weight is `(level − offset) · scale` if it has a zero point of
+/// its own, and else `level · scale + offset`.
 struct Scalings {
-    scales: [f32; 2 * STRETCH],
-    offsets: [f32; 2 * STRETCH],
+    scales: [f32; SCALES],
+    offsets: [f32; SCALES],
 }
 
-/// From the order of a row to that of a chunk.
-#[inline(always)]
-pub(super) fn dealt<T: Copy>(row: [T; CHUNK]) -> [Vector<T>; 2] {
-    map([0, 4], |odd| array::from_fn(|lane| row[lane / 4 * 8 + odd + lane % 4]))
+/// Gives each of several vectors when it is wanted: registers would not hold them all.
+trait Vectors: Fn(usize) -> Vector<f32> {}
+impl<F: Fn(usize) -> Vector<f32>> Vectors for F {}
+
+/// What becomes of a row's weights.
+trait Taker {
+    /// Lane l of vector v is weight `N · (LANES · index + l) + v`.
+    fn take<const N: usize>(&mut self, isa: impl Isa, index: usize, weights: impl Vectors);
+}
+
+/// A row to write them into.
+struct InOrder<'a>(&'a mut [f32]);
+
+/// Their products with `a`, in two chains, as one would wait for itself.
+struct Dots<'a> {
+    a: &'a [Vector<f32>],
+    sums: [Vector<f32>; 2],
+}
+
+impl Taker for InOrder<'_> {
+    #[inline(always)]
+    fn take<const N: usize>(&mut self, isa: impl Isa, index: usize, weights: impl Vectors) {
+        let to = cast_slice_mut(&mut self.0[index * N * LANES..][..N * LANES]);
+        let mut all = [[0.0; LANES]; N];
+        for at in 0..N {
+            all[at] = weights(at);
+        }
+        transpose(isa, (cast_slice(&all), LANES), (to, N), [N, LANES]);
+    }
+}
+
+impl Taker for Dots<'_> {
+    #[inline(always)]
+    fn take<const N: usize>(&mut self, isa: impl Isa, index: usize, weights: impl Vectors) {
+        let a = &self.a[index * N..][..N];
+        for at in 0..N {
+            self.sums[at % 2] = isa.mul_add(a[at], weights(at), self.sums[at % 2]);
+        }
+    }
 }
 
 impl<'a> Weights<'a> {
@@ -70,136 +109,136 @@ impl<'a> Weights<'a> {
         self.words.extents()[0]
     }
 
-    /// Writes the first `chunks` of each row in order, into rows of `pitch` values.
-    pub fn decode(self, simd: Simd, chunks: usize, to: &mut [f32], pitch: usize) {
+    /// Writes the first `count` of each row, and more up to a whole [`RUN`], into rows of `pitch`.
+    pub fn decode(self, simd: Simd, count: usize, to: &mut [f32], pitch: usize) {
         vectorized!(simd, |isa| self.each_row(
             #[inline(always)]
             |index, row, scalings| {
-                let to = &mut to[index * pitch..].as_chunks_mut::<CHUNK>().0[..chunks];
-                self.each_chunk(
-                    isa,
-                    row,
-                    scalings,
-                    to.iter_mut(),
-                    #[inline(always)]
-                    |to, chunk| {
-                        *to = array::from_fn(|i| chunk[i / 4 % 2][i / 8 * 4 + i % 4]);
-                    },
-                );
+                self.take_row(isa, row, count, scalings, &mut InOrder(&mut to[index * pitch..]));
             }
         ));
     }
 
-    /// Adds to each sum the dot product of its row and `a`, which is [`dealt`].
-    pub fn add_dots(self, simd: Simd, a: &[Chunk], sums: &mut [f32]) {
+    /// Adds to each sum the dot product of its row and the first `count` of `a`, which it reorders.
+    /// Zeros follow those, up to a whole [`RUN`].
+    pub fn add_dots(self, simd: Simd, a: &mut [f32], count: usize, sums: &mut [f32]) {
+        let each = 32 / self.packing.encoding.code.split()[0];
+        for run in a.chunks_mut(each * LANES) {
+            let given: [f32; RUN] = padded(run);
+            (0..).zip(run).for_each(|(at, x)| *x = given[at % LANES * each + at / LANES]);
+        }
         vectorized!(simd, |isa| self.each_row(
             #[inline(always)]
             |index, row, scalings| {
-                let mut dots = [[0.0; LANES]; 2];
-                self.each_chunk(
-                    isa,
-                    row,
-                    scalings,
-                    a.iter(),
-                    #[inline(always)]
-                    |a, chunk| {
-                        dots = [
-                            isa.mul_add(a[0], chunk[0], dots[0]),
-                            isa.mul_add(a[1], chunk[1], dots[1]),
-                        ];
-                    },
-                );
-                sums[index] += total(array::from_fn(|lane| dots[0][lane] + dots[1][lane]));
+                let mut dots = Dots { a: a.as_chunks().0, sums: [[0.0; LANES]; 2] };
+                self.take_row(isa, row, count, scalings, &mut dots);
+                sums[index] += total(isa.mul_add(dots.sums[0], [1.0; LANES], dots.sums[1]));
             }
         ));
     }
 
     #[inline(always)]
-    fn each_row(self, mut take: impl FnMut(usize, &[u8], &mut Scalings)) {
+    fn each_row(self, mut take: impl FnMut(usize, &[u32], &mut Scalings)) {
         let Some(lines) = self.words.lines::<u32>() else { return };
         let mut scalings = Scalings { scales: [1.0; _], offsets: [-0.0; _] };
         for index in 0..lines.count {
-            take(index, cast_slice(lines.get(index)), &mut scalings);
+            take(index, lines.get(index), &mut scalings);
         }
     }
 
-    /// Gives `take` each item, with the next chunk of `row`.
     #[inline(always)]
-    fn each_chunk<I: Isa, T>(
+    fn take_row<I: Isa>(
         self,
         isa: I,
-        row: &[u8],
+        row: &[u32],
+        count: usize,
         scalings: &mut Scalings,
-        items: impl ExactSizeIterator<Item = T>,
-        take: impl FnMut(T, Chunk),
+        taker: &mut impl Taker,
     ) {
-        let (code, high) = (self.packing.encoding.code, &row[self.packing.sections.high..]);
+        let Packing { encoding, sections, first } = self.packing;
+        let (code, subtracts) = (encoding.code, matches!(encoding.offset(), Offset::ZeroPoints(_)));
+        let high = |bits| &row[sections.high / 4..sections.scales / 4][first / CHUNK * bits..];
+        // The next row's scales are needed before its codes, but lie after them.
+        for word in (sections.high / 4..row.len()).step_by(LINE / 4) {
+            isa.prefetch(row.as_ptr().wrapping_add(row.len() + word));
+        }
+        // `$codes` is worked out once for a vector of words, and `$level` for each of its weights.
         macro_rules! with {
-            (|$codes:ident: $bytes:literal, $at:pat_param| $levels:expr) => {
-                self.scaled::<$bytes, T>(
+            ($each:literal, $subtracts:literal, |$x:ident, $at:ident| $level:expr) => {
+                with!($each, $subtracts, |$x, _| $x, |$at| $level)
+            };
+            ($each:literal, $subtracts:literal, |$x:ident, $index:pat_param| $codes:expr, |$at:ident| $level:expr) => {
+                self.scaled::<$each, $subtracts, _>(
                     isa,
-                    row,
+                    (row, count),
                     scalings,
-                    items,
-                    take,
+                    taker,
                     #[inline(always)]
-                    |$codes, $at| $levels,
+                    |$x, $index| $codes,
+                    #[inline(always)]
+                    |$x, $at| $level,
                 )
             };
         }
         let table = code.table().unwrap_or(array::from_fn(|code| code as i8)).map(f32::from);
         match code {
-            Code::Unsigned(4) if !I::LOOKS_UP => with!(|codes: 16, _| joined::<0>(codes, high, 0)),
-            Code::Unsigned(4) | Code::Nonlinear | Code::E2M1 => with!(|codes: 16, _| {
-                let bytes = map(codes, u32::from);
-                [isa.look_up(table, bytes), isa.look_up(table, map(bytes, |byte| byte >> 4))]
-            }),
-            Code::Unsigned(5) => with!(|codes: 16, at| joined::<1>(codes, high, at)),
-            Code::Unsigned(6) => with!(|codes: 16, at| joined::<2>(codes, high, at)),
-            Code::Unsigned(_) => with!(|codes: 32, _| map(dealt(codes), |x| map(x, f32::from))),
-            Code::Byte(ElementType::E4M3) => with!(|codes: 32, _| widened::<E4M3>(isa, codes)),
-            Code::Byte(ElementType::E5M2) => with!(|codes: 32, _| widened::<E5M2>(isa, codes)),
-            Code::Byte(_) => {
-                with!(|codes: 32, _| map(dealt(codes), |x| map(x, |x| (x as i8).into())))
+            Code::Unsigned(4) if subtracts => with!(8, true, |x, at| nibble(isa, x, at)),
+            Code::Unsigned(4) if !I::LOOKS_UP => with!(8, false, |x, at| nibble(isa, x, at)),
+            Code::Unsigned(4) | Code::Nonlinear | Code::E2M1 => {
+                with!(8, false, |x, at| isa.look_up(table, isa.shift(x, [NIBBLES[at]; LANES])))
             }
+            Code::Unsigned(bits @ (5 | 6)) => {
+                let (bits, high) = (bits as usize - 4, high(bits as usize - 4));
+                with!(8, false, |x, index| joined(isa, x, &high[4 * bits * index..], bits), |at| {
+                    byte(isa, x[at / 4], at % 4)
+                });
+            }
+            Code::Unsigned(_) if subtracts => with!(4, true, |x, at| byte(isa, x, at)),
+            Code::Unsigned(_) => with!(4, false, |x, at| byte(isa, x, at)),
+            Code::Byte(ElementType::E4M3) => with!(4, false, |x, at| widened::<E4M3>(isa, x, at)),
+            Code::Byte(ElementType::E5M2) => with!(4, false, |x, at| widened::<E5M2>(isa, x, at)),
+            Code::Byte(_) => with!(4, false, |x, at| {
+                isa.to_floats(array::from_fn(|lane| (x[lane] << (24 - 8 * at)) as i32 >> 24))
+            }),
         }
     }
 
-    /// `levels` is given the BYTES of a chunk's codes, and its number in the row.
+    /// `prepare` is given a vector of words, of N codes each, and its index. From what it makes,
+    /// `level` gives each of the N.
     #[inline(always)]
-    fn scaled<const BYTES: usize, T>(
+    fn scaled<const N: usize, const SUBTRACTS: bool, T: Copy>(
         self,
         isa: impl Isa,
-        row: &[u8],
+        (row, count): (&[u32], usize),
         scalings: &mut Scalings,
-        mut items: impl ExactSizeIterator<Item = T>,
-        mut take: impl FnMut(T, Chunk),
-        levels: impl Fn([u8; BYTES], usize) -> Chunk,
+        taker: &mut impl Taker,
+        prepare: impl Fn(Vector<u32>, usize) -> T,
+        level: impl Fn(T, usize) -> Vector<f32>,
     ) {
-        let (encoding, first) = (self.packing.encoding, self.packing.first / CHUNK);
-        let has_halves = encoding.scales().is_some_and(|scales| scales.span < CHUNK);
-        let subtracts = matches!(encoding.offset(), Offset::ZeroPoints(_));
-        let codes = &row.as_chunks::<BYTES>().0[first..][..items.len()];
-        for (first, codes) in (first..).step_by(STRETCH).zip(codes.chunks(STRETCH)) {
-            scalings.load(isa, self.packing, row, first..first + codes.len());
-            for (index, (codes, item)) in (0..STRETCH).zip(codes.iter().zip(&mut items)) {
-                isa.prefetch(codes.as_ptr().wrapping_add(AHEAD));
-                let spread = |values: &[f32; 2 * STRETCH]| match has_halves {
-                    true => array::from_fn(|lane| values[2 * index + lane / 8]),
-                    false => [values[index]; LANES],
-                };
-                let (scale, offset): (Vector<f32>, Vector<f32>) =
-                    (spread(&scalings.scales), spread(&scalings.offsets));
-                let [even, odd] = levels(*codes, first + index);
-                take(
-                    item,
-                    match subtracts {
+        let (first, unit) = (self.packing.first, unit(self.packing.encoding));
+        let (places, each) = (array::from_fn(|lane| (lane * N / unit) as u32), N * LANES / unit);
+        let codes = &row[first / N..][..count.next_multiple_of(CHUNK) / N];
+        for (start, codes) in (0..).step_by(STRETCH).zip(codes.chunks(STRETCH / N)) {
+            let own = first + start..first + start + N * codes.len();
+            scalings.load(isa, self.packing, cast_slice(row), own);
+            let (whole, rest) = codes.as_chunks();
+            let last = (!rest.is_empty()).then(|| padded(rest));
+            for (at, words) in whole.iter().chain(&last).enumerate() {
+                isa.prefetch(words.as_ptr().wrapping_byte_add(AHEAD));
+                let index = start / (N * LANES) + at;
+                let scale = isa.pick(padded(&scalings.scales[each * at..][..8]), places);
+                let offset = isa.pick(padded(&scalings.offsets[each * at..][..8]), places);
+                let codes = prepare(*words, index);
+                taker.take::<N>(
+                    isa,
+                    index,
+                    #[inline(always)]
+                    |at| match SUBTRACTS {
                         true => {
-                            map([even, odd], |x| array::from_fn(|i| (x[i] - offset[i]) * scale[i]))
+                            let level = isa.mul_add(offset, [-1.0; _], level(codes, at));
+                            isa.mul_add(level, scale, [-0.0; _])
                         }
-                        false => {
-                            [isa.mul_add(even, scale, offset), isa.mul_add(odd, scale, offset)]
-                        }
+                        false => isa.mul_add(level(codes, at), scale, offset),
                     },
                 );
             }
@@ -207,104 +246,113 @@ impl<'a> Weights<'a> {
     }
 }
 
-/// Nibbles, below HIGH bits each from chunk `at` of the section of those.
 #[inline(always)]
-fn joined<const HIGH: usize>(nibbles: [u8; 16], high: &[u8], at: usize) -> Chunk {
-    let mut words = [0u32; 2];
-    for word in 0..HIGH {
-        words[word] = pod_read_unaligned(&high[4 * (HIGH * at + word)..][..4]);
-    }
-    let mut chunk = [[0.0; LANES]; 2];
-    for odd in 0..2 {
-        for lane in 0..LANES {
-            let quad = lane / 4 * 2 + odd;
-            let high =
-                words[quad * HIGH / 8] >> (lane % 4 * 8 + quad * HIGH % 8) & ((1 << HIGH) - 1);
-            chunk[odd][lane] =
-                (u32::from(nibbles[lane]) >> (4 * odd) & 15 | high << 4) as i32 as f32;
-        }
-    }
-    chunk
+fn nibble(isa: impl Isa, words: Vector<u32>, at: usize) -> Vector<f32> {
+    isa.to_floats(cast(isa.mask(isa.shift(words, [NIBBLES[at]; LANES]), 15)))
 }
 
 #[inline(always)]
-fn widened<S: Stored<Wide = f32>>(isa: impl Isa, codes: [u8; CHUNK]) -> Chunk {
-    let [even, odd] = dealt(codes);
-    [S::widen(isa, cast(even)), S::widen(isa, cast(odd))]
+fn byte(isa: impl Isa, words: Vector<u32>, at: usize) -> Vector<f32> {
+    isa.to_floats(cast(isa.mask(isa.shift(words, [8 * at as u32; LANES]), 255)))
+}
+
+/// As bytes, the low and then the high `nibbles`, each below so many `bits` of the `high` ones.
+#[inline(always)]
+fn joined(isa: impl Isa, nibbles: Vector<u32>, high: &[u32], bits: usize) -> [Vector<u32>; 2] {
+    let high: [u32; 8] = high.first_chunk().copied().unwrap_or_else(|| padded(high));
+    let places = array::from_fn(|lane| (lane * bits / 4) as u32);
+    let high = cast(isa.pick(cast(high), places));
+    let mut bytes = [[0; LANES]; 2];
+    for odd in 0..2 {
+        let own = isa.shift(high, array::from_fn(|lane| ((2 * lane + odd) * bits % 8) as u32));
+        let own = isa.mask(own, 0x0101_0101 * ((1 << bits) - 1));
+        let low = isa.mask(isa.shift(nibbles, [4 * odd as u32; LANES]), 0x0f0f_0f0f);
+        bytes[odd] = isa.join_nibbles(low, own);
+    }
+    bytes
+}
+
+#[inline(always)]
+fn widened<S: Stored<Wide = f32>>(isa: impl Isa, words: Vector<u32>, at: usize) -> Vector<f32> {
+    S::widen(isa, cast::<Vector<u8>, _>(array::from_fn(|lane| (words[lane] >> (8 * at)) as u8)))
+}
+
+/// A chunk, or half of one if that is all that shares a scale.
+fn unit(encoding: Encoding) -> usize {
+    if encoding.scales().is_some_and(|scales| scales.span < CHUNK) { CHUNK / 2 } else { CHUNK }
 }
 
 impl Scalings {
-    /// Those of some `chunks` of a row. What an encoding lacks is left as it is.
-    #[inline(always)]
-    fn load(
-        &mut self,
-        isa: impl Isa,
-        packing: Packing,
-        row: &[u8],
-        chunks: std::ops::Range<usize>,
-    ) {
+    /// Those of some `weights` of a row. What an encoding lacks is left as it is.
+    #[inline(never)]
+    fn load(&mut self, isa: impl Isa, packing: Packing, row: &[u8], weights: Range<usize>) {
         let Packing { encoding, sections, .. } = packing;
-        let Some(plane) = encoding.scales() else { return };
-        let [scales, offsets] = [sections.scales, sections.offsets].map(|start| &row[start..]);
-        let per_chunk = CHUNK.div_ceil(plane.span);
-        let (first, count) = (chunks.start * per_chunk, chunks.len() * per_chunk);
-        if encoding.is_nested() {
-            self.load_nested(isa, [scales, offsets], chunks, encoding.offset() == Offset::Biases);
-        } else {
-            load_plane(isa, plane, scales, first, &mut self.scales[..count]);
-            if let Some(plane) = encoding.offsets() {
-                load_plane(isa, plane, offsets, first, &mut self.offsets[..count]);
-            }
-        }
-        // It is a power of two, so this is exact.
-        let zero = encoding.zero_point() as f32;
-        if zero > 0.0 {
-            for (offset, scale) in self.offsets[..count].iter_mut().zip(self.scales) {
-                *offset = -zero * scale;
-            }
-        }
+        let Some(Plane { ty, span }) = encoding.scales() else { return };
+        let [inner, outer] = [sections.scales, sections.offsets].map(|start| &row[start..]);
+        let unit = unit(encoding);
+        let (first, count, repeats) = (weights.start / unit, weights.len() / unit, span / unit);
+        // Past the end, weights are zero.
+        self.scales[count..][..8].fill(0.0);
+        self.offsets[count..][..8].fill(-0.0);
+        let (scales, offsets) = (&mut self.scales[..count], &mut self.offsets[..count]);
+        isa.run(
+            #[inline(always)]
+            || {
+                if encoding.is_nested() {
+                    let blocks = weights.start / SUPER_BLOCK..weights.end / SUPER_BLOCK;
+                    let minimums = (encoding.offset() == Offset::Biases).then_some(&mut *offsets);
+                    load_nested(isa, [inner, outer], blocks, scales, minimums);
+                } else {
+                    load_plane(isa, ty, inner, [first, repeats], scales);
+                    if let Some(plane) = encoding.offsets() {
+                        load_plane(isa, plane.ty, outer, [first, repeats], offsets);
+                    }
+                }
+                // It is a power of two, so this is exact.
+                let zero = encoding.zero_point() as f32;
+                if zero > 0.0 {
+                    offsets.iter_mut().zip(scales).for_each(|(to, scale)| *to = -zero * *scale);
+                }
+            },
+        );
     }
+}
 
-    /// The chunks are whole super-blocks.
-    #[inline(always)]
-    fn load_nested(
-        &mut self,
-        isa: impl Isa,
-        [inner, outer]: [&[u8]; 2],
-        chunks: std::ops::Range<usize>,
-        has_minimums: bool,
-    ) {
-        const CHUNKS: usize = SUPER_BLOCK / CHUNK;
-        let blocks = chunks.start / CHUNKS..chunks.end / CHUNKS;
-        let mut factors = [0.0; 2 * STRETCH / CHUNKS];
-        let outer: &[f16] = cast_slice(&outer[4 * blocks.start..4 * blocks.end]);
-        widen(isa, outer, &mut factors[..outer.len()]);
-        let inner = inner.as_chunks::<LANES>().0[blocks].iter().zip(factors.as_chunks().0);
-        for (at, (&bytes, &[d, dmin])) in inner.enumerate() {
-            if has_minimums {
-                let pairs = map(cast::<_, [u16; CHUNKS]>(bytes), i32::from);
-                self.scales.as_chunks_mut().0[at] = map(pairs, |pair| d * (pair & 255) as f32);
-                self.offsets.as_chunks_mut().0[at] = map(pairs, |pair| -dmin * (pair >> 8) as f32);
-            } else {
-                self.scales.as_chunks_mut().0[at] = map(bytes, |byte| d * f32::from(byte as i8));
-            }
+#[inline(always)]
+fn load_nested(
+    isa: impl Isa,
+    [inner, outer]: [&[u8]; 2],
+    blocks: Range<usize>,
+    scales: &mut [f32],
+    mut minimums: Option<&mut [f32]>,
+) {
+    let mut factors = [0.0; 2 * STRETCH / SUPER_BLOCK];
+    let outer: &[f16] = cast_slice(&outer[4 * blocks.start..4 * blocks.end]);
+    widen(isa, outer, &mut factors[..outer.len()]);
+    let inner = inner.as_chunks::<LANES>().0[blocks].iter().zip(factors.as_chunks().0);
+    for (at, (&bytes, &[d, dmin])) in inner.enumerate() {
+        if let Some(minimums) = &mut minimums {
+            let pairs = map(cast::<_, [u16; SUPER_BLOCK / CHUNK]>(bytes), i32::from);
+            scales.as_chunks_mut().0[at] = map(pairs, |pair| d * (pair & 255) as f32);
+            minimums.as_chunks_mut().0[at] = map(pairs, |pair| -dmin * (pair >> 8) as f32);
+        } else {
+            scales.as_chunks_mut().0[at] = map(bytes, |byte| d * f32::from(byte as i8));
         }
     }
 }
 
-/// Fills `to` with a value for each chunk, or each half, from the `first` on.
+/// Fills `to` from the `first` unit on. Each of a section's values serves `repeats` of them.
 #[inline(always)]
 fn load_plane(
     isa: impl Isa,
-    Plane { ty, span }: Plane,
+    ty: ElementType,
     bytes: &[u8],
-    first: usize,
+    [first, repeats]: [usize; 2],
     to: &mut [f32],
 ) {
-    let repeats = span.div_ceil(CHUNK);
     let groups = first / repeats..(first + to.len()).div_ceil(repeats);
     let (bytes, count) = (&bytes[ty.bytes(groups.start)..ty.bytes(groups.end)], groups.len());
-    let mut values = [0.0; STRETCH];
+    let mut values = [0.0; STRETCH / CHUNK];
     let own = if repeats == 1 { &mut *to } else { &mut values[..count] };
     match ty {
         ElementType::F16 => widen::<f16>(isa, cast_slice(bytes), own),
@@ -314,10 +362,7 @@ fn load_plane(
     }
     if repeats > 1 {
         let (head, rest) = to.split_at_mut((repeats - first % repeats).min(to.len()));
-        [head]
-            .into_iter()
-            .chain(rest.chunks_mut(repeats))
-            .zip(values)
-            .for_each(|(to, x)| to.fill(x));
+        let groups = [head].into_iter().chain(rest.chunks_mut(repeats));
+        groups.zip(values).for_each(|(to, x)| to.fill(x));
     }
 }

@@ -1,4 +1,4 @@
-//! Floats by quantised weights. One row meets each chunk in registers. For more, a panel of weights
+//! Floats by quantised weights. One row meets the weights in registers. For more, a panel of weights
 //! is decoded in the cache, and multiplied as any other floats are.
 
 use std::mem;
@@ -8,9 +8,9 @@ use crate::{
     backend::cpu::{
         matrix::Matrix,
         simd::{LANES, Simd},
-        weights::{Weights, dealt},
+        weights::{RUN, Weights},
     },
-    base::{error::Result, numeric::ElementType::F32, quantized::CHUNK},
+    base::{error::Result, numeric::ElementType::F32},
 };
 
 /// How much of one row is held at once, and the most rows and columns of a panel.
@@ -29,23 +29,19 @@ pub(super) fn multiply(
     let depth = if m == 1 { HELD } else { PANEL[1] };
     for first in (0..k).step_by(depth) {
         let a = a.window([0, 0, first], [m, depth]);
-        let (depth, chunks) = (a.extents()[1], a.extents()[1].div_ceil(CHUNK));
+        let (depth, padded) = (a.extents()[1], a.extents()[1].next_multiple_of(RUN));
         if m == 1 {
-            let row = room.room::<f32>(chunks * CHUNK)?;
+            let row = room.room::<f32>(padded)?;
             row[depth..].fill(0.0);
             a.load(simd, row, 0);
-            for chunk in row.as_chunks_mut().0 {
-                *chunk = bytemuck::cast(dealt(*chunk));
-            }
-            weights.window([0, 0, first], n).add_dots(simd, bytemuck::cast_slice(row), sums);
+            weights.window([0, 0, first], n).add_dots(simd, row, depth, sums);
             continue;
         }
         for column in (0..n).step_by(PANEL[0]) {
             // Its lines are padded, so as not to share sets of the cache.
-            let (own, line) =
-                (weights.window([0, column, first], PANEL[0]), chunks * CHUNK + LANES);
+            let (own, line) = (weights.window([0, column, first], PANEL[0]), padded + LANES);
             let panel = room.room(own.rows() * line)?;
-            own.decode(simd, chunks, panel, line);
+            own.decode(simd, depth, panel, line);
             let b = Matrix::of::<f32>(panel, F32, [own.rows(), depth], line);
             dense(Task { a, b, along_k: true, sums: &mut sums[column..], pitch, panels })?;
         }

@@ -76,6 +76,33 @@ pub(super) trait Isa: Copy {
         map(indices, |index| table[index as usize % LANES])
     }
 
+    /// The same of eight entries, by indices below eight.
+    #[inline(always)]
+    fn pick(self, table: [f32; 8], indices: Vector<u32>) -> Vector<f32> {
+        self.look_up(cast([table; 2]), indices)
+    }
+
+    /// To the right.
+    #[inline(always)]
+    fn shift(self, words: Vector<u32>, bits: Vector<u32>) -> Vector<u32> {
+        array::from_fn(|lane| words[lane] >> bits[lane])
+    }
+
+    #[inline(always)]
+    fn join_nibbles(self, low: Vector<u32>, high: Vector<u32>) -> Vector<u32> {
+        array::from_fn(|lane| low[lane] | high[lane] << 4)
+    }
+
+    #[inline(always)]
+    fn mask(self, words: Vector<u32>, mask: u32) -> Vector<u32> {
+        array::from_fn(|lane| words[lane] & mask)
+    }
+
+    #[inline(always)]
+    fn to_floats(self, whole: Vector<i32>) -> Vector<f32> {
+        array::from_fn(|lane| whole[lane] as f32)
+    }
+
     /// Starts bringing what is there into the cache. The address need not be valid.
     #[inline(always)]
     fn prefetch<T>(self, _address: *const T) {}

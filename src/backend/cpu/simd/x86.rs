@@ -55,6 +55,12 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
+    fn pick(self, table: [f32; 8], indices: Vector<u32>) -> Vector<f32> {
+        let table = bytemuck::cast(table);
+        by_register!(2, |indices| unsafe { _mm256_permutevar8x32_ps(table, indices) })
+    }
+
+    #[inline(always)]
     fn dot_pairs(self, a: Vector<u32>, b: Vector<u32>, sums: Vector<i32>) -> Vector<i32> {
         by_register!(2, |a, b, sums| unsafe { _mm256_add_epi32(sums, _mm256_madd_epi16(a, b)) })
     }
@@ -65,6 +71,26 @@ impl Isa for Avx2 {
             by_register!(2, |a, b| unsafe { _mm256_unpacklo_epi32(a, b) }),
             by_register!(2, |a, b| unsafe { _mm256_unpackhi_epi32(a, b) }),
         ]
+    }
+
+    #[inline(always)]
+    fn shift(self, words: Vector<u32>, bits: Vector<u32>) -> Vector<u32> {
+        by_register!(2, |words, bits| unsafe { _mm256_srlv_epi32(words, bits) })
+    }
+
+    #[inline(always)]
+    fn join_nibbles(self, low: Vector<u32>, high: Vector<u32>) -> Vector<u32> {
+        by_register!(2, |low, high| unsafe { _mm256_or_si256(low, _mm256_slli_epi32(high, 4)) })
+    }
+
+    #[inline(always)]
+    fn mask(self, words: Vector<u32>, mask: u32) -> Vector<u32> {
+        by_register!(2, |words| unsafe { _mm256_and_si256(words, _mm256_set1_epi32(mask as i32)) })
+    }
+
+    #[inline(always)]
+    fn to_floats(self, whole: Vector<i32>) -> Vector<f32> {
+        by_register!(2, |whole| unsafe { _mm256_cvtepi32_ps(whole) })
     }
 
     #[inline(always)]
@@ -118,6 +144,26 @@ impl Isa for Avx512 {
             by_register!(1, |a, b| unsafe { _mm512_unpacklo_epi32(a, b) }),
             by_register!(1, |a, b| unsafe { _mm512_unpackhi_epi32(a, b) }),
         ]
+    }
+
+    #[inline(always)]
+    fn shift(self, words: Vector<u32>, bits: Vector<u32>) -> Vector<u32> {
+        by_register!(1, |words, bits| unsafe { _mm512_srlv_epi32(words, bits) })
+    }
+
+    #[inline(always)]
+    fn join_nibbles(self, low: Vector<u32>, high: Vector<u32>) -> Vector<u32> {
+        by_register!(1, |low, high| unsafe { _mm512_or_si512(low, _mm512_slli_epi32(high, 4)) })
+    }
+
+    #[inline(always)]
+    fn mask(self, words: Vector<u32>, mask: u32) -> Vector<u32> {
+        by_register!(1, |words| unsafe { _mm512_and_si512(words, _mm512_set1_epi32(mask as i32)) })
+    }
+
+    #[inline(always)]
+    fn to_floats(self, whole: Vector<i32>) -> Vector<f32> {
+        by_register!(1, |whole| unsafe { _mm512_cvtepi32_ps(whole) })
     }
 
     #[inline(always)]

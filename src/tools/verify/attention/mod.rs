@@ -110,7 +110,7 @@ fn scenes(form: Scene) -> Vec<Scene> {
         scene([2, 1, 2, m / 2 + 3, 2 * n - 1], [ALL, 0], Twist::UnboundedValues),
         scene([1, 1, 1, m + 5, 3], [ALL, 0], Twist::NanQuery),
         scene([1, 2, 1, m + 1, 2 * n + 9], [n / 2 + 1, 2], Twist::UnboundedValues),
-        scene([1, 1, 1, 5, 3 * n], [ALL; 2], Twist::Rising),
+        scene([1, 1, 1, 5, (2 * form.slices as usize + 1) * n], [ALL; 2], Twist::Rising),
         scene([1, 1, 1, 3, n + 2], [ALL; 2], Twist::Huge),
         scene([2, 1, 1, 2, 0], [ALL; 2], Twist::None),
         Scene {
