@@ -1,7 +1,7 @@
 // Attention by warps, whose `score` and `accumulate` were included before this.
 //
-// Tiles of K and of V alternate in one ring of slots, with one barrier for each. For a few rows, the
-// warps share the keys of a tile, and merge their results at the end.
+// Tiles of K and of V alternate in one ring of slots, with one barrier for each. For a few rows,
+// the warps share the keys of a tile, and merge their results at the end.
 #pragma once
 #include "attention/scrub.cuh"
 
@@ -21,7 +21,8 @@ struct Ring {
 
     // Starts the load that comes so many slots AHEAD of the current K.
     template <u32 AHEAD> DEVICE void request(u32 to) {
-        const u32 first = key + AHEAD / 2 * BLOCK_N, width = AHEAD % 2 ? params.value_width : params.k;
+        const u32 first = key + AHEAD / 2 * BLOCK_N,
+                  width = AHEAD % 2 ? params.value_width : params.k;
         // If it is in shared memory, it would be read again after each copy.
         const Work known = work;
         const auto locate = [&](u32 line) {
@@ -87,7 +88,9 @@ DEVICE void merge_warps(Rows &rows, u32 warp) {
             const f32 most = fmax(rows.most[r], share(from, r, 0));
             const f32 own = fast_exp((rows.most[r] - most) * rows.scale());
             const f32 other = fast_exp((share(from, r, 0) - most) * rows.scale());
-            const auto merge = [&](f32 &sum, u32 i) { sum = sum * own + share(from, r, i) * other; };
+            const auto merge = [&](f32 &sum, u32 i) {
+                sum = sum * own + share(from, r, i) * other;
+            };
             rows.most[r] = most;
             merge(rows.totals[r], 1);
 #pragma unroll
@@ -116,7 +119,8 @@ KERNEL(THREADS)(const GRID_CONSTANT Params params) {
     // Q's copies join the first group of K's.
     u8 *queries = arch::shared_memory();
     Copies<Q> copies;
-    copies.start(queries, params.queries, [&](u32 line) { return work.place_of(params, line, params.k); });
+    copies.start(queries, params.queries,
+                 [&](u32 line) { return work.place_of(params, line, params.k); });
     if constexpr (!ASYNC) copies.finish<0>(queries, params.queries);
     Ring ring = {params, work};
     ring.fill();

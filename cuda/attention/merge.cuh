@@ -8,7 +8,7 @@ struct State {
     Vector<f32, 4> sums;
 };
 
-DEVICE State merge(State a, State b) {
+DEVICE State merge(State a, const State &b) {
     const f32 most = fmax(a.statistics.most, b.statistics.most);
     const f32 of_a = fast_exp(a.statistics.most - most), of_b = fast_exp(b.statistics.most - most);
 #pragma unroll
@@ -28,7 +28,8 @@ DEVICE State from_lane(State own, u32 mask) {
 KERNEL(THREADS)(const GRID_CONSTANT Params params) {
     arch::follow_last_kernel();
     const u32 pitch = slice_pitch(params), runs = pitch / 4 - 1, t = arch::thread_index();
-    const u32 index = (params.first_block + arch::block_index()) * (THREADS / params.team) + t / params.team;
+    const u32 index =
+        (params.first_block + arch::block_index()) * (THREADS / params.team) + t / params.team;
     const u32 last = params.batches * params.heads * params.m * runs - 1, own = min(index, last);
     const u32 batch = own / runs / params.m, row = own / runs % params.m, column = own % runs * 4;
 

@@ -1,7 +1,8 @@
 // A lane's share of a tile's rows: their online softmax, and their sums of weighted values.
 //
 // `Lanes` was included before this. Four of them share each row, and each has pairs of adjacent
-// columns of two rows in every 16: value 4j + 2r + e of those is in row r, and is element e of pair j.
+// columns of two rows in every 16: value 4j + 2r + e of those is in row r, and is element e of pair
+// j.
 #pragma once
 #include "arch/shuffle.cuh"
 #include "attention/finish.cuh"
@@ -66,7 +67,8 @@ struct Rows {
             if constexpr (CAPS) score = arch::f32_from_bits(params.cap) * fast_tanh(score);
         }
         if (sees_all) return;
-        // Otherwise the rows' limits are worked out before the main loop, and take registers throughout.
+        // Otherwise the rows' limits are worked out before the main loop, and take registers
+        // throughout.
         const u32 anew = key & params.zero;
         key += first_key;
         // A bit for each of this lane's keys that has no page.
@@ -98,7 +100,8 @@ struct Rows {
         }
     }
 
-    // Takes in the scores' maxima, and says what to subtract from each. The sums must then be rescaled.
+    // Takes in the scores' maxima, and says what to subtract from each. The sums must then be
+    // rescaled.
     DEVICE Step raise(Scores &scores) {
         const f32 exponent = scale() * LOG2_E;
         Step step;
@@ -114,11 +117,12 @@ struct Rows {
             factors[r] = fall < -HEADROOM ? arch::power_of_two(fall) : 1;
             most[r] = fall < -HEADROOM ? greatest : most[r];
         }
-        // Subtracting within the multiply-add saves an instruction, but rounds the offset. For a huge
-        // one, that would be off by more than the weights' range.
+        // Subtracting within the multiply-add saves an instruction, but rounds the offset. For a
+        // huge one, that would be off by more than the weights' range.
         f32 largest = 0;
 #pragma unroll
-        for (u32 r = 0; r < ROWS; r++) largest = fmax(largest, fabs(offsets[r] = -most[r] * exponent));
+        for (u32 r = 0; r < ROWS; r++)
+            largest = fmax(largest, fabs(offsets[r] = -most[r] * exponent));
         if (largest > 1024) {
 #pragma unroll
             for (u32 i = 0; i < ROWS * SCORES / 2; i++) {
@@ -137,7 +141,8 @@ struct Rows {
 #pragma unroll
             for (u32 i = 0; i < SCORES / 2; i++) {
                 f32 &score = at(scores, r, i);
-                totals[r] += score = arch::power_of_two(fma(score, scale() * LOG2_E, step.offsets[r]));
+                totals[r] += score =
+                    arch::power_of_two(fma(score, scale() * LOG2_E, step.offsets[r]));
             }
         }
     }
@@ -148,7 +153,8 @@ struct Rows {
         for (u32 r = 0; r < ROWS; r++) is_needed |= step.factors[r] != 1;
         if (!is_needed) return;
 #pragma unroll
-        for (u32 i = 0; i < ROWS * SUMS / 2; i++) at(sums, i % ROWS, i / ROWS) *= step.factors[i % ROWS];
+        for (u32 i = 0; i < ROWS * SUMS / 2; i++)
+            at(sums, i % ROWS, i / ROWS) *= step.factors[i % ROWS];
     }
 
     // Gives the rows that see a scrubbed value what it would have given them.
@@ -159,7 +165,8 @@ struct Rows {
             const Keys seen = work.seen_by(params, work.row + row(r));
             const Span place = work.place_of(params, row(r), 1);
 #pragma unroll 1
-            for (u32 key = max(seen.first, scrubbed.first); key < min(seen.end, scrubbed.end); key++) {
+            for (u32 key = max(seen.first, scrubbed.first); key < min(seen.end, scrubbed.end);
+                 key++) {
                 const f32 mask = mask_at<1>(params, Span{place.batch, place.row, key, 1}).at[0];
                 if (mask == minus_infinity() || !work.has_page(params, key)) continue;
                 const Span span = finder.find(params, work, key, 1);
@@ -169,7 +176,8 @@ struct Rows {
                     const f32 value = Input::decode(load_bits<Input>(params.values, index));
                     if (is_finite(value)) continue;
 #pragma unroll
-                    for (u32 known = 0; known < SUMS / 2; known++) at(sums, r, known) += known == i ? value : 0;
+                    for (u32 known = 0; known < SUMS / 2; known++)
+                        at(sums, r, known) += known == i ? value : 0;
                 }
             }
         }

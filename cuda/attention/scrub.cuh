@@ -1,5 +1,6 @@
-// A hidden key has a weight of zero, but zero times a NaN or an infinity is NaN. So in a tile of V that
-// has hidden keys, such values are replaced by zeros. `Rows::restore` gives them to those who see them.
+// A hidden key has a weight of zero, but zero times a NaN or an infinity is NaN. So in a tile of V
+// that has hidden keys, such values are replaced by zeros. `Rows::restore` gives them to those who
+// see them.
 #pragma once
 
 // The sign of each element of a word, and the lowest bit of its exponent.
@@ -18,5 +19,6 @@ DEVICE u32 carries(const u8 *place) {
 DEVICE void scrub(u8 *place) {
     u32 *words = reinterpret_cast<u32 *>(place);
 #pragma unroll 1
-    for (u32 i = 0; i < 4; i++) words[i] &= ~((carries(words[i]) >> (Input::BITS - 1)) * Input::MASK);
+    for (u32 i = 0; i < 4; i++)
+        words[i] &= ~((carries(words[i]) >> (Input::BITS - 1)) * Input::MASK);
 }

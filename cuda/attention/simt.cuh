@@ -36,7 +36,8 @@ DEVICE void score(Scores &scores, const Rows &rows, u8 *q, u8 *k) {
 DEVICE void accumulate(Rows &rows, Scores &weights, u8 *v) {
 #pragma unroll 1
     for (u32 turn = 0; turn < 4; turn++) {
-        const u32 own = KV::offset(rows.first_key + (Lanes::column(0) ^ 2 * turn), Lanes::column(0));
+        const u32 own =
+            KV::offset(rows.first_key + (Lanes::column(0) ^ 2 * turn), Lanes::column(0));
 #pragma unroll
         for (u32 i = 0; i < SCORES / 2; i++) {
             f32 a[ROWS];

@@ -5,8 +5,8 @@
 
 constexpr u32 PER_VECTOR = 128 / Input::BITS;
 
-// `own` is a thread's offset in a tile, and the line and column are constants that share no bit with
-// it. The swizzle is linear, so all but its own bits become an instruction's immediate.
+// `own` is a thread's offset in a tile, and the line and column are constants that share no bit
+// with it. The swizzle is linear, so all but its own bits become an instruction's immediate.
 template <typename X> DEVICE u8 *beyond(u8 *tile, u32 own, u32 line, u32 column) {
     const u32 offset = X::offset(line, column);
     return tile + (own ^ (offset & 0x70)) + (offset & ~0x70u);
@@ -37,7 +37,8 @@ template <typename X> struct Copies {
     }
 
     // The same vectors, an element at a time.
-    template <typename Layout, typename F> static DEVICE void gather(u8 *tile, const Layout &tensor, F locate) {
+    template <typename Layout, typename F>
+    static DEVICE void gather(u8 *tile, const Layout &tensor, F locate) {
 #pragma unroll 1
         for (u32 own = line(); own < X::LINES; own += APART) {
             const Span span = locate(own);
@@ -46,7 +47,9 @@ template <typename X> struct Copies {
                 Copy copy = {};
 #pragma unroll
                 for (u32 i = 0; i < PER_VECTOR; i++) {
-                    const u32 bits = first + i < span.count ? load_bits<Input>(tensor, tensor.index(span, first + i)) : 0;
+                    const u32 bits = first + i < span.count
+                                         ? load_bits<Input>(tensor, tensor.index(span, first + i))
+                                         : 0;
                     copy.at[i / Input::PER_WORD] |= bits << i % Input::PER_WORD * Input::BITS;
                 }
                 *reinterpret_cast<Copy *>(tile + X::offset(own, first)) = copy;
@@ -54,9 +57,10 @@ template <typename X> struct Copies {
         }
     }
 
-    // `locate` gives a line's place in the tensor. What lies past its span is zero. Nothing else may
-    // use the tile from now on.
-    template <typename Layout, typename F> DEVICE void start(u8 *tile, const Layout &tensor, F locate) {
+    // `locate` gives a line's place in the tensor. What lies past its span is zero. Nothing else
+    // may use the tile from now on.
+    template <typename Layout, typename F>
+    DEVICE void start(u8 *tile, const Layout &tensor, F locate) {
         if (!Layout::ALIGNED) return gather(tile, tensor, locate);
         Span span = {};
         const u8 *from = nullptr;

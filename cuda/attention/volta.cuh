@@ -7,7 +7,9 @@ struct Lanes {
     static constexpr u32 NEAR = 2, FAR = 8;
 
     // Of the eight rows of A, or columns of B, that its quad pair takes.
-    static DEVICE u32 line() { return arch::thread_index() / 4 % 8 / 4 * 4 + arch::thread_index() % 4; }
+    static DEVICE u32 line() {
+        return arch::thread_index() / 4 % 8 / 4 * 4 + arch::thread_index() % 4;
+    }
     static DEVICE u32 first_row() { return (arch::thread_index() & 4) * 2; }
     static DEVICE u32 first_column() { return arch::thread_index() & 8; }
 
@@ -59,7 +61,8 @@ DEVICE void accumulate(Rows &rows, const Scores &weights, u8 *v) {
 #pragma unroll
         for (u32 step = 0; step < 4; step++) {
             const u32 line = (Lanes::first_column() ^ 4 * step) + Lanes::line() % 4;
-            const u32 own = KV::offset(rows.first_key + line, Lanes::first_column() + (Lanes::line() & 4));
+            const u32 own =
+                KV::offset(rows.first_key + line, Lanes::first_column() + (Lanes::line() & 4));
 #pragma unroll
             for (u32 column = 0; column < WIDTH; column += 16) {
                 Four b = *reinterpret_cast<Four *>(beyond<KV>(v, own, key, column));

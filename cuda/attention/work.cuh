@@ -1,4 +1,5 @@
-// What a block attends to: a tile of one sequence's queries, over a slice of the keys that they see.
+// What a block attends to: a tile of one sequence's queries, over a slice of the keys that they
+// see.
 //
 // Rows take `packing` heads that share their keys in turn: row r is query r / packing of the
 // (r mod packing)-th of them. All that is read from device memory is bounded here.
@@ -46,8 +47,8 @@ struct Work {
         return queries * packing(params) / BLOCK_M + sequence;
     }
 
-    // Units of heads come in sections, whose keys the cache can hold. Within each, tiles alternately
-    // grow and shrink in their causal work, and the last ends with the least.
+    // Units of heads come in sections, whose keys the cache can hold. Within each, tiles
+    // alternately grow and shrink in their causal work, and the last ends with the least.
     DEVICE Work(const Params &params, u32 index) {
         const u32 groups = params.heads / packing(params), units = params.batches * groups;
         const u32 each = params.tiles * params.slices, section = index / (params.section * each);
@@ -76,9 +77,11 @@ struct Work {
         row = tile * BLOCK_M;
         rows = (own_query(params, end) - query) * packing(params);
         find_keys(params, unit % groups * packing(params) / params.group);
-        diagonal = i32(params.first_row + query - begin + params.aligns_ends * (length - end + begin));
+        diagonal =
+            i32(params.first_row + query - begin + params.aligns_ends * (length - end + begin));
 
-        const Keys top = seen_by(params, row), bottom = seen_by(params, min(row + BLOCK_M, rows) - 1);
+        const Keys top = seen_by(params, row),
+                   bottom = seen_by(params, min(row + BLOCK_M, rows) - 1);
         const u32 start = top.first / BLOCK_N * BLOCK_N, stop = is_empty() ? 0 : bottom.end;
         const u32 depth = (max(stop, start) - start + params.slices * BLOCK_N - 1) /
                           (params.slices * BLOCK_N) * BLOCK_N;
@@ -96,7 +99,8 @@ struct Work {
             const i32 next = key_starts_at<1>(params, entry(0, sequence + 1)).at[0];
             length = max(within(next, params.n), key_row) - key_row;
         }
-        if constexpr (LENGTHS) length = within(lengths_at<1>(params, entry(0, sequence)).at[0], length);
+        if constexpr (LENGTHS)
+            length = within(lengths_at<1>(params, entry(0, sequence)).at[0], length);
     }
 
     DEVICE bool is_empty() const { return row >= rows; }
@@ -104,10 +108,12 @@ struct Work {
     // By its position alone.
     DEVICE Keys seen_by(const Params &params, u32 own_row) const {
         const i32 centre = diagonal + i32(own_row / packing(params));
-        return {within(centre - i32(params.left), length), within(centre + i32(params.right) + 1, length)};
+        return {within(centre - i32(params.left), length),
+                within(centre + i32(params.right) + 1, length)};
     }
 
-    // Where a row of this tile is in Q and the result. Past the last, that one repeats with no columns.
+    // Where a row of this tile is in Q and the result. Past the last, that one repeats with no
+    // columns.
     DEVICE Span place_of(const Params &params, u32 in_tile, u32 columns) const {
         const u32 own = min(row + in_tile, rows - 1);
         return {head + own % packing(params), query + own / packing(params), 0,
@@ -137,13 +143,15 @@ struct Work {
     }
 };
 
-// Finds the slice's keys in K or V, as spans of its `flat` layout. That takes no division but by a page's size.
+// Finds the slice's keys in K or V, as spans of its `flat` layout. That takes no division but by a
+// page's size.
 struct KeyFinder {
     u32 first, per_page;
 
     template <typename Layout>
     DEVICE KeyFinder(const Params &params, const Work &work, const Layout &tensor)
-        : first(tensor.matrix(work.key_matrix)), per_page(tensor.matrix(params.heads / params.group)) {}
+        : first(tensor.matrix(work.key_matrix)),
+          per_page(tensor.matrix(params.heads / params.group)) {}
 
     // One that has no page gets any other's place.
     DEVICE Span find(const Params &params, const Work &work, u32 key, u32 columns) const {

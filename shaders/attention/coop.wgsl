@@ -1,10 +1,12 @@
-// Attention in cooperative matrices. Q stays in registers, and tiles of K and V take turns in one stage.
+// Attention in cooperative matrices. Tiles of K and V take turns in one stage. Q stays in registers,
+// or if it is too wide for them, behind the weights.
 //
 // Matrices hide their elements, so scores pass through the slab, and weights come back behind the stage.
 // The sums are STEPS tiles of the scores' shape, and leave through the slab too.
 
 const VECTORS = WIDTH / PER_VECTOR;
 const WEIGHTS = BLOCK_N * PITCH;
+const QUERIES = select(WEIGHTS + BLOCK_M * WEIGHTS_PITCH, 0u, HOLDS_Q);
 const TILE = TILES_M * TILES_N;
 const_assert BLOCK_M <= BLOCK_N && STEPS * BLOCK_N == WIDTH && COPIES * THREADS == BLOCK_N * VECTORS;
 
@@ -63,17 +65,26 @@ fn withdraw(i: u32) -> MatrixC {
 fn line_in_stage(t: u32, i: u32) -> u32 { return t / VECTORS + i * (THREADS / VECTORS); }
 fn column_in_stage(t: u32) -> u32 { return t % VECTORS * PER_VECTOR; }
 
+// Stores a thread's i-th vector, in a tile that starts at `first`.
+fn put(t: u32, i: u32, first: u32, copy: vec4<u32>) {
+    let at = (first + line_in_stage(t, i) * PITCH + column_in_stage(t)) / SHARED_VECTOR;
+    if !WIDENS {
+        set_copy(at, copy);
+    } else {
+        set_quad(at, vec4<Factor>(run_of(copy, 0u)));
+        set_quad(at + 4u / SHARED_VECTOR, vec4<Factor>(run_of(copy, 1u)));
+    }
+}
+
 fn stash(t: u32) {
     // unroll
     for (var i = 0u; i < COPIES; i++) {
-        let at = (line_in_stage(t, i) * PITCH + column_in_stage(t)) / SHARED_VECTOR;
-        if !WIDENS {
-            set_copy(at, copies[i]);
-        } else {
-            set_quad(at, vec4<Factor>(run_of(copies[i], 0u)));
-            set_quad(at + 4u / SHARED_VECTOR, vec4<Factor>(run_of(copies[i], 1u)));
-        }
+        put(t, i, 0u, copies[i]);
     }
+}
+
+fn read_queries(m: u32, k: u32) -> MatrixA {
+    return read_a(QUERIES + row_of(m) * PITCH + k * SIDE, PITCH);
 }
 
 fn fetch_keys(t: u32, key: u32) {
@@ -96,18 +107,17 @@ fn hold_queries(t: u32) {
     // unroll
     for (var i = 0u; i < COPIES; i++) {
         if line_in_stage(t, i) < BLOCK_M {
-            copies[i] = queries_fetch(line_of(line_in_stage(t, i)), column_in_stage(t), params.k);
+            put(t, i, QUERIES, queries_fetch(line_of(line_in_stage(t, i)), column_in_stage(t), params.k));
         }
     }
-    stash(t);
     fetch_keys(t, work.keys.first);
     workgroupBarrier();
-    if is_warp() {
+    if HOLDS_Q && is_warp() {
         // unroll
         for (var k = 0u; k < Q_STEPS; k++) {
             // unroll
             for (var m = 0u; m < TILES_M; m++) {
-                held_q[k * TILES_M + m] = read_a(row_of(m) * PITCH + k * SIDE, PITCH);
+                held_q[k * TILES_M + m] = read_queries(m, k);
             }
         }
     }
@@ -123,7 +133,11 @@ fn score() {
             let b = read_keys(column_of(n), k * SIDE);
             // unroll
             for (var m = 0u; m < TILES_M; m++) {
-                scores[m] = coopMultiplyAdd(held_q[k * TILES_M + m], b, scores[m]);
+                if HOLDS_Q {
+                    scores[m] = coopMultiplyAdd(held_q[k * TILES_M + m], b, scores[m]);
+                } else {
+                    scores[m] = coopMultiplyAdd(read_queries(m, k), b, scores[m]);
+                }
             }
         }
         // unroll

@@ -87,7 +87,8 @@ struct Wgmma {
     const char *types, *modifiers;
 };
 // `form` must be static. With `registers`, A is in those, and its descriptor is ignored.
-void wgmma(const Wgmma &form, void *d, unsigned long long a, unsigned long long b, bool add, const void *registers = nullptr);
+void wgmma(const Wgmma &form, void *d, unsigned long long a, unsigned long long b, bool add,
+           const void *registers = nullptr);
 void commit_multiplies();
 void wait_for_multiplies(unsigned pending);
 

@@ -162,7 +162,7 @@ fn selection_splits_keys_only_to_fill_the_device() -> Result<()> {
         ("t4", "sm75_128x64x128", "sm75_16x"),
         ("v100", "sm70_128x64x128", "sm70_16x"),
         ("nvidia-vulkan", "wgsl-coop_64x64", "wgsl-coop_16x"),
-        ("webgpu", "wgsl-simt_8x", "wgsl-simt_4x"),
+        ("webgpu", "wgsl-simt_16x64", "wgsl-simt_4x"),
     ] {
         let device = Device::options().stand_in(card).open()?;
         for (sizes, kernel, merges) in [([2, 2048, 2048], many, false), ([1, 1, 16384], few, true)]

@@ -46,22 +46,6 @@ typedef struct wt_tensor wt_tensor;
 // N x K quantised weights on a device.
 typedef struct wt_weights wt_weights;
 
-// Which device to open. Zeros give the best: CUDA, else a GPU through wgpu, else the CPU.
-typedef struct wt_options {
-  // "cuda", "wgpu" or "cpu".
-  const char *backend;
-  // The device's number within the backend.
-  size_t index;
-  // On the CPU, how many threads work. 0 is one for each core.
-  size_t threads;
-  // Where the choices of tuning are kept.
-  const char *tuning_file;
-  // Whether to tune each class of product when it is first used.
-  bool tune;
-  // On CUDA, a folder from `warptile precompile`, in place of NVRTC.
-  const char *precompiled;
-} wt_options;
-
 // A value for each element. A node that is pointed to twice is computed once.
 //
 // With no operand, `function` is "load" (of `tensor`), "integer", "number" or "complex" (from
@@ -79,6 +63,56 @@ typedef struct wt_expr {
   double number[2];
   DLDataType dtype;
 } wt_expr;
+
+// Start from `wt_attention_defaults()`. Every pointer is optional.
+typedef struct wt_attention_options {
+  // Multiplies the scores, in place of 1 / sqrt(width).
+  const double *scale;
+  // Makes each scaled score x into `cap * tanh(x / cap)`. 0 is no cap.
+  double soft_cap;
+  // Hides the keys after the one that a query is aligned with.
+  bool causal;
+  // Aligns the first query with the first key, and not the last with the last.
+  bool top_left;
+  // How many keys a query sees before its own, and after. A negative side hides nothing.
+  int64_t window[2];
+  // Floats are added to the scores. Of integers, zero hides a key.
+  const struct wt_expr *mask;
+  // A logit for each head, which has no value.
+  const DLTensor *sinks;
+  // Gets a float32 for each query of each head.
+  const DLTensor *log_sum_exp;
+  // How many keys each sequence has.
+  const DLTensor *key_lengths;
+  // Where each of the packed sequences starts in Q, and where the last ends.
+  const DLTensor *query_starts;
+  // The same in K and V.
+  const DLTensor *key_starts;
+  // A row of pages for each sequence. K and V are then [pages, heads, page size, width].
+  const DLTensor *block_table;
+  // In it, "acc" is the result.
+  const struct wt_expr *epilogue;
+  // A kernel's name, in place of the one that would be selected.
+  const char *kernel;
+  // Into how many slices the keys are split. With 0 that is selected.
+  uint32_t split_keys;
+} wt_attention_options;
+
+// Which device to open. Zeros give the best: CUDA, else a GPU through wgpu, else the CPU.
+typedef struct wt_options {
+  // "cuda", "wgpu" or "cpu".
+  const char *backend;
+  // The device's number within the backend.
+  size_t index;
+  // On the CPU, how many threads work. 0 is one for each core.
+  size_t threads;
+  // Where the choices of tuning are kept.
+  const char *tuning_file;
+  // Whether to tune each class of product when it is first used.
+  bool tune;
+  // On CUDA, a folder from `warptile precompile`, in place of NVRTC.
+  const char *precompiled;
+} wt_options;
 
 // `D = epilogue(activation(alpha A B + beta C + bias))`. Start from `wt_matmul_defaults()`.
 // Every pointer is optional.
@@ -125,6 +159,17 @@ typedef struct wt_norm_options {
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+// The options with which every query sees every key.
+struct wt_attention_options wt_attention_defaults(void);
+
+// `softmax(scale Q K^T + mask) V`. Each tensor is [batch, heads, length, width]. `options` is optional.
+enum wt_status wt_attention(const struct wt_context *context,
+                            const DLTensor *q,
+                            const DLTensor *k,
+                            const DLTensor *v,
+                            const struct wt_attention_options *options,
+                            const DLTensor *output);
 
 // Opens a device. `options` is optional.
 enum wt_status wt_open(const struct wt_options *options, struct wt_context **context);

@@ -146,7 +146,8 @@ static void attention(const wt_context *context) {
     OK(wt_attention(context, FLOATS(q, 2, 1), keys, keys, &options, FLOATS(y, 2, 1)));
     HOLDS(float, y, 0, 1);
     assert(sums[1] > 0.693 && sums[1] < 0.694);
-    REFUSED(wt_attention(context, FLOATS(q, 1, 2), keys, keys, NULL, keys), INVALID_PROBLEM, "equally wide");
+    REFUSED(wt_attention(context, FLOATS(q, 1, 2), keys, keys, NULL, keys), INVALID_PROBLEM,
+            "equally wide");
 }
 
 int main(int count, char **arguments) {

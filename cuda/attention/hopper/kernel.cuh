@@ -1,13 +1,14 @@
 // Hopper's attention. Each warpgroup of consumers has 64 rows.
 //
-// The softmax hides behind the tensor cores in two ways. A warpgroup starts one tile's Q·Kᵀ together
-// with the last tile's weights·V, and works on the scores while that runs. And warpgroups take turns
-// to start theirs, so that one multiplies while another exponentiates.
+// The softmax hides behind the tensor cores in two ways. A warpgroup starts one tile's Q·Kᵀ
+// together with the last tile's weights·V, and works on the scores while that runs. And warpgroups
+// take turns to start theirs, so that one multiplies while another exponentiates.
 #pragma once
 #include "attention/hopper/producer.cuh"
 #include "mma/warpgroup.cuh"
 
-static_assert(THREADS == 128 * (1 + GROUPS) && WARP_M == 16 && WARP_N == BLOCK_N, "warps share rows");
+static_assert(THREADS == 128 * (1 + GROUPS) && WARP_M == 16 && WARP_N == BLOCK_N,
+              "warps share rows");
 
 struct Consumer {
     const Params &params;
@@ -24,7 +25,8 @@ struct Consumer {
     }
 
     template <typename X> static DEVICE u64 operand(u32 address, u32 line, u32 column) {
-        return descriptor<X::LINE_BYTES, X::LINES * X::LINE_BYTES>(address, X::offset(line, column));
+        return descriptor<X::LINE_BYTES, X::LINES * X::LINE_BYTES>(address,
+                                                                   X::offset(line, column));
     }
 
     DEVICE void start_scores(Scores &scores) const {
@@ -32,7 +34,8 @@ struct Consumer {
         arch::begin_multiplies();
 #pragma unroll
         for (u32 column = 0; column < WIDTH; column += 16)
-            wgmma(scores[0], operand<Q>(own, 0, column), operand<KV>(keys.address(), 0, column), column > 0);
+            wgmma(scores[0], operand<Q>(own, 0, column), operand<KV>(keys.address(), 0, column),
+                  column > 0);
         arch::commit_multiplies();
     }
 
@@ -58,8 +61,10 @@ struct Consumer {
         release(values);
     }
 
-    // Waits for the scores, while so many later multiplies go on. It says whether every row sees the whole tile.
-    template <u32 PENDING> DEVICE bool weigh(Rows &rows, Scores &scores, u32 key, bool is_last, Step &step) {
+    // Waits for the scores, while so many later multiplies go on. It says whether every row sees
+    // the whole tile.
+    template <u32 PENDING>
+    DEVICE bool weigh(Rows &rows, Scores &scores, u32 key, bool is_last, Step &step) {
         const bool sees_all = rows.work.sees_all(params, key);
         arch::wait_for_multiplies<PENDING>();
         pin(scores[0]);
@@ -74,7 +79,8 @@ struct Consumer {
     static DEVICE void narrow(u32 (&weights)[SCORES / 2], const Scores &scores) {
 #pragma unroll
         for (u32 i = 0; i < SCORES / 2; i++)
-            weights[i] = arch::narrow_pair<MANTISSA == 7>(scores[0][2 * i], scores[0][2 * i + 1]);
+            weights[i] =
+                arch::narrow_pair < MANTISSA == 7 > (scores[0][2 * i], scores[0][2 * i + 1]);
     }
 
     DEVICE void attend(Rows &rows) {
@@ -96,8 +102,10 @@ struct Consumer {
             start_scores(scores);
             start_sums(rows, weights);
             if (arch::lane() == 0) turn_of((warp / 4 + 1) % GROUPS).arrive();
-            const bool next_sees_all = weigh<1>(rows, scores, key + BLOCK_N, key + 2 * BLOCK_N >= all.end, step);
-            // This wait is long over, but ptxas would else move the next one before the exponentials.
+            const bool next_sees_all =
+                weigh<1>(rows, scores, key + BLOCK_N, key + 2 * BLOCK_N >= all.end, step);
+            // This wait is long over, but ptxas would else move the next one before the
+            // exponentials.
             pin(scores[0]);
             values.filled().wait(values.parity);
             end_sums(rows, weights, key, sees_all);

@@ -14,18 +14,24 @@ using QueryRing = Ring<0, QUERY_STAGES, Q::SIZE, 0>;
 using KeyRing = Ring<QueryRing::END, STAGES, KV::SIZE, QueryRing::NEXT_BARRIER>;
 using ValueRing = Ring<KeyRing::END, STAGES, KV::SIZE, KeyRing::NEXT_BARRIER>;
 using WorkRing = Ring<ValueRing::END, WORKS, 64, ValueRing::NEXT_BARRIER>;
-static_assert(sizeof(Work) <= 64 && BARRIERS_BASE == WorkRing::END + 8 * STAGES, "all has its room");
+static_assert(sizeof(Work) <= 64 && BARRIERS_BASE == WorkRing::END + 8 * STAGES,
+              "all has its room");
 
 // A stage of V passes from TMA to the scrubbers, and from those to the consumers.
-DEVICE arch::Barrier scrubbed(ValueRing at) { return nth_barrier(WorkRing::NEXT_BARRIER + at.stage); }
+DEVICE arch::Barrier scrubbed(ValueRing at) {
+    return nth_barrier(WorkRing::NEXT_BARRIER + at.stage);
+}
 
 // Each scrubber's word says whether it has changed the stage.
 DEVICE Vector<u32, SCRUBBERS> &findings(ValueRing at) {
-    return reinterpret_cast<Vector<u32, SCRUBBERS> *>(arch::shared_memory() + WorkRing::END)[at.stage];
+    return reinterpret_cast<Vector<u32, SCRUBBERS> *>(arch::shared_memory() +
+                                                      WorkRing::END)[at.stage];
 }
 
 // The barrier at which a warpgroup of consumers is given the tensor cores.
-DEVICE arch::Barrier turn_of(u32 group) { return nth_barrier(WorkRing::NEXT_BARRIER + STAGES + group); }
+DEVICE arch::Barrier turn_of(u32 group) {
+    return nth_barrier(WorkRing::NEXT_BARRIER + STAGES + group);
+}
 
 DEVICE void init_barriers() {
     const u32 t = arch::thread_index();

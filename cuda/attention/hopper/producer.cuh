@@ -1,5 +1,5 @@
-// The first warpgroup. One thread works out what the block is to do, one starts TMA's loads, and two
-// warps scrub the tiles of V.
+// The first warpgroup. One thread works out what the block is to do, one starts TMA's loads, and
+// two warps scrub the tiles of V.
 #pragma once
 #include "attention/hopper/pipeline.cuh"
 #include "attention/scrub.cuh"
@@ -24,7 +24,8 @@ DEVICE void load(Stages &ring, const arch::TensorMap &map, F locate) {
         const Span span = locate(line);
 #pragma unroll
         for (u32 column = 0; column < WIDTH; column += X::PANEL)
-            arch::load_box(ring.address() + X::offset(line, column), map, {column, span.row, span.batch}, ring.filled());
+            arch::load_box(ring.address() + X::offset(line, column), map,
+                           {column, span.row, span.batch}, ring.filled());
     }
     ring.advance();
 }
@@ -44,8 +45,12 @@ DEVICE void produce(const Params &params, const Maps &maps) {
         // In the order of their use: each tile of K goes with the V before it.
 #pragma unroll 1
         for (u32 key = first; key < end + BLOCK_N; key += BLOCK_N) {
-            const auto of_k = [&](u32 line) { return in_k.find(params, work, min(key + line, last), 0); };
-            const auto of_v = [&](u32 line) { return in_v.find(params, work, min(key - BLOCK_N + line, last), 0); };
+            const auto of_k = [&](u32 line) {
+                return in_k.find(params, work, min(key + line, last), 0);
+            };
+            const auto of_v = [&](u32 line) {
+                return in_v.find(params, work, min(key - BLOCK_N + line, last), 0);
+            };
             if (key < end) load<KV, BOX_LINES>(keys, maps.k, of_k);
             if (key > first) load<KV, BOX_LINES>(values, maps.v, of_v);
         }
@@ -65,9 +70,11 @@ DEVICE void scrub_values(const Params &params, u32 warp) {
                 u8 *own = values.bytes() + 16 * (32 * warp + arch::lane());
                 u32 found = 0;
 #pragma unroll 4
-                for (u32 offset = 0; offset < KV::SIZE; offset += APART) found |= carries(own + offset);
+                for (u32 offset = 0; offset < KV::SIZE; offset += APART)
+                    found |= carries(own + offset);
 #pragma unroll 1
-                for (u32 offset = 0; offset < KV::SIZE && found != 0; offset += APART) scrub(own + offset);
+                for (u32 offset = 0; offset < KV::SIZE && found != 0; offset += APART)
+                    scrub(own + offset);
                 arch::publish_to_tma();
                 found = arch::any_lane(found != 0);
                 if (arch::lane() == 0) findings(values).at[warp] = found;

@@ -28,16 +28,35 @@ fn pitches(Kernel { block: [_, n, width], .. }: Kernel, factor: ElementType) -> 
     [width + factor.per_vector(), n + factor.per_vector(), n + 4]
 }
 
+/// Whether registers have room for Q. AMD's hold each element in two lanes.
+fn holds_queries(Kernel { block: [.., width], .. }: Kernel, caps: &Caps) -> bool {
+    let is_amd =
+        caps.wgsl().and_then(|wgsl| wgsl.subgroup_sizes).is_some_and(|[_, most]| most == 64);
+    width <= if is_amd { 64 } else { 128 }
+}
+
+/// The elements of the stage, with the weights and any of Q.
+fn stage_size(
+    kernel @ Kernel { block: [m, n, _], .. }: Kernel,
+    factor: ElementType,
+    caps: &Caps,
+) -> u32 {
+    let [stage, weights, _] = pitches(kernel, factor);
+    (n + if holds_queries(kernel, caps) { 0 } else { m }) * stage + m * weights
+}
+
 /// `None` if its threads cannot share out its tiles.
 pub(super) fn needs(kernel: Kernel, ty: ElementType, caps: &Caps) -> Option<Needs> {
     let (Kernel { block: [m, n, width], warp, .. }, vectors) =
         (kernel, kernel.block[2] / ty.per_vector());
     let (threads, bytes) = if kernel.family == Family::WgslCoop {
         let (factor, [_, lanes]) = (matrices(ty, caps)?.ty, caps.wgsl()?.subgroup_sizes?);
-        let (threads, [stage, weights, slab]) =
-            (m / warp[0] * (n / warp[1]) * lanes, pitches(kernel, factor));
+        let (threads, [.., slab]) = (m / warp[0] * (n / warp[1]) * lanes, pitches(kernel, factor));
         let is_even = (m * n / 4).is_multiple_of(threads) && threads.is_multiple_of(vectors);
-        (is_even.then_some(threads)?, (n * stage + m * weights) * factor.bits() / 8 + 4 * m * slab)
+        (
+            is_even.then_some(threads)?,
+            stage_size(kernel, factor, caps) * factor.bits() / 8 + 4 * m * slab,
+        )
     } else {
         (n.is_multiple_of(vectors * m / 4).then_some(n)?, 4 * m * width + 16 * 4 * (n + 4))
     };
@@ -96,7 +115,7 @@ fn describe(
     shader.include(&[shader!("attention/work")]);
     shader.include_typed(ty, &[shader!("attention/rows")]);
     if kernel.family == Family::WgslCoop {
-        let CooperativeMatrix { size, ty: factor } = matrices(ty, caps).ok_or_else(unfit)?;
+        let own @ CooperativeMatrix { size, ty: factor } = matrices(ty, caps).ok_or_else(unfit)?;
         let ([warp_m, warp_n, _], [stage, weights, slab]) = (kernel.warp, pitches(kernel, factor));
         constants.extend([
             ("SIDE", size),
@@ -111,11 +130,12 @@ fn describe(
             ("PITCH", stage),
             ("WEIGHTS_PITCH", weights),
             ("SLAB_PITCH", slab),
-            ("STAGE_SIZE", n * stage + m * weights),
+            ("STAGE_SIZE", stage_size(kernel, factor, caps)),
             ("SLAB_SIZE", m * slab),
         ]);
         shader.header.flag("WIDENS", factor != ty);
-        shader.use_matrices(CooperativeMatrix { size, ty: factor }, caps);
+        shader.header.flag("HOLDS_Q", holds_queries(kernel, caps));
+        shader.use_matrices(own, caps);
         shader.include(&[shader!("attention/coop")]);
     } else {
         shader.include(&[shader!("attention/simt")]);

@@ -74,7 +74,8 @@ void multiply(const Lanes &lanes) {
         read_operand(arguments.descriptors[0], types[0], transposed[0] != 0, first_row, ROWS, a);
     for (unsigned lane = 0; lane < LANES && lanes[0].b != nullptr; lane++) {
         for (unsigned i = 0; i < 8; i++)
-            a[lane / 4 + i / 2 % 2 * 8][i / 4 * 8 + lane % 4 * 2 + i % 2] = element(types[0], lanes[lane].b, i);
+            a[lane / 4 + i / 2 % 2 * 8][i / 4 * 8 + lane % 4 * 2 + i % 2] =
+                element(types[0], lanes[lane].b, i);
     }
     read_operand(arguments.descriptors[1], types[1], transposed[1] != 0, 0, form.n, b);
     for (unsigned lane = 0; lane < LANES; lane++) {
@@ -92,7 +93,8 @@ void multiply(const Lanes &lanes) {
 
 } // namespace
 
-void wgmma(const Wgmma &form, void *d, unsigned long long a, unsigned long long b, bool add, const void *registers) {
+void wgmma(const Wgmma &form, void *d, unsigned long long a, unsigned long long b, bool add,
+           const void *registers) {
     const Arguments arguments = {{a, b}, add};
     rendezvous(multiply, {&form, d, &arguments, registers});
 }
