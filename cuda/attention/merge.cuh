@@ -8,11 +8,14 @@ struct State {
     Vector<f32, 4> sums;
 };
 
-DEVICE State merge(State a, const State &b) {
+DEVICE State merge(State a, State b) {
     const f32 most = fmax(a.statistics.most, b.statistics.most);
     const f32 of_a = fast_exp(a.statistics.most - most), of_b = fast_exp(b.statistics.most - most);
 #pragma unroll
-    for (u32 i = 0; i < 4; i++) a.sums.at[i] = a.sums.at[i] * of_a + b.sums.at[i] * of_b;
+    for (u32 i = 0; i < 4; i++) {
+        b.sums.at[i] *= of_b;
+        a.sums.at[i] = fma(a.sums.at[i], of_a, b.sums.at[i]);
+    }
     return {{most, a.statistics.total * of_a + b.statistics.total * of_b}, a.sums};
 }
 

@@ -43,7 +43,7 @@ DEVICE void accumulate(Rows &rows, const Scores &weights, u8 *v) {
 #pragma unroll
         for (u32 i = 0; i < 4 * TILES_M; i++) {
             const f32 *pair = weights[i / 4] + key / 2 + i % 4 * 2;
-            a[i / 4][i % 4] = arch::narrow_pair < MANTISSA == 7 > (pair[0], pair[1]);
+            a[i / 4][i % 4] = arch::narrow_pair<(MANTISSA == 7)>(pair[0], pair[1]);
         }
 #pragma unroll
         for (u32 column = 0; column < WIDTH; column += 16) {

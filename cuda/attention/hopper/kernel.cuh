@@ -80,7 +80,7 @@ struct Consumer {
 #pragma unroll
         for (u32 i = 0; i < SCORES / 2; i++)
             weights[i] =
-                arch::narrow_pair < MANTISSA == 7 > (scores[0][2 * i], scores[0][2 * i + 1]);
+                arch::narrow_pair<(MANTISSA == 7)>(scores[0][2 * i], scores[0][2 * i + 1]);
     }
 
     DEVICE void attend(Rows &rows) {

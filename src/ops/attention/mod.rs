@@ -14,7 +14,7 @@ mod wgsl;
 
 pub(crate) use problem::{Attending, Features, Indices, UNBOUNDED};
 pub(crate) use select::{candidates, plain_family, rank};
-pub(crate) use tiles::{is_crowded, shipped, uses_tma};
+pub(crate) use tiles::{shipped, takes_cap, takes_mask, uses_tma};
 
 use super::gemm::Kernel;
 use crate::{

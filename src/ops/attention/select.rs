@@ -4,7 +4,7 @@ use super::{
     Attending,
     cuda::PAGED_BOX,
     schedule::{depth, is_aligned, packing, work_per_key},
-    tiles::{is_crowded, shipped, uses_tma},
+    tiles::{shipped, takes_cap, takes_mask, uses_tma},
 };
 use crate::{
     base::{
@@ -38,7 +38,8 @@ pub(crate) fn candidates(
     let of = |family| {
         let mut kernels = shipped(family, ty, width, caps);
         kernels.retain(|&kernel| !uses_tma(kernel) || suits_tma(problem));
-        kernels.retain(|&kernel| problem.mask.is_none() || !is_crowded(kernel));
+        kernels.retain(|&kernel| problem.mask.is_none() || takes_mask(kernel));
+        kernels.retain(|&kernel| !problem.features().caps || takes_cap(kernel));
         Some(kernels).filter(|kernels| !kernels.is_empty())
     };
     let found = match only {

@@ -103,6 +103,8 @@ pub(crate) fn shipped(family: Family, ty: ElementType, width: usize, caps: &Caps
         let needs = match caps.wgsl() {
             _ if family == Family::Cpu => return true,
             Some(_) => wgsl::needs(kernel, ty, caps),
+            // Later cards would spill with Turing's widest sums.
+            None if family == Family::Sm75 && arch >= 80 && kernel.block == [64, 32, 256] => None,
             None => Some(cuda::needs(kernel, ty)),
         };
         needs.is_some_and(|needs| caps.check_block(needs.threads, needs.shared_bytes).is_ok())
@@ -112,9 +114,14 @@ pub(crate) fn shipped(family: Family, ty: ElementType, width: usize, caps: &Caps
     tables.iter().copied().flatten().filter_map(first).collect()
 }
 
-/// Whether its sums and scores leave it no registers for a mask.
-pub(crate) fn is_crowded(kernel @ Kernel { block: [m, _, width], warp, .. }: Kernel) -> bool {
-    if uses_tma(kernel) { m > 128 || width > 192 } else { warp[0] == 32 && width > 64 }
+/// Whether its sums and scores leave it registers for a soft cap.
+pub(crate) fn takes_cap(kernel: Kernel) -> bool {
+    kernel.block[0] <= 128
+}
+
+/// The same of a mask.
+pub(crate) fn takes_mask(kernel @ Kernel { block: [.., width], warp, .. }: Kernel) -> bool {
+    takes_cap(kernel) && if uses_tma(kernel) { width <= 192 } else { warp[0] < 32 || width <= 64 }
 }
 
 /// Whether it is Hopper's own. That family takes Ampere's kernel for what TMA cannot load, and for a few rows.

@@ -13,7 +13,7 @@ use crate::{
     api::device::Device,
     base::numeric::ElementType::{BF16, F16, F32},
     ops::{
-        attention::{is_crowded, shipped, uses_tma},
+        attention::{shipped, takes_cap, takes_mask, uses_tma},
         gemm::{Family, Kernel},
     },
 };
@@ -82,11 +82,9 @@ pub(super) fn groups(device: &Device, family: Family, depth: Depth) -> Vec<Group
             };
             for form in FORMS.iter().cycle().skip(turn).take(count) {
                 let own = form(Scene::new(kernel, ty, width));
-                let scenes = scenes(if is_crowded(kernel) {
-                    Scene { mask: Mask::None, ..own }
-                } else {
-                    own
-                });
+                let mask = if takes_mask(kernel) { own.mask } else { Mask::None };
+                let scenes =
+                    scenes(Scene { mask, cap: own.cap.filter(|_| takes_cap(kernel)), ..own });
                 groups.push(Group::new(Topic::Attention, Some(kernel), scenes));
             }
             turn += count;
