@@ -9,6 +9,8 @@
 
 mod files;
 mod model;
+#[cfg(test)]
+mod tests;
 
 use std::{
     io::{self, Write},

@@ -45,7 +45,7 @@ DEVICE void consume(const Params &params, const Maps &maps, u32 warp) {
 KERNEL(THREADS)(const GRID_CONSTANT Params params, const GRID_CONSTANT Maps maps) {
     // A processor's registers give each thread 168, and large tiles need the producer's too.
     constexpr bool LENDS_REGISTERS = ACCUMULATORS * (PROMOTES ? 2 : 1) > 64;
-    constexpr u32 KEPT = DECODES ? 88 : 40, GROWN = (3 * 168 - KEPT) / 2;
+    constexpr u32 KEPT = DECODES ? 104 : 40, GROWN = (3 * 168 - KEPT) / 2;
     init_barriers();
     const u32 warp = arch::warp_index();
     if (warp < 4) {

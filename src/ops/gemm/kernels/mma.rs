@@ -111,7 +111,12 @@ impl Recipe for Mma {
     fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Kernel> {
         let shipped = match (self, factors.a) {
             (Self::Ampere, F64) => MULTISTAGE_F64,
-            (Self::Ampere, _) if factors.weights.is_some() => MULTISTAGE_DECODING,
+            // For Hopper, six bits are a register too many for the largest.
+            (Self::Ampere, _) if factors.weights.is_some() => {
+                let has_six = factors.weights.is_some_and(|encoding| encoding.code.bits() == 6);
+                let spills = has_six && caps.cuda_arch() >= Some(90);
+                &MULTISTAGE_DECODING[usize::from(spills)..]
+            }
             (Self::Ampere, _) => MULTISTAGE,
             // Later cards imitate Volta's instruction, with too many registers for large warps.
             (Self::Volta, _) if caps.cuda_arch() >= Some(75) => &TWO_STAGE[3..],
