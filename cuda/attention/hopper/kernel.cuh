@@ -79,8 +79,7 @@ struct Consumer {
     static DEVICE void narrow(u32 (&weights)[SCORES / 2], const Scores &scores) {
 #pragma unroll
         for (u32 i = 0; i < SCORES / 2; i++)
-            weights[i] =
-                arch::narrow_pair<(MANTISSA == 7)>(scores[0][2 * i], scores[0][2 * i + 1]);
+            weights[i] = arch::narrow_pair<(MANTISSA == 7)>(scores[0][2 * i], scores[0][2 * i + 1]);
     }
 
     DEVICE void attend(Rows &rows) {
