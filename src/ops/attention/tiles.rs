@@ -121,7 +121,7 @@ pub(crate) fn takes_cap(kernel: Kernel) -> bool {
 
 /// The same of a mask.
 pub(crate) fn takes_mask(kernel @ Kernel { block: [.., width], warp, .. }: Kernel) -> bool {
-    takes_cap(kernel) && if uses_tma(kernel) { width <= 192 } else { warp[0] < 32 || width <= 64 }
+    takes_cap(kernel) && if uses_tma(kernel) { width <= 192 } else { warp[0] != 32 || width <= 64 }
 }
 
 /// Whether it is Hopper's own. That family takes Ampere's kernel for what TMA cannot load, and for a few rows.
