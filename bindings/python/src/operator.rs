@@ -226,14 +226,14 @@ impl Operator {
     }
 
     /// `allocate` gives an array of so many bytes, on `stream`, for a workspace. It is held until the
-    /// work is enqueued.
+    /// work is enqueued. If none was needed, it gives the launch, to run again.
     fn run(
         &self,
         py: Python<'_>,
         output: &Array,
         stream: Option<usize>,
         allocate: Option<Py<PyAny>>,
-    ) -> Result<()> {
+    ) -> Result<Option<Launch>> {
         // An interrupt must get through, where lack of memory has a slower kernel tried.
         let (mut interrupt, mut held) = (None, vec![]);
         let mut workspace = |allocate: &Py<PyAny>, bytes: usize| -> warptile::Result<Tensor<u8>> {
@@ -256,9 +256,10 @@ impl Operator {
             let launch =
                 self.0.clone().bind(output.0.clone(), allocate.as_mut().map(|f| f as _))?;
             // SAFETY: the package gives a framework's current stream, and then keeps the device.
-            unsafe { run(&launch, stream.map(Stream)) }
+            unsafe { run(&launch, stream.map(Stream)) }.map(|()| Launch(launch))
         });
-        interrupt.map_or(outcome, |why| Err(why.into()))
+        let launch = interrupt.map_or(outcome, |why| Err(why.into()))?;
+        Ok(held.is_empty().then_some(launch))
     }
 
     fn bind(&self, py: Python<'_>, output: &Array) -> Result<Launch> {

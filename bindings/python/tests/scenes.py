@@ -34,8 +34,21 @@ def on_card(kind, shape, dtype="float32"):
     return kind(ARENA[-2], shape, device=(2, 0), **fields)
 
 
-Array = type("ndarray", (Producer,), {"__module__": "cupy"})
+class Address(int):
+    ptr = property(int)
+
+
+class Array(Producer):
+    __module__ = "cupy"
+    dtype = "float32"
+
+    def __init__(self, data, shape, strides=None, **fields):
+        super().__init__(data, shape, strides, **fields)
+        self.data, self.strides = Address(data), strides
+
+
 sys.modules["cupy"] = SimpleNamespace(
+    ndarray=Array,
     empty=lambda shape, dtype: on_card(Array, shape, dtype),
     cuda=SimpleNamespace(
         get_current_stream=lambda _: SimpleNamespace(
@@ -87,6 +100,29 @@ def a_framework_s_arrays_only_launch_on_its_stream():
     wt.matmul(a, b, c=result, split_k=4)
     wt.softmax(on_card(Array, (1, 100_000)))
     assert verbs() == ["launch"] * 6
+
+
+def a_repeated_call_imports_nothing_and_any_change_is_seen():
+    a, b, out = settled([on_card(Array, (64, 64)) for _ in range(3)])
+
+    def launched(x=a, y=b, **options):
+        before = len(x.streams)
+        assert wt.matmul(x, y, **{"out": out, "split_k": 1} | options) is options.get("out", out)
+        return journal(), len(x.streams) > before
+
+    first, _ = launched()
+    assert launched() == (first, False)
+    turned = Array(a.data, a.shape, (1, 64), device=a.place)
+    changes = [{"x": turned}, {"y": a}, {"out": on_card(Array, a.shape)}, {"bias": a}]
+    changes += [{"alpha": 2}, {"activation": "relu"}, {"precision": "tf32"}]
+    assert all(launched(**change)[1] for change in changes)
+    # Its workspace went back to the framework.
+    assert [launched(split_k=2)[1] for _ in range(2)] == [True, True]
+    with pytest.raises(ValueError, match="`out` has"):
+        launched(out=on_card(Array, (1, 64)))
+    for index in range(wt._repeats.MOST_KEPT):
+        launched(alpha=3.0 + index)
+    assert (len(wt._repeats.kept), launched()) == (wt._repeats.MOST_KEPT, (first, True))
 
 
 def a_first_call_may_be_captured():

@@ -169,6 +169,20 @@ def test_pytorch_s_side_streams_and_graphs(torch):
         torch.testing.assert_close(results, [x @ weight] * 4, rtol=1e-4, atol=1e-2)
 
 
+def test_a_repeated_call_sees_new_values_flags_and_gradients(torch, place):
+    x, out = torch.ones(4, 4, dtype=torch.complex64, device=place), torch.zeros(4, 4, device=place)
+    for y in x.mul_(1j), x.conj(), x, x.imag, x.conj().imag:
+        plain = x if y.is_complex() else x.imag
+        for _ in range(3):
+            torch.testing.assert_close(wt.matmul(y, plain), y @ plain)
+            x *= 2
+    y = torch.ones(4, 4, device=place)
+    versions = [wt.matmul(y, y, out=out)._version for _ in range(3)]
+    assert len(set(versions)) == 3
+    with pytest.raises(ValueError, match="requires a gradient"):
+        wt.matmul(y.requires_grad_(), y, out=out)
+
+
 def test_jax_goes_in_and_out(place, device, noise):
     jax = imported("jax")
     a, where = noise(8, 16).round(), jax.devices(place)[0]

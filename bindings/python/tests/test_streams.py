@@ -32,6 +32,7 @@ def environment(tmp_path_factory):
     "scene",
     [
         "a_framework_s_arrays_only_launch_on_its_stream",
+        "a_repeated_call_imports_nothing_and_any_change_is_seen",
         "a_first_call_may_be_captured",
         "a_tensor_orders_the_two_streams",
         "a_graph_runs_on_the_current_stream",

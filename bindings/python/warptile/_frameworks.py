@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -34,6 +35,13 @@ class Framework:
     def is_capturing(self, card: int | None) -> bool:
         """Whether that stream is being captured in a graph."""
         return False
+
+    def identify(self, array: Any) -> Hashable:
+        """All that a launch knows of an array of its own on a card. For any other, None."""
+        return None
+
+    def note_write(self, array: Any) -> None:
+        """Tells the library that the array's values change."""
 
     def export(self, array: Any, stream: int | None) -> Foreign:
         """The array, to read. On a card it is ready for `stream`, or else for the current one."""
@@ -116,6 +124,7 @@ class PyTorch(Framework):
         self.types = {own: getattr(torch, name, None) for own, name in NAMES.items()}
         # Unlike `__dlpack__`, it touches no stream, and takes a tenth of the time.
         self.to_dlpack = torch.utils.dlpack.to_dlpack
+        self.plain = (torch.Tensor, torch.nn.Parameter)
 
     def card(self, array: Any) -> int | None:
         if array.is_cuda:
@@ -127,6 +136,22 @@ class PyTorch(Framework):
     def stream(self, card: int) -> int:
         # The public way makes an object, which takes longer than a launch.
         return self.torch._C._cuda_getCurrentRawStream(card)  # type: ignore[no-any-return]
+
+    def identify(self, array: Any) -> Hashable:
+        if type(array) not in self.plain or not array.is_cuda or array.is_conj() or array.is_neg():
+            return None
+        if array.requires_grad and self.torch.is_grad_enabled():
+            return None
+        try:
+            return array.data_ptr(), array.shape, array.stride(), array.dtype
+        except RuntimeError:
+            # It has no strides, or no memory: exporting it says which.
+            return None
+
+    def note_write(self, array: Any) -> None:
+        if not array.is_inference():
+            # So that autograd notices if it had saved the old values.
+            self.torch.autograd.graph.increment_version(array)
 
     def export(self, array: Any, stream: int | None) -> Foreign:
         if array.requires_grad and self.torch.is_grad_enabled():
@@ -142,9 +167,7 @@ class PyTorch(Framework):
     def export_to_write(self, array: Any, stream: int | None) -> Foreign:
         if array.is_conj() or array.is_neg():
             raise ValueError("an output is a conjugated or negated view: resolve it first")
-        if not array.is_inference():
-            # So that autograd notices if it had saved the old values.
-            self.torch.autograd.graph.increment_version(array)
+        self.note_write(array)
         return super().export_to_write(array, stream)
 
     def is_capturing(self, card: int | None) -> bool:
@@ -171,6 +194,10 @@ class CuPy(Framework):
 
     def is_capturing(self, card: int | None) -> bool:
         return bool(self.cupy.cuda.get_current_stream(card).is_capturing())
+
+    def identify(self, array: Any) -> Hashable:
+        is_own = type(array) is self.cupy.ndarray
+        return (array.data.ptr, array.shape, array.strides, array.dtype) if is_own else None
 
     def export(self, array: Any, stream: int | None) -> Foreign:
         return super().export(array, -1)

@@ -4,6 +4,7 @@ from functools import partial
 from numbers import Integral
 from typing import Any
 
+from . import _repeats
 from ._call import Call, workspace
 from ._device import DeviceLike, kept, resolve
 from ._expr import Expr
@@ -67,8 +68,8 @@ def matmul(
     slices = None if split_k is None else count("split_k", split_k, 2**32)
     settings = conjugate, rounding, precision, kernel, slices
     is_plain = c is None and dtype is None and epilogue is None and a_scales is None and not gated
-    if is_plain and device is None and out is None:
-        result = _directly(a, b, bias, alpha, activation, settings)
+    if is_plain and device is None:
+        result = _directly(a, b, bias, out, alpha, activation, settings)
         if result is not None:
             return result
     call, x, y, types = _factors(device, a, b, a_scales, bias, c, epilogue, out)
@@ -146,16 +147,32 @@ def _wider(a: str, b: str) -> str:
 
 
 def _directly(
-    a: Any, b: Any, bias: Any, alpha: complex, activation: str | None, settings: Any
+    a: Any, b: Any, bias: Any, out: Any, alpha: complex, activation: str | None, settings: Any
 ) -> Any:
     """What `Call` does for floats of one framework on one card, but sooner. Otherwise None."""
     if type(a) in (Tensor, Quantized) or current_taker():
         return None
-    framework = framework_of(a)
+    framework, result = framework_of(a), out
+    identify = framework.identify
+    inputs = identify(a), identify(b), bias is None or identify(bias)
+    key = (
+        (inputs, alpha, activation, settings)
+        if all(inputs) and type(alpha) in (int, float)
+        else None
+    )
+    if outline := _repeats.kept.get(key):
+        if out is None:
+            result = framework.empty(outline.shape, outline.dtype, outline.card)
+        if launch := _repeats.kept.get((outline, identify(result))):
+            if out is not None:
+                framework.note_write(out)
+            launch.run(framework.stream(outline.card))
+            return result
+
     card = framework.card(a)
     if card is None or (stream := framework.stream(card)) is None:
         return None
-    for other in (None if type(b) is Quantized else b, bias):
+    for other in (None if type(b) is Quantized else b, bias, out):
         if other is None:
             continue
         if framework_of(other) is not framework or framework.card(other) != card:
@@ -170,13 +187,19 @@ def _directly(
         y, dtype = b._on(device, True), RESULTS[x.dtype]
     else:
         return None
-    if dtype == "i32":
+    outline = outline or _repeats.Outline(_shape(x, y, False), dtype, card)
+    if dtype == "i32" or (out is not None and out.shape != outline.shape):
         return None
     added = None if bias is None else export(bias, None).on(device)
     operator = Operator.matmul(x, y, None, added, alpha, 1, activation, False, (), *settings)
-    result = framework.empty(_shape(x, y, False), dtype, card)
+    if result is None:
+        result = framework.empty(outline.shape, dtype, card)
+    output = (export if out is None else framework.export_to_write)(result, None).on(device)
     kept.add(device)
-    operator.run(export(result, None).on(device), stream, partial(workspace, framework, device))
+    launch = operator.run(output, stream, partial(workspace, framework, device))
+    if key and launch and (own := identify(result)):
+        _repeats.keep(key, outline)
+        _repeats.keep((outline, own), launch)
     return result
 
 

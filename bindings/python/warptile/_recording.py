@@ -7,6 +7,7 @@ from contextvars import ContextVar, Token
 from functools import partial
 from typing import TYPE_CHECKING, ParamSpec
 
+from . import _repeats
 from ._device import Device, DeviceLike, resolve
 from ._frameworks import Framework
 from ._native import Array, Launch, Operator, Plan
@@ -100,6 +101,8 @@ class _Planner:
 
     def _take(self, call: Call, operator: Operator, output: Array) -> None:
         self.plans.append(operator.plan(output, self.tunes))
+        if self.tunes:
+            _repeats.kept.clear()
 
     def of(self, operation: Callable[[], object]) -> Plan:
         token = _taker.set(self)
