@@ -4,7 +4,7 @@
 // Narrow elements that are contiguous but not aligned are shifted out of the words around them.
 template <typename T>
 DEVICE Vector<Sum, RUN> load_source(const Params &params, Span span, u32 part) {
-    if constexpr (T::BITS < 32 && RUN >= T::PER_WORD) {
+    if constexpr (T::BITS < 32 && RUN >= T::PER_WORD && !decltype(params.a)::ALIGNED) {
         constexpr u32 WORDS = RUN / T::PER_WORD;
         const u64 first = params.a.index(span, 0);
         if (span.count == RUN && params.a.is_contiguous(span) && first % RUN != 0) {

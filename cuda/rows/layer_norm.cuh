@@ -1,7 +1,7 @@
 // (x - mean) / √(variance + ε). Only differences are summed, so a large mean cancels nothing, and
 // that of a constant row is exact.
 #pragma once
-#include "arch/shuffle.cuh"
+#include "rows/share.cuh"
 
 // `squares` is the sum of (x - mean)².
 struct State {
@@ -15,21 +15,18 @@ DEVICE Value scale_of(State all, Value epsilon) {
 
 DEVICE State nothing() { return {}; }
 
-DEVICE State measure(const Vector<Value, RUN> *values, const u32 *counts) {
-    if (counts[0] == 0) return nothing();
-    const Value first = values[0].at[0];
-    Value count = 0, sum = 0;
+DEVICE State measure(Share &values) {
+    if (values.counts[0] == 0) return nothing();
+    const Value first = values[0], count = values.count();
+    Value sum = 0;
+    values.pad(first);
 #pragma unroll
-    for (u32 i = 0; i < RUNS * RUN; i++) {
-        if (i % RUN == 0) count += Value(counts[i / RUN]);
-        if (i % RUN < counts[i / RUN]) sum += values[i / RUN].at[i % RUN] - first;
-    }
+    for (u32 i = 1; i < Share::SIZE; i++) sum += values[i] - first;
     State own = {count, first + sum * arch::reciprocal(count), 0};
+    values.pad(own.mean);
 #pragma unroll
-    for (u32 i = 0; i < RUNS * RUN; i++) {
-        const Value x = centered(own, values[i / RUN].at[i % RUN]);
-        if (i % RUN < counts[i / RUN]) own.squares = fma(x, x, own.squares);
-    }
+    for (u32 i = 0; i < Share::SIZE; i++)
+        own.squares = fma(centered(own, values[i]), centered(own, values[i]), own.squares);
     return own;
 }
 
@@ -41,9 +38,13 @@ DEVICE State merge(State a, State b) {
     return {count, a.mean + step, a.squares + b.squares + gap * step * a.count};
 }
 
-DEVICE State from_lane(State own, u32 mask) {
-    return {arch::shuffle_xor(own.count, mask), arch::shuffle_xor(own.mean, mask),
-            arch::shuffle_xor(own.squares, mask)};
+DEVICE State merge_lanes(State own, u32 team) {
+    const auto gap = [&](Value from) { return own.count == 0 ? 0 : own.mean - from; };
+    const Value count = sum_of_lanes(own.count, team);
+    const Value pivot = max_of_lanes(own.count == 0 ? LOWEST : own.mean, team);
+    const Value share = own.count * arch::reciprocal(fmax(count, Value(1)));
+    const Value mean = pivot + sum_of_lanes(gap(pivot) * share, team);
+    return {count, mean, sum_of_lanes(own.squares + gap(mean) * gap(mean) * own.count, team)};
 }
 
 DEVICE Vector<Value, 4> stored(State state) { return {{state.count, state.mean, state.squares}}; }

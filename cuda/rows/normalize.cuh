@@ -8,35 +8,36 @@
 
 static_assert(sizeof(State) <= 4 * sizeof(Value), "statistics are stored as four columns");
 
-// This thread's share of the `params.k` statistics of its row.
+// The `params.k` statistics of a row. Each warp merges them all, so that none waits for another.
 DEVICE State merge_stored(const Params &params, const Segment &segment) {
+    const u32 lanes = min(params.team, 32u);
     State own = nothing();
 #pragma unroll 1
-    for (u32 i = segment.lane; segment.exists && i < params.k; i += params.team)
+    for (u32 i = segment.lane % 32; segment.exists && i < params.k; i += lanes)
         own =
             merge(own, restored(stored_at<4>(params, Span{segment.batch, segment.row, 4 * i, 4})));
-    return own;
+    return merge_lanes(own, lanes);
 }
 
 KERNEL(THREADS)(const GRID_CONSTANT Params params) {
     arch::follow_last_kernel();
     // What was measured last is still in the cache.
     Segment::each<MERGES>(params, [&](const Segment &segment) {
-        Run values[RUNS];
-        u32 counts[RUNS];
-        segment.load(params, values);
+        Share values;
+        segment.load(params, values.runs);
 #pragma unroll
-        for (u32 i = 0; i < RUNS; i++) counts[i] = segment.run(params, i).count;
-        const State own = MERGES ? merge_stored(params, segment) : measure(values, counts);
-        const State all = merge_team(own, params.team);
+        for (u32 i = 0; i < RUNS; i++) values.counts[i] = segment.run(params, i).count;
+        const State all =
+            MERGES ? merge_stored(params, segment) : merge_team(measure(values), params.team);
         if constexpr (APPLIES) {
             const Value scale = scale_of(all, epsilon_at<1>(params, Span{}).at[0]);
 #pragma unroll
             for (u32 i = 0; i < RUNS; i++) {
+                Run &run = values.runs[i];
 #pragma unroll
                 for (u32 j = 0; j < RUN; j++)
-                    values[i].at[j] = scalar::mul(centered(all, values[i].at[j]), scale);
-                finish<RUN>(params, segment.run(params, i), {{values[i]}});
+                    run.at[j] = scalar::mul(centered(all, run.at[j]), scale);
+                finish<RUN>(params, segment.run(params, i), {{run}});
             }
         } else {
             finish<4>(params, segment.result(4 * segment.index, 4), {{stored(all)}});

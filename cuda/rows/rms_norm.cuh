@@ -1,6 +1,6 @@
 // x / √(mean(x²) + ε).
 #pragma once
-#include "arch/shuffle.cuh"
+#include "rows/share.cuh"
 
 struct State {
     Value count, squares;
@@ -13,21 +13,18 @@ DEVICE Value scale_of(State all, Value epsilon) {
 
 DEVICE State nothing() { return {}; }
 
-DEVICE State measure(const Vector<Value, RUN> *values, const u32 *counts) {
-    State own = nothing();
+DEVICE State measure(Share &values) {
+    State own = {values.count(), 0};
+    values.pad(0);
 #pragma unroll
-    for (u32 i = 0; i < RUNS * RUN; i++) {
-        const Value x = values[i / RUN].at[i % RUN];
-        if (i % RUN == 0) own.count += Value(counts[i / RUN]);
-        if (i % RUN < counts[i / RUN]) own.squares = fma(x, x, own.squares);
-    }
+    for (u32 i = 0; i < Share::SIZE; i++) own.squares = fma(values[i], values[i], own.squares);
     return own;
 }
 
 DEVICE State merge(State a, State b) { return {a.count + b.count, a.squares + b.squares}; }
 
-DEVICE State from_lane(State own, u32 mask) {
-    return {arch::shuffle_xor(own.count, mask), arch::shuffle_xor(own.squares, mask)};
+DEVICE State merge_lanes(State own, u32 team) {
+    return {sum_of_lanes(own.count, team), sum_of_lanes(own.squares, team)};
 }
 
 DEVICE Vector<Value, 4> stored(State state) { return {{state.count, state.squares}}; }

@@ -1,6 +1,6 @@
 // exp(x - most) / sum.
 #pragma once
-#include "arch/shuffle.cuh"
+#include "rows/share.cuh"
 
 // `sum` is that of exp(x - most). `most` is never minus infinity, so masked values give 0, not NaN.
 struct State {
@@ -17,17 +17,13 @@ DEVICE Value scale_of(State all, Value) { return all.sum == 0 ? 0 : 1 / all.sum;
 
 DEVICE State nothing() { return {LOWEST, 0}; }
 
-DEVICE State measure(const Vector<Value, RUN> *values, const u32 *counts) {
+DEVICE State measure(Share &values) {
     State own = nothing();
+    values.pad(arch::f32_from_bits(0xff800000));
 #pragma unroll
-    for (u32 i = 0; i < RUNS * RUN; i++) {
-        const Value x = values[i / RUN].at[i % RUN];
-        if (i % RUN < counts[i / RUN] && x > own.most) own.most = x;
-    }
+    for (u32 i = 0; i < Share::SIZE; i++) own.most = fmax(own.most, values[i]);
 #pragma unroll
-    for (u32 i = 0; i < RUNS * RUN; i++) {
-        if (i % RUN < counts[i / RUN]) own.sum += centered(own, values[i / RUN].at[i % RUN]);
-    }
+    for (u32 i = 0; i < Share::SIZE; i++) own.sum += centered(own, values[i]);
     return own;
 }
 
@@ -36,8 +32,9 @@ DEVICE State merge(State a, State b) {
     return {most, a.sum * decay(a.most - most) + b.sum * decay(b.most - most)};
 }
 
-DEVICE State from_lane(State own, u32 mask) {
-    return {arch::shuffle_xor(own.most, mask), arch::shuffle_xor(own.sum, mask)};
+DEVICE State merge_lanes(State own, u32 team) {
+    const Value most = max_of_lanes(own.most, team);
+    return {most, sum_of_lanes(own.sum * decay(own.most - most), team)};
 }
 
 DEVICE Vector<Value, 4> stored(State state) { return {{state.most, state.sum}}; }

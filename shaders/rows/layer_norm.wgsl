@@ -16,23 +16,20 @@ fn scale_of(whole: State, epsilon: Value) -> Value {
 
 fn nothing() -> State { return State(); }
 
-// The i-th run's distances from the mean so far.
-fn deviations(own: State, i: u32) -> vec4<Value> {
-    return select(vec4<Value>(), centered(own, values[i]), inside(i));
-}
-
 fn measure() -> State {
     var own = State(count_own(), values[0][0], 0);
     var sums = vec4<Value>();
+    pad(own.mean);
     // unroll
     for (var i = 0u; i < RUNS; i++) {
-        sums += deviations(own, i);
+        sums += centered(own, values[i]);
     }
     own.mean += total_of(sums) / max(own.count, 1);
     var squares = vec4<Value>();
+    pad(own.mean);
     // unroll
     for (var i = 0u; i < RUNS; i++) {
-        squares += deviations(own, i) * deviations(own, i);
+        squares += centered(own, values[i]) * centered(own, values[i]);
     }
     own.squares = total_of(squares);
     return own;

@@ -18,6 +18,16 @@ fn count_own() -> Value {
     return Value(count);
 }
 
+// Replaces what lies past the row by a value that adds nothing, so that sums need no tests.
+fn pad(neutral: Value) {
+    // unroll
+    for (var i = 0u; i < RUNS; i++) {
+        if spans[i].count < RUN {
+            values[i] = select(vec4(neutral), values[i], inside(i));
+        }
+    }
+}
+
 fn visit(t: u32, segment: Segment) {
     var own = nothing();
     if MERGES {

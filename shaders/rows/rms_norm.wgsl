@@ -15,9 +15,10 @@ fn nothing() -> State { return State(); }
 
 fn measure() -> State {
     var squares = vec4<Value>();
+    pad(0);
     // unroll
     for (var i = 0u; i < RUNS; i++) {
-        squares += select(vec4<Value>(), values[i] * values[i], inside(i));
+        squares += values[i] * values[i];
     }
     return State(count_own(), total_of(squares));
 }

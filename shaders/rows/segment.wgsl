@@ -26,14 +26,20 @@ fn warptile(
     @builtin(workgroup_id) group: vec3<u32>,
     @builtin(num_workgroups) groups: vec3<u32>,
 ) {
-    let teams = THREADS / params.team;
+    // A division costs as much as a run of values, so most rows do without any.
+    let shift = countTrailingZeros(params.team);
+    let teams = THREADS >> shift;
     let total = params.batches * params.slices * params.m;
     for (var first = group[0] * teams; first < total; first += groups[0] * teams) {
-        let own = first + t / params.team;
+        let own = first + (t >> shift);
         let number = select(own, total - 1u - own, BACKWARDS);
-        let line = number / params.m;
-        batch = line / params.slices;
-        let segment = Segment(number % params.m, line % params.slices, t & (params.team - 1u), own < total);
+        var segment = Segment(number, 0u, t & (params.team - 1u), own < total);
+        if total > params.m {
+            let line = number / params.m;
+            batch = line / params.slices;
+            segment.row = number % params.m;
+            segment.index = line % params.slices;
+        }
         // The runs of a team's lanes are adjacent.
         // unroll
         for (var i = 0u; i < RUNS; i++) {

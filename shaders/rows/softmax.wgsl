@@ -6,10 +6,8 @@ struct State {
     sum: Value,
 }
 
-fn centered(whole: State, run: vec4<Value>) -> vec4<Value> {
-    let below = whole.most - run;
-    return or_nan_ty(decay_ty(below), below);
-}
+// It may lose a NaN, but the row's scale is then one.
+fn centered(whole: State, run: vec4<Value>) -> vec4<Value> { return decay_ty(whole.most - run); }
 
 // Any element that is not masked makes the sum at least 1.
 fn scale_of(whole: State, epsilon: Value) -> Value {
@@ -20,14 +18,16 @@ fn nothing() -> State { return State(LOWEST, 0); }
 
 fn measure() -> State {
     var most = vec4(LOWEST);
+    pad(LOWEST);
     // unroll
     for (var i = 0u; i < RUNS; i++) {
-        most = select(most, values[i], inside(i) & (values[i] > most));
+        most = max(most, values[i]);
     }
     var own = State(max(max(most[0], most[1]), max(most[2], most[3])), 0);
     // unroll
     for (var i = 0u; i < RUNS; i++) {
-        own.sum += total_of(select(vec4<Value>(), centered(own, values[i]), inside(i)));
+        let weights = or_nan_ty(centered(own, values[i]), own.most - values[i]);
+        own.sum += total_of(select(vec4<Value>(), weights, inside(i)));
     }
     return own;
 }

@@ -1,6 +1,6 @@
 //! The steps of an expression over tensors: a copy of one of them, with the expression as its epilogue.
 
-use super::schedule::pieces;
+use super::{PassKind, schedule::pieces};
 use crate::{
     base::{
         caps::Caps,
@@ -32,7 +32,11 @@ impl Schedule {
             let (origin, extents) = ([batch, m, n], [piece[0], piece[1], piece[2]]);
             let [source, to] = [from.unwrap_or(to), to].map(|x| x.window(origin, extents));
             let slices = u32::from(from.is_some());
-            schedule.pass(source, slices, to, &epilogue.window(origin, extents), caps);
+            let kind = PassKind::of(source, slices, to, caps);
+            // Testing each run of each tensor would make its loads wait for one another.
+            let vectors = Some(kind.run([source, to].map(|x| x.ty.real()), caps) as usize);
+            let epilogue = epilogue.window(origin, extents);
+            schedule.push_pass((kind, vectors), source, slices, to, &epilogue, caps);
         }
         Ok(schedule)
     }

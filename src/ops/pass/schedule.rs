@@ -24,6 +24,23 @@ use crate::{
 /// The threads that keep one processor's share of the memory bus busy.
 const BUSY_THREADS: usize = 512;
 
+impl PassKind {
+    /// For `slices` terms of a sum, which `from` holds below one another.
+    pub(super) fn of(from: Operand, slices: u32, to: Operand, caps: &Caps) -> Self {
+        if slices > 1 {
+            // Where D is too small to occupy the device, threads share the slices too.
+            let wanted = BUSY_THREADS * caps.processors as usize / to.layout.len().div_ceil(4);
+            Self::Reduce(
+                [16, 4].into_iter().find(|&n| n <= slices / 2 && n as usize <= wanted).unwrap_or(1),
+            )
+        } else if slices == 1 && from.layout.lies_across() {
+            Self::Transpose(1)
+        } else {
+            Self::Copy
+        }
+    }
+}
+
 impl Schedule {
     /// Converts `from` into `to`, which has its extents, or without one fills `to` with a literal.
     pub fn copy(
@@ -64,7 +81,14 @@ impl Schedule {
         if let Some(words) = in_words(to).filter(|_| is_narrow) {
             let verbatim = Epilogue::identity(I32);
             if from.layout.lies_across() {
-                return self.push_pass(PassKind::Transpose(cell), from, 1, words, &verbatim, caps);
+                return self.push_pass(
+                    (PassKind::Transpose(cell), None),
+                    from,
+                    1,
+                    words,
+                    &verbatim,
+                    caps,
+                );
             } else if let Some(from) = in_words(from) {
                 return self.pass(from, 1, words, &verbatim, caps);
             }
@@ -81,23 +105,14 @@ impl Schedule {
         epilogue: &Epilogue,
         caps: &Caps,
     ) {
-        let kind = if slices > 1 {
-            // Where D is too small to occupy the device, threads share the slices too.
-            let wanted = BUSY_THREADS * caps.processors as usize / to.layout.len().div_ceil(4);
-            PassKind::Reduce(
-                [16, 4].into_iter().find(|&n| n <= slices / 2 && n as usize <= wanted).unwrap_or(1),
-            )
-        } else if slices == 1 && from.layout.lies_across() {
-            PassKind::Transpose(1)
-        } else {
-            PassKind::Copy
-        };
-        self.push_pass(kind, from, slices, to, epilogue, caps);
+        let kind = PassKind::of(from, slices, to, caps);
+        self.push_pass((kind, None), from, slices, to, epilogue, caps);
     }
 
-    fn push_pass(
+    /// With `vectors`, the kernel is told which tensors have aligned runs of that length.
+    pub(super) fn push_pass(
         &mut self,
-        kind: PassKind,
+        (kind, vectors): (PassKind, Option<usize>),
         from: Operand,
         slices: u32,
         to: Operand,
@@ -107,9 +122,7 @@ impl Schedule {
         let ([batch, m, n], transposes) =
             (to.layout.extents, matches!(kind, PassKind::Transpose(_)));
         let mut tensors = Tensors::new(to, caps);
-        if transposes {
-            tensors.vectors = Tensors::QUADS;
-        }
+        tensors.vectors = if transposes { Tensors::QUADS } else { vectors.or(tensors.vectors) };
         tensors.push_runs(Role::A, if transposes { from.t() } else { from }.into());
         tensors.push_output(epilogue);
         let interface = tensors.interface(Word::OF_MATRICES, epilogue);

@@ -5,7 +5,7 @@ use crate::{
     base::{
         caps::Caps,
         error::Result,
-        numeric::ElementType::{F32, F64},
+        numeric::ElementType::{self, F32, F64},
     },
     codegen::{
         cuda,
@@ -29,19 +29,23 @@ pub(super) struct Geometry {
     side: u32,
 }
 
-impl Pass {
-    pub(super) fn geometry(&self, caps: &Caps) -> Geometry {
-        let [from, to] = self.types();
-        let side = if from == F64 { 32 } else { 64 };
-        // A vector of the wider type, and where that is cheap a whole word of D.
-        let run = match self.kind {
+impl PassKind {
+    /// A vector of the wider type, and where that is cheap a whole word of D.
+    pub(super) fn run(self, [from, to]: [ElementType; 2], caps: &Caps) -> u32 {
+        match self {
             _ if caps.wgsl().is_some() => 4,
-            PassKind::Reduce(_) | PassKind::Transpose(_) => 4,
-            PassKind::Copy | PassKind::Gather | PassKind::Scatter => {
+            Self::Reduce(_) | Self::Transpose(_) => 4,
+            Self::Copy | Self::Gather | Self::Scatter => {
                 from.per_vector().min(to.per_vector()).clamp(4, 16).max(32 / to.bits())
             }
-        };
-        Geometry { kind: self.kind, run, side }
+        }
+    }
+}
+
+impl Pass {
+    pub(super) fn geometry(&self, caps: &Caps) -> Geometry {
+        let side = if self.types()[0] == F64 { 32 } else { 64 };
+        Geometry { kind: self.kind, run: self.kind.run(self.types(), caps), side }
     }
 
     pub fn source(&self, caps: &Caps) -> Result<Source> {

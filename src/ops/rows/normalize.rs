@@ -22,7 +22,7 @@ use crate::{
 /// The columns that one segment's statistics take.
 const STATISTICS: usize = 4;
 /// Every segment merges all those of its row, up to this many. More are merged once, beforehand.
-const MOST_MERGED: usize = 1024;
+const MOST_MERGED: usize = 256;
 
 /// `D = epilogue(normalized values)`.
 #[derive(Clone)]

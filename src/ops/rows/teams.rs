@@ -29,10 +29,15 @@ pub(crate) struct Block {
 
 impl Block {
     /// One for short rows, which leaves room for many blocks, and one for rows that it cannot hold.
-    fn both(ty: ElementType, caps: &Caps) -> [Self; 2] {
+    ///
+    /// More values to a thread spread the cost of merging, but each of several `results` has one
+    /// thread look through its own again.
+    fn both(ty: ElementType, results: usize, caps: &Caps) -> [Self; 2] {
         let block = |threads, run, runs| Self { threads, run, runs };
         match caps.api {
-            Api::Cuda { .. } => [block(256, 8, 2), block(512, 8, if ty == F64 { 2 } else { 4 })],
+            Api::Cuda { .. } if ty == F64 => [block(256, 8, 2), block(512, 8, 2)],
+            Api::Cuda { .. } if results > 1 => [block(256, 8, 2), block(512, 8, 4)],
+            Api::Cuda { .. } => [block(128, 8, 4), block(512, 8, 4)],
             Api::Wgsl(_) => [block(256, 4, 4), block(256, 4, 8)],
             // A task takes what a block would.
             Api::Cpu => [block(64, 256, 1); 2],
@@ -60,7 +65,7 @@ pub(super) struct Teams {
 impl Teams {
     /// For rows of this type and length, of which each segment gives so many `results`.
     pub fn new(ty: ElementType, length: usize, results: usize, caps: &Caps) -> Self {
-        let [short, long] = Block::both(ty, caps);
+        let [short, long] = Block::both(ty, results, caps);
         let saves_a_pass = length <= long.capacity() || 16 * results > short.capacity();
         let block = if length > short.capacity() && saves_a_pass { long } else { short };
         let size = length.min(block.capacity()).div_ceil(block.share()).next_power_of_two();
@@ -69,7 +74,7 @@ impl Teams {
 
     /// A thread to a segment: neighbours then take neighbouring rows.
     pub fn across(ty: ElementType, caps: &Caps) -> Self {
-        Self { block: Block::both(ty, caps)[0], size: 1 }
+        Self { block: Block::both(ty, 1, caps)[0], size: 1 }
     }
 
     pub fn segment(self) -> usize {
