@@ -29,11 +29,14 @@ struct Ring {
             const u32 own = first + line, last = known.keys.end - 1;
             return finders[AHEAD % 2].find(params, known, min(own, last), own <= last ? width : 0);
         };
-        if (first < known.keys.end) {
-            if constexpr (AHEAD % 2) copies.start(tile(to), params.values.flat(), locate);
-            else copies.start(tile(to), params.keys.flat(), locate);
-        }
+        if (!PAGED && first + BLOCK_N <= known.keys.end) start<AHEAD % 2, true>(to, locate);
+        else if (first < known.keys.end) start<AHEAD % 2, false>(to, locate);
         if constexpr (ASYNC) arch::commit_copies();
+    }
+
+    template <bool OF_VALUES, bool WHOLE, typename F> DEVICE void start(u32 to, F locate) {
+        if constexpr (OF_VALUES) copies.start<WHOLE>(tile(to), params.values.flat(), locate);
+        else copies.start<WHOLE>(tile(to), params.keys.flat(), locate);
     }
 
     template <u32 AHEAD = 0> DEVICE void fill() {

@@ -1,7 +1,7 @@
 // Joins the slices of each row, in a fixed order. A team of lanes takes a run of four columns.
 #pragma once
-#include "arch/shuffle.cuh"
 #include "attention/finish.cuh"
+#include "rows/lanes.cuh"
 
 struct State {
     Statistics statistics;
@@ -19,14 +19,13 @@ DEVICE State merge(State a, State b) {
     return {{most, a.statistics.total * of_a + b.statistics.total * of_b}, a.sums};
 }
 
-DEVICE State from_lane(State own, u32 mask) {
+DEVICE State merge_lanes(State own, u32 team) {
+    const f32 most = max_of_lanes(own.statistics.most, team);
+    const f32 factor = fast_exp(own.statistics.most - most);
 #pragma unroll
-    for (u32 i = 0; i < 4; i++) own.sums.at[i] = arch::shuffle_xor(own.sums.at[i], mask);
-    const auto [most, total] = own.statistics;
-    return {{arch::shuffle_xor(most, mask), arch::shuffle_xor(total, mask)}, own.sums};
+    for (u32 i = 0; i < 4; i++) own.sums.at[i] = sum_of_lanes(own.sums.at[i] * factor, team);
+    return {{most, sum_of_lanes(own.statistics.total * factor, team)}, own.sums};
 }
-
-#include "rows/team.cuh"
 
 KERNEL(THREADS)(const GRID_CONSTANT Params params) {
     arch::follow_last_kernel();

@@ -58,14 +58,16 @@ template <typename X> struct Copies {
     }
 
     // `locate` gives a line's place in the tensor. What lies past its span is zero. Nothing else
-    // may use the tile from now on.
-    template <typename Layout, typename F>
+    // may use the tile from now on. If the lines are a BLOCK of rows, only the first is located.
+    template <bool BLOCK = false, typename Layout, typename F>
     DEVICE void start(u8 *tile, const Layout &tensor, F locate) {
         if (!Layout::ALIGNED) return gather(tile, tensor, locate);
         Span span = {};
         const u8 *from = nullptr;
         each(tile, [&](u32 i, u8 *to) {
-            if (i % X::PANELS == 0) {
+            if (BLOCK && i > 0 && i % X::PANELS == 0) {
+                from += byte_offset<Input>(APART * tensor.row_stride);
+            } else if (i % X::PANELS == 0) {
                 span = locate(line() + i / X::PANELS * APART);
                 from = tensor.data + byte_offset<Input>(tensor.index(span, column()));
             }

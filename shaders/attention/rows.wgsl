@@ -60,8 +60,7 @@ fn fast_tanh(v: vec4<f32>) -> vec4<f32> {
 }
 
 // The scores of four keys from `key` on, with minus infinity for those that are hidden.
-fn masked(scores: vec4<f32>, row: u32, key: u32) -> vec4<f32> {
-    let seen = seen_by(work.row + row);
+fn masked(scores: vec4<f32>, row: u32, seen: Keys, key: u32) -> vec4<f32> {
     let keys = key + vec4(0u, 1u, 2u, 3u);
     var sees = (keys >= vec4(seen.first)) & (keys < vec4(seen.end));
     var adjusted = scores;
@@ -91,9 +90,16 @@ fn weigh(t: u32, key: u32, all_seen: bool) {
         if CAPS {
             scores[i] = bitcast<f32>(params.cap) * fast_tanh(scores[i]);
         }
-        if !all_seen {
-            scores[i] = masked(scores[i], row, key + first + 4u * i);
+    }
+    if !all_seen {
+        let seen = seen_by(work.row + row);
+        // unroll
+        for (var i = 0u; i < RUNS; i++) {
+            scores[i] = masked(scores[i], row, seen, key + first + 4u * i);
         }
+    }
+    // unroll
+    for (var i = 0u; i < RUNS; i++) {
         own = max(own, scores[i]);
     }
     shares[t] = max(max(own[0], own[1]), max(own[2], own[3]));
@@ -116,7 +122,7 @@ fn weigh(t: u32, key: u32, all_seen: bool) {
     var distance = vec4(0.0);
     // unroll
     for (var i = 0u; i < RUNS; i++) {
-        let weights = decay_f32(most - scores[i]);
+        let weights = exp2(max((most - scores[i]) * -1.4426950408889634, vec4(-200.0)));
         set_weights(row, first + 4u * i, weights);
         total += weights;
         distance += most - scores[i];
@@ -153,7 +159,7 @@ fn restored(row: u32, column: u32, sums: vec4<f32>) -> vec4<f32> {
     var run = sums;
     let end = min(atomicLoad(&notes[LAST_SCRUBBED]), work.keys.end);
     for (var key = ~atomicLoad(&notes[FIRST_SCRUBBED]); key < end; key++) {
-        if !is_minus_infinity(masked(vec4(0.0), row, key & ~3u))[key % 4u] {
+        if !is_minus_infinity(masked(vec4(0.0), row, seen_by(work.row + row), key & ~3u))[key % 4u] {
             let vector = values_fetch(line_of_key(key), column & ~(PER_VECTOR - 1u), params.value_width);
             run += run_of(vector & unbounded(vector), column / 4u % 2u);
         }

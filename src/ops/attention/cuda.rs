@@ -4,7 +4,7 @@ use super::{AttentionKernel, MERGING_THREADS, tiles::uses_tma};
 use crate::{
     base::{caps::Caps, numeric::ElementType},
     codegen::{
-        cuda::{assemble, element},
+        cuda::{assemble, element, wgmma_from_registers},
         header::Header,
         index::Index,
         interface::Role,
@@ -103,17 +103,13 @@ fn describe(
     if uses_tma(kernel) {
         let (types, lines) =
             (format!("f32.{ty}.{ty}"), if spec.features.paged { PAGED_BOX } else { n });
-        let weights: Vec<_> = (0..4).map(|i| format!("%{}", 3 + width / 2 + i)).collect();
         header.constant("QUERY_STAGES", query_stages(kernel));
         header.constant("BOX_LINES", lines);
         header.constant("BARRIERS_BASE", barriers_base(kernel, ty));
         header.constant("WORKS", WORKS);
         header.line("\n#include \"arch/wgmma.cuh\"");
         header.line(format!("DEFINE_WGMMA({n}, 16, {types:?}, \"+f\", \", 1, 1, 0, 0\")"));
-        header.line(format!(
-            "DEFINE_WGMMA_FROM_REGISTERS({width}, {types:?}, {:?})",
-            weights.join(", ")
-        ));
+        header.line(wgmma_from_registers(width, &types, true));
         let boxes = [m, lines, lines].map(|lines| {
             Some(BoxShape { extents: [tiles[0].panel()[0], lines], ..BoxShape::default() })
         });

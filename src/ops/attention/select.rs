@@ -119,7 +119,9 @@ pub(super) fn resident(kernel: Kernel) -> usize {
     match kernel.family {
         Family::Cpu => 1,
         _ if kernel.stages > 1 => 1,
-        Family::WgslSimt | Family::WgslCoop => 4,
+        Family::WgslSimt => 4,
+        Family::WgslCoop if kernel.block[2] > 64 => 1,
+        Family::WgslCoop => 2,
         _ if kernel.block[0] == 16 => 4,
         _ => 2,
     }
