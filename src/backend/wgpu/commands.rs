@@ -16,7 +16,7 @@ use crate::{
 /// The dispatches of one launch or graph.
 pub(super) struct Recorded {
     dispatches: Vec<Bound>,
-    /// A graph's next run. wgpu submits a command buffer only once, and encoding one takes about as
+    /// The first submission of a graph's next run. wgpu submits a command buffer only once, and encoding one takes about as
     /// long as small kernels do, so it is done while the device works on the last.
     next: Option<Mutex<Option<wgpu::CommandBuffer>>>,
 }
@@ -27,10 +27,9 @@ impl Recorded {
         Ok(Self { dispatches: bound.collect::<Result<_>>()?, next: None })
     }
 
-    pub fn joined(parts: &[&Self], caps: &Caps) -> Self {
+    pub fn joined(parts: &[&Self]) -> Self {
         let dispatches: Vec<_> = parts.iter().flat_map(|part| &part.dispatches).cloned().collect();
-        let submissions = within_budget(&dispatches, caps.submission_work, |x| x.work).len();
-        Self { next: (submissions == 1).then(Mutex::default), dispatches }
+        Self { next: Some(Mutex::default()), dispatches }
     }
 
     pub fn record(&self, encoder: &mut wgpu::CommandEncoder) {
@@ -39,10 +38,14 @@ impl Recorded {
 
     pub fn submit(&self, context: &Context, caps: &Caps) -> Result<()> {
         let Some(next) = &self.next else { return submit(context, caps, &[self], None) };
-        let (mut next, encode) = (lock(next), || context.encode(|encoder| self.record(encoder)));
-        context.submit_made("launching", || next.take().unwrap_or_else(encode))?;
+        let (mut next, dispatches) = (lock(next), self.dispatches.iter().collect::<Vec<_>>());
+        let submissions = within_budget(&dispatches, caps.submission_work, |x| x.work);
+        let encode = |now| context.encode(|encoder| record(encoder, now, None, [false; 2]));
+        for now in &submissions {
+            context.submit_made("launching", || next.take().unwrap_or_else(|| encode(now)))?;
+        }
         // A failure here is the next run's to meet.
-        *next = context.guard("launching", encode).ok();
+        *next = submissions.first().and_then(|now| context.guard("launching", || encode(now)).ok());
         Ok(())
     }
 }

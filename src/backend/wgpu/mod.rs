@@ -233,7 +233,7 @@ impl Backend for Wgpu {
 
     fn join(&self, parts: &[Commands]) -> Result<Commands> {
         let parts: Vec<&Recorded> = parts.iter().map(object).collect::<Result<_>>()?;
-        self.turns.create(|| Ok(Recorded::joined(&parts, &self.caps)))
+        self.turns.create(|| Ok(Recorded::joined(&parts)))
     }
 
     fn submit(&self, commands: &Commands) -> Result<()> {
