@@ -84,6 +84,18 @@ DEVICE f32 reciprocal(f32 value) {
 }
 DEVICE f64 reciprocal(f64 value) { return 1 / value; }
 
+// The greater or the lesser of two. If just one is a NaN, that or the other.
+template <bool GREATER, bool KEEPS_NAN> DEVICE f32 extreme(f32 a, f32 b) {
+    if constexpr (!KEEPS_NAN) return GREATER ? fmaxf(a, b) : fminf(a, b);
+#if __CUDA_ARCH__ >= 800
+    if constexpr (GREATER) asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    else asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+#else
+    return (GREATER ? a >= b : a <= b) || a != a ? a : b;
+#endif
+}
+
 DEVICE i32 popcount(u32 bits) { return __popc(bits); }
 
 // sum + the dot product of four bytes with four bytes, wrapping.

@@ -41,14 +41,14 @@ template <u32 EACH> DEVICE void grow_registers() {
                      : "+l"(a), "+l"(b), "+r"(add), SUMS_##N(kind));                               \
     }
 
-// And for d += A·B of 16-bit floats, where B is transposed and A is four registers as in `mma.sync`.
-// Those are the operands after the sums, which `a_names` lists.
-#define DEFINE_WGMMA_FROM_REGISTERS(N, types, a_names)                                             \
+// And for d += A·B of 16-bit floats, where A is four registers as in `mma.sync`, and B may be
+// `transposed`. Those registers are the operands after the sums, which `a_names` lists.
+#define DEFINE_WGMMA_FROM_REGISTERS(N, types, a_names, transposed)                                 \
     DEVICE void wgmma(Sum *d, const u32 *a, u64 b) {                                               \
         u32 spare = 0, add = 1;                                                                    \
         asm volatile("{ .reg .pred add; setp.ne.u32 add, %2, 0;"                                   \
                      "wgmma.mma_async.sync.aligned.m64n" #N "k16." types                           \
-                     " {" NAMES_##N "}, {" a_names "}, %1, add, 1, 1, 1; }"                        \
+                     " {" NAMES_##N "}, {" a_names "}, %1, add, 1, 1, " #transposed "; }"          \
                      : "+r"(spare), "+l"(b), "+r"(add), SUMS_##N("+f")                             \
                      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));                                \
     }

@@ -23,21 +23,38 @@ struct Prefetch {
     }
 };
 
-// Eight elements of A, with zeros from column `end` on.
-template <typename Layout> DEVICE Vector<u32, 4> load_eight(const Layout &a, Span span, u32 end) {
-    Vector<u32, 4> words = {};
-    if constexpr (Layout::ALIGNED) {
-        const u8 *from = a.data + byte_offset<FactorA>(a.index(span, 0));
-        if (span.column < end) words = *reinterpret_cast<const Vector<u32, 4> *>(from);
-    } else {
+// A lane's run of a row of A. Only at the EDGE does it test its columns, and has zeros from `end`
+// on.
+struct Row {
+    using Layout = decltype(Params::a);
+    u32 batch, row;
+    const u8 *start;
+
+    DEVICE Row() {}
+    DEVICE Row(const Layout &a, u32 own_batch, u32 own_row)
+        : batch(own_batch), row(own_row),
+          start(a.data + byte_offset<FactorA>(a.index({batch, row, 0, 0}, 0))) {}
+
+    template <bool EDGE>
+    DEVICE void load(const Layout &a, u32 k, u32 end, Vector<u32, 4> *to) const {
 #pragma unroll
-        for (u32 i = 0; i < 8; i++) {
-            if (span.column + i < end)
-                words.at[i / 2] |= load_bits<FactorA>(a, a.index(span, i)) << i % 2 * 16;
+        for (u32 i = 0; i < 4; i++) to[i] = {};
+        if constexpr (Layout::ALIGNED) {
+            const auto *from = reinterpret_cast<const Vector<u32, 4> *>(start + 2 * u64(k));
+#pragma unroll
+            for (u32 i = 0; i < 4; i++) {
+                if (!EDGE || k + 8 * i < end) to[i] = from[i];
+            }
+        } else {
+#pragma unroll
+            for (u32 i = 0; i < W::RUN; i++) {
+                if (EDGE && k + i >= end) continue;
+                const u32 bits = load_bits<FactorA>(a, a.index({batch, row, k, W::RUN}, i));
+                to[i / 8].at[i % 8 / 2] |= bits << i % 2 * 16;
+            }
         }
     }
-    return words;
-}
+};
 
 DEVICE void multiply(const Chunk *chunks, const Vector<u32, 4> (*a)[4], Sums &sums) {
     using Mma = arch::Mma<16, 8, STEP_K, FactorA, FactorA, F32>;
@@ -81,43 +98,68 @@ DEVICE void store_tile(const Params &params, const Work &work, const Sums &sums)
     }
 }
 
-KERNEL(THREADS)(const GRID_CONSTANT Params params) {
-    const Work work = work_of_block(params, arch::slice_index());
-    const u32 t = arch::thread_index(), line = t % 32 / 4, end = work.k + work.depth;
-    const u32 own = t % 4 * W::RUN;
-    u32 first = work.k + t / 32 * WARP_K;
-    // Past an edge of M or N, loads repeat the last row: that only feeds outputs never stored.
-    const u8 *rows[LINES];
-#pragma unroll
-    for (u32 i = 0; i < LINES; i++) {
-        rows[i] = row_of(params.b, work.batch, min(work.n + 8 * i + line, params.n - 1));
-        // The cache is coherent, so it may be filled while the last kernel still runs.
-        if (first + own < end)
-            Chunk::each_piece(params, rows[i], params.first_k + first + own, Prefetch{});
-    }
-    arch::follow_last_kernel();
-
+struct Lane {
+    const Params &params;
+    // Its column in the next step, and where the slice ends.
+    u32 k, end;
+    const u8 *lines[LINES];
+    Row rows[ROWS];
     Chunk next[LINES];
-    const auto fetch = [&](u32 k) {
-#pragma unroll
-        for (u32 i = 0; i < LINES; i++) next[i] = Chunk::fetch(params, rows[i], k, k < end);
-    };
-    fetch(first + own);
     Sums sums = {};
-#pragma unroll 1
-    for (; first < end; first += BLOCK_K) {
+
+    // Past an edge of M or N, loads repeat the last row: that only feeds outputs never stored.
+    DEVICE Lane(const Params &all, const Work &work) : params(all), end(work.k + work.depth) {
+        const u32 t = arch::thread_index(), line = t % 32 / 4;
+        k = work.k + t / 32 * WARP_K + t % 4 * W::RUN;
+#pragma unroll
+        for (u32 i = 0; i < LINES; i++)
+            lines[i] = row_of(params.b, work.batch, min(work.n + 8 * i + line, params.n - 1));
+#pragma unroll
+        for (u32 i = 0; i < ROWS; i++)
+            rows[i] = {params.a, work.batch, min(work.m + 8 * i + line, params.m - 1)};
+    }
+
+    DEVICE void prefetch() const {
+#pragma unroll
+        for (u32 i = 0; i < LINES && k < end; i++)
+            Chunk::each_piece(params, lines[i], params.first_k + k, Prefetch{});
+    }
+
+    template <bool EDGE> DEVICE void fetch() {
+#pragma unroll
+        for (u32 i = 0; i < LINES; i++) {
+            next[i] = {{}, params.first_k + k};
+            if (!EDGE || k < end) Chunk::each_piece(params, lines[i], next[i].k, next[i]);
+        }
+    }
+
+    // Unless this is at the EDGE, the next step too lies within the slice.
+    template <bool EDGE> DEVICE void step() {
         Vector<u32, 4> a[ROWS][4];
 #pragma unroll
-        for (u32 i = 0; i < 4 * ROWS; i++) {
-            const u32 row = min(work.m + i / 4 * 8 + line, params.m - 1);
-            const Span span = {work.batch, row, u64(first + own) + i % 4 * 8, 8};
-            a[i / 4][i % 4] = load_eight(params.a, span, end);
-        }
+        for (u32 i = 0; i < ROWS; i++) rows[i].load<EDGE>(params.a, k, end, a[i]);
         Chunk chunks[LINES];
 #pragma unroll
         for (u32 i = 0; i < LINES; i++) chunks[i] = next[i];
-        fetch(first + own + BLOCK_K);
+        k += BLOCK_K;
+        fetch<EDGE>();
         multiply(chunks, a, sums);
     }
-    store_tile(params, work, sums);
+};
+
+KERNEL(THREADS)(const GRID_CONSTANT Params params) {
+    const Work work = work_of_block(params, arch::slice_index());
+    Lane lane(params, work);
+    // The cache is coherent, so it may be filled while the last kernel still runs. Going on
+    // with that in the loop would take half as long again.
+    lane.prefetch();
+    arch::follow_last_kernel();
+
+    lane.fetch<true>();
+    u32 first = work.k + arch::thread_index() / 32 * WARP_K;
+#pragma unroll 1
+    for (; first + BLOCK_K + WARP_K <= lane.end; first += BLOCK_K) lane.step<false>();
+#pragma unroll 1
+    for (; first < lane.end; first += BLOCK_K) lane.step<true>();
+    store_tile(params, work, lane.sums);
 }

@@ -66,11 +66,12 @@ template <typename W> struct Weights {
         return arch::permute(low, high, 0x3210 | (nibbles >> 1 & 0x4444));
     }
 
-    // Quad j. A whole level is its byte less the zero point.
-    DEVICE u32 bytes(u32 j) const {
-        const u32 quad = k / W::RUN * QUADS + j;
+    // Quad j, or if that is even it may be the `next`. A whole level is its byte less the zero
+    // point.
+    DEVICE u32 bytes(u32 j, bool next = false) const {
+        const u32 quad = k / W::RUN * QUADS + j + next;
         if constexpr (W::LOW_BITS == 8) {
-            return words[j] ^ W::FLIPPED;
+            return (next ? words[(j + 1) % HIGH] : words[j]) ^ W::FLIPPED;
         } else if constexpr (W::LOOKS_UP) {
             const u32 word = words[j / 2];
             return arch::permute(entries(word), entries(word >> 16), 0x6420 + quad % 2 * 0x1111);
@@ -95,65 +96,83 @@ template <typename W> struct Weights {
     DEVICE u32 offset(u32 j) const { return field<OFFSETS, W::OFFSET_BITS>(j); }
     DEVICE u32 zero_point(u32 j) const { return W::WHOLE_ZEROS ? offset(j) & 0xff : W::ZERO_POINT; }
 
-    // Element i of a quad of 8-bit floats. With its fields where f16 has them, E4M3 is 256 times
-    // too small, and only its NaN carries into the exponent's top bit.
-    static DEVICE f32 byte_float(u32 bytes, u32 i) {
-        u32 pair = arch::permute(bytes, 0, 0x1404 + i / 2 * 0x2020);
-        if constexpr (W::IS_E4M3) {
-            const u32 size = pair & 0x7f007f00;
-            pair = (pair & 0x80008000) | (size | ((size + 0x01000100) & 0x80008000)) >> 1;
-        }
-        return F16::decode(pair >> i % 2 * 16);
+    // One `half` of a quad of 8-bit floats, as f16. With its fields where f16 has them, E4M3 is 256
+    // times too small, and only its NaN carries into the exponent's top bit.
+    static DEVICE u32 widened(u32 bytes, u32 half) {
+        const u32 pair = arch::permute(bytes, 0, 0x1404 + half * 0x2020), size = pair & 0x7f007f00;
+        if constexpr (!W::IS_E4M3) return pair;
+        else return (pair & 0x80008000) | (size | ((size + 0x01000100) & 0x80008000)) >> 1;
     }
 
-    DEVICE Vector<f32, 4> floats(u32 j) const {
-        f32 factor = W::IS_E4M3 ? 256 : 1, bias = -0.f;
+    // The two weights in one `half` of some `codes`, which have quad j's scale.
+    DEVICE Vector<f32, 2> two_floats(u32 j, u32 codes, u32 half) const {
         if constexpr (W::NESTED) {
             const u32 own = scale(j), outer = words[OFFSETS];
-            factor = F16::decode(outer) * f32(W::BIASES ? U8::decode(own) : I8::decode(own));
-            if constexpr (W::BIASES) bias = -F16::decode(outer >> 16) * f32(U8::decode(own >> 8));
-        } else if constexpr (W::SCALE_BITS > 0) {
-            factor *= W::Scale::decode(scale(j));
-            if constexpr (W::BIASES) bias = W::Offset::decode(offset(j));
+            const f32 factor =
+                F16::decode(outer) * f32(W::BIASES ? U8::decode(own) : I8::decode(own));
+            // Such a zero point is a power of two, so this bias is exact.
+            const f32 bias = W::BIASES ? -F16::decode(outer >> 16) * f32(U8::decode(own >> 8))
+                                       : -factor * W::ZERO_POINT;
+            // As an f16 a byte counts in units of 2⁻²⁴, for which these scales have room.
+            const u32 pair = arch::permute(codes, 0, 0x4140 + half * 0x202);
+            return {{fma(F16::decode(pair), factor * 0x1p24f, bias),
+                     fma(F16::decode(pair >> 16), factor * 0x1p24f, bias)}};
         }
+        f32 factor = W::IS_E4M3 ? 256 : 1;
+        if constexpr (W::SCALE_BITS > 0) factor *= W::Scale::decode(scale(j));
+        const f32 bias = W::BIASES ? W::Offset::decode(offset(j)) : -0.f;
         // Below these bits a byte counts from 2²³, which is quicker than converting it.
         constexpr u32 UNITS = 0x4b000000;
-        const u32 codes = bytes(j);
-        Vector<f32, 4> weights;
+        Vector<f32, 2> weights;
 #pragma unroll
-        for (u32 i = 0; i < 4; i++) {
-            f32 level = W::FLOAT_CODES
-                            ? byte_float(codes, i)
-                            : arch::f32_from_bits(arch::permute(codes, UNITS, 0x7650 + i)) -
-                                  arch::f32_from_bits(UNITS | zero_point(j));
+        for (u32 i = 0; i < 2; i++) {
+            const u32 placed = arch::permute(codes, UNITS, 0x7650 + 2 * half + i);
+            f32 level = W::FLOAT_CODES ? F16::decode(widened(codes, half) >> 16 * i)
+                                       : arch::f32_from_bits(placed) -
+                                             arch::f32_from_bits(UNITS | zero_point(j));
             if constexpr (W::FLOAT_ZEROS) level -= W::Offset::decode(offset(j));
             weights.at[i] = fma(level, factor, bias);
         }
         return weights;
     }
 
-    // Quad j as W::Element, each weight rounded once.
-    DEVICE Packed<typename W::Element, 4> quad(u32 j) const {
-        if constexpr (W::Element::BITS == 32) {
-            return pack<F32>(floats(j));
-        } else if constexpr (W::IN_PAIRS) {
+    // The same as a word of two 16-bit floats, each rounded once.
+    DEVICE u32 two_halves(u32 j, u32 codes, u32 half) const {
+        if constexpr (W::IN_PAIRS) {
             // The same trick, from 2⁷ in bf16 and from 2¹⁰ in f16.
             constexpr u32 UNITS = W::IS_BF16 ? 0x43004300 : 0x64006400, NEGATIVE = 0x80008000;
             constexpr u32 ONES = W::IS_BF16 ? 0x3f803f80 : 0x3c003c00;
             const auto twice = [](u32 bits) { return arch::permute(bits, 0, 0x1010); };
-            const u32 codes = bytes(j), less = NEGATIVE | UNITS | zero_point(j) * 0x10001;
-            const auto pair = [&](u32 picks) {
-                const u32 levels =
-                    arch::fma_pairs<W::IS_BF16>(arch::permute(codes, UNITS, picks), ONES, less);
-                if constexpr (W::SCALE_BITS == 0) return levels;
-                const u32 bias = W::BIASES ? twice(offset(j)) : NEGATIVE;
-                return arch::fma_pairs<W::IS_BF16>(levels, twice(scale(j)), bias);
-            };
-            return {{pair(0x5150), pair(0x5352)}};
+            const u32 placed = arch::permute(codes, UNITS, 0x5150 + half * 0x202);
+            const u32 less = NEGATIVE | UNITS | zero_point(j) * 0x10001;
+            const u32 levels = arch::fma_pairs<W::IS_BF16>(placed, ONES, less);
+            if constexpr (W::SCALE_BITS == 0) return levels;
+            const u32 bias = W::BIASES ? twice(offset(j)) : NEGATIVE;
+            return arch::fma_pairs<W::IS_BF16>(levels, twice(scale(j)), bias);
         } else {
-            const Vector<f32, 4> x = floats(j);
-            return {{arch::narrow_pair<W::IS_BF16>(x.at[0], x.at[1]),
-                     arch::narrow_pair<W::IS_BF16>(x.at[2], x.at[3])}};
+            const Vector<f32, 2> x = two_floats(j, codes, half);
+            return arch::narrow_pair<W::IS_BF16>(x.at[0], x.at[1]);
+        }
+    }
+
+    DEVICE Vector<f32, 4> floats(u32 j) const {
+        const auto low = two_floats(j, bytes(j), 0), high = two_floats(j, bytes(j), 1);
+        return {{low.at[0], low.at[1], high.at[0], high.at[1]}};
+    }
+
+    // Quad j as W::Element.
+    DEVICE Packed<typename W::Element, 4> quad(u32 j) const {
+        if constexpr (W::Element::BITS == 32) return pack<F32>(floats(j));
+        else return {{two_halves(j, bytes(j), 0), two_halves(j, bytes(j), 1)}};
+    }
+
+    // Weights 8·octet + 2·i and the next. Only i may differ between lanes.
+    DEVICE u32 pair(u32 octet, u32 i) const {
+        if constexpr (W::LOOKS_UP) {
+            const u32 levels = entries(words[octet] >> i % 2 * 16);
+            return two_halves(2 * octet, arch::permute(levels, 0, 0x20 + i / 2 * 0x11), 0);
+        } else {
+            return two_halves(2 * octet, bytes(2 * octet, i >= 2), i % 2);
         }
     }
 

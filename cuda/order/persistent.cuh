@@ -20,7 +20,10 @@ struct Queue {
 
     DEVICE bool take(Work &work) {
         if (next >= count) return false;
-        const u32 tile = next % (tiles_m * tiles_n), matrix = next / (tiles_m * tiles_n);
+        // A division takes hundreds of cycles, and most products have one matrix.
+        u32 tile = next, matrix = 0;
+        if (next >= tiles_m * tiles_n)
+            tile %= tiles_m * tiles_n, matrix = next / (tiles_m * tiles_n);
         next += arch::block_count() / CLUSTER;
         work.batch = SPLIT_K ? matrix / params.slices : matrix;
         work.slice = SPLIT_K ? matrix % params.slices : 0;

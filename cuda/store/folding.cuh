@@ -22,7 +22,10 @@ struct Slice {
     }
 
     DEVICE void end_row(const Params &params, const Work &work, u32 row) {
-        store_folded<TEAM>(params, {work.batch, row, work.n / BLOCK_N, row < params.m}, folded);
+        const State all = merge_lanes(folded, TEAM);
+        folded = nothing();
+        if (arch::thread_index() % TEAM == 0 && row < params.m)
+            store_folded(params, {work.batch, row, work.n / BLOCK_N, 1}, all);
     }
 
     DEVICE void pass_turn(const Params &) const {}

@@ -1,10 +1,13 @@
 // Streams B once, straight into registers. A's few rows come from the cache.
 // Another file supplies the patches of B, whose lines lie along K if K_MAJOR.
+//
+// If the kernel SCALES_SUMS, patches hold weights' levels, and each group's scale multiplies its sum.
 
 // A thread has four columns of one layer, the layers' patches cover a tile of K, and each row is
 // stored once.
 const_assert BLOCK_N / 4u * LAYERS == THREADS;
 const_assert 4u * PATCHES * LAYERS == BLOCK_K;
+const_assert !SCALES_SUMS || (BLOCK_M == 1u && K_MAJOR);
 const_assert OUTPUT_STEPS * ROWS_AT_ONCE == BLOCK_M;
 
 var<private> totals: array<vec4<Sum>, BLOCK_M>;
@@ -14,6 +17,8 @@ var<workgroup> shares: array<vec4<Sum>, ROWS_AT_ONCE * THREADS>;
 fn multiply(edge: bool, t: u32, work: Work, first: u32) {
     let end = work.k + work.depth;
     fetch_patches(edge, t, work, first);
+    var unscaled = vec4<Sum>();
+    var of_a = Sum();
     // unroll
     for (var i = 0u; i < PATCHES; i++) {
         let k = first + patch_k(t, i);
@@ -27,8 +32,18 @@ fn multiply(edge: bool, t: u32, work: Work, first: u32) {
                 // unroll
                 for (var j = 0u; j < 4u; j++) {
                     let across = vec4(b[0][j], b[1][j], b[2][j], b[3][j]);
-                    totals[row] += a[j] * select(b[j], across, K_MAJOR);
+                    if SCALES_SUMS {
+                        unscaled += a[j] * across;
+                        of_a += a[j];
+                    } else {
+                        totals[row] += a[j] * select(b[j], across, K_MAJOR);
+                    }
                 }
+            }
+            if SCALES_SUMS && (edge || ends_group(i)) {
+                totals[0] += scaled(i, unscaled, of_a);
+                unscaled = vec4<Sum>();
+                of_a = Sum();
             }
         }
     }

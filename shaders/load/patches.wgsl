@@ -29,3 +29,7 @@ fn fetch_patches(edge: bool, t: u32, work: Work, first: u32) {
 }
 
 fn patch_line(i: u32, line: u32) -> vec4<Sum> { return lines[4u * i + line]; }
+
+// A dense B has no scales.
+fn ends_group(i: u32) -> bool { return false; }
+fn scaled(i: u32, sums: vec4<Sum>, of_a: Sum) -> vec4<Sum> { return sums; }

@@ -62,6 +62,7 @@ pub(crate) const FILES: &[(&str, &str)] = files![
     "load/ring.cuh",
     "load/streaming.cuh",
     "load/weight_patches.cuh",
+    "load/weight_ring.cuh",
     "load/weight_tiles.cuh",
     "load/weights.cuh",
     "mma/simt.cuh",
@@ -78,11 +79,13 @@ pub(crate) const FILES: &[(&str, &str)] = files![
     "pass/transpose.cuh",
     "pass/weights.cuh",
     "rows/best.cuh",
+    "rows/lanes.cuh",
     "rows/layer_norm.cuh",
     "rows/normalize.cuh",
     "rows/reduce.cuh",
     "rows/rms_norm.cuh",
     "rows/segment.cuh",
+    "rows/share.cuh",
     "rows/softmax.cuh",
     "rows/sum.cuh",
     "rows/team.cuh",
@@ -96,6 +99,12 @@ pub(crate) const FILES: &[(&str, &str)] = files![
 
 pub(crate) fn element(ty: ElementType) -> String {
     ty.name().to_uppercase()
+}
+
+/// The line that defines `wgmma` for an A in registers, and a B of `n` columns.
+pub(crate) fn wgmma_from_registers(n: u32, types: &str, transposes_b: bool) -> String {
+    let names = [0, 1, 2, 3].map(|i| format!("%{}", 3 + n / 2 + i)).join(", ");
+    format!("DEFINE_WGMMA_FROM_REGISTERS({n}, {types:?}, {names:?}, {})", u8::from(transposes_b))
 }
 
 /// Ends the header with the epilogue, and follows it with `files`.

@@ -1,8 +1,9 @@
-// A warpgroup's share of a tile: TILES_M instructions of 64 rows, each as wide as the share.
+// The consumers of two dense factors. They are one team that shares each tile, or two that take
+// alternate tiles. Then one multiplies while the other stores, which hides the whole epilogue.
 #pragma once
-#include "gemm/hopper/pipeline.cuh"
-#include "mma/warpgroup.cuh"
+#include "gemm/hopper/store.cuh"
 
+// Its share of a tile is TILES_M instructions of 64 rows, each as wide as the share.
 struct Warpgroup {
     static constexpr u32 TILE_SUMS = ACCUMULATORS / TILES_M;
 
@@ -11,21 +12,11 @@ struct Warpgroup {
     Cursor &cursor;
     Sum sums[ACCUMULATORS] = {};
 
-    template <typename X> DEVICE u64 operand(u32 origin, u32 mn, u32 k) const {
-        const u32 address = cursor.address() + X::offset(origin, 0);
-        return descriptor<X::LINE_BYTES, X::PANEL_BYTES>(address, X::BASE + X::offset(mn, k));
-    }
-
     // Starts multiplying the current stage into `tile`, which is the m-th of its instructions'
     // sums.
     DEVICE void start(Sum *tile, u32 m, u32 step, bool add) const {
-        const u64 a = operand<A>(sum_row(first, 0), 64 * m, step * STEP_K);
-        wgmma(tile, a, operand<B>(sum_column(first, 0), 0, step * STEP_K), add);
-    }
-
-    static DEVICE void release(Cursor stage) {
-        if (CLUSTER == 1 && arch::lane() == 0) stage.emptied().arrive();
-        if (CLUSTER > 1 && arch::lane() < CLUSTER) stage.emptied().arrive_in(arch::lane());
+        const u64 a = cursor.operand<A>(sum_row(first, 0), 64 * m, step * STEP_K);
+        wgmma(tile, a, cursor.operand<B>(sum_column(first, 0), 0, step * STEP_K), add);
     }
 
     // One stage's multiplies are always queued behind another's, so the tensor cores never wait.
@@ -44,11 +35,11 @@ struct Warpgroup {
             arch::commit_multiplies();
             if (tile + 1 == k_tiles) all_started();
             arch::wait_for_multiplies<1>();
-            if (tile > 0) release(last);
+            if (tile > 0) last.release();
         }
         arch::wait_for_multiplies<0>();
         pin(sums);
-        if (k_tiles > 0) release(last);
+        if (k_tiles > 0) last.release();
     }
 
     // The tensor cores keep only about 14 bits of a sum of 8-bit floats. So each stage starts from
@@ -71,7 +62,7 @@ struct Warpgroup {
                 arch::commit_multiplies();
                 arch::wait_for_multiplies<0>();
                 pin(partial);
-                if (m == TILES_M - 1) release(cursor);
+                if (m == TILES_M - 1) cursor.release();
 #pragma unroll
                 for (u32 i = 0; i < TILE_SUMS; i++)
                     sums[m * TILE_SUMS + i] += partial[i] * scales[i / 2 % 2];
@@ -80,3 +71,33 @@ struct Warpgroup {
         all_started();
     }
 };
+
+// From `fold.cuh`, if the kernel FOLDS.
+struct Folder;
+
+// `warp` counts the consumers' warps.
+DEVICE void consume(const Params &params, const Maps &maps, u32 warp) {
+    const u32 team = warp / TEAM_WARPS, first = warp % TEAM_WARPS * 32;
+    Choose<FOLDS, Folder, Storer<Output, BUFFERS>>::Type storer = {params, maps.d, warp, first};
+    const auto pass_turn = [&] {
+        if (TEAMS > 1 && arch::lane() == 0) turn_of(1 - team).arrive();
+    };
+    Queue queue(params);
+    arch::follow_last_kernel();
+
+    Work work;
+    Cursor cursor;
+    // Only its depth is used, which saves the divisions that find its place.
+    const auto skip_other_team = [&] {
+        if (TEAMS > 1 && queue.take(work)) cursor.skip(work.k_tiles);
+    };
+    if (team == 1) skip_other_team();
+    for (u32 parity = 1 - team; queue.take(work); parity ^= 1, skip_other_team()) {
+        storer.prepare(work);
+        Warpgroup group = {first / 128 * 128, cursor};
+        if constexpr (TEAMS > 1) turn_of(team).wait(parity);
+        if constexpr (PROMOTES) group.multiply_promoting(work.k_tiles, pass_turn);
+        else group.multiply(work.k_tiles, pass_turn);
+        storer.store(work, group.sums);
+    }
+}

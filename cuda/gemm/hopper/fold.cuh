@@ -7,37 +7,52 @@
 struct Folder : Storer<Output, BUFFERS> {
     static constexpr u32 WIDTH = CHUNK * CHUNKS / TILES_M;
 
-    // A lane's pairs alternate between its two rows.
+    // A lane's pairs alternate between its two rows. Their indices count along with the columns.
     template <bool INSIDE>
     DEVICE void fold(arch::Corner chunk, u32 index, const Pair *sums, State *rows) const {
         Vector<Result, 2> results[PAIRS];
         evaluate<INSIDE>(chunk, index, sums, results);
+        const u32 first = indices_at<1>(params, place_of<true>(chunk, index, 0)).at[0];
 #pragma unroll
-        for (u32 pair = 0; pair < PAIRS; pair++) {
-            const Span span = place_of<INSIDE>(chunk, index, pair);
-            const auto indices = indices_at<2>(params, span);
+        for (u32 row = 0; row < 2; row++) {
+            Value values[PAIRS];
 #pragma unroll
-            for (u32 i = 0; i < 2; i++) {
-                if (i < span.count)
-                    rows[pair % 2] = absorb(rows[pair % 2], results[pair].at[i], indices.at[i]);
+            for (u32 i = 0; i < PAIRS; i++) {
+                const u32 pair = i / 2 * 2 + row;
+                const bool is_inside = i % 2 < place_of<INSIDE>(chunk, index, pair).count;
+                values[i] = is_inside ? results[pair].at[i % 2] : nothing().value;
             }
+            rows[row] = absorb_all(rows[row], values, first,
+                                   [](u32 i) { return sum_column(0, i / 2 * 4 + i % 2); });
         }
     }
 
+    // The rows are merged together at the end, so that their shuffles overlap. Then each of the
+    // four lanes stores another.
     DEVICE void store(const Work &work, const Sum *sums) const {
-        State rows[2] = {nothing(), nothing()};
+        constexpr u32 ACROSS = WIDTH / CHUNK, ROWS = 2 * TILES_M;
+        State open[2], rows[ROWS] = {};
         each_chunk(work, sums, [&](arch::Corner chunk, u32 index, const Pair *own) {
-            const u32 end = chunk.along + CHUNK;
-            if (chunk.across + 16 <= params.m && end <= params.n)
-                fold<true>(chunk, index, own, rows);
-            else fold<false>(chunk, index, own, rows);
-            if (end % WIDTH > 0 && end < params.n) return;
+            if (index % ACROSS == 0) open[0] = open[1] = nothing();
+            if (chunk.across + 16 <= params.m && chunk.along + CHUNK <= params.n)
+                fold<true>(chunk, index, own, open);
+            else fold<false>(chunk, index, own, open);
 #pragma unroll
-            for (u32 i = 0; i < 2; i++) {
-                const u32 row = chunk.across + sum_row(arch::lane(), 2 * i);
-                const Span span = {chunk.batch, row, chunk.along / WIDTH, row < params.m};
-                store_folded<4>(params, span, rows[i]);
-            }
+            for (u32 i = 0; i < ROWS; i++)
+                rows[i] = i / 2 == index / ACROSS ? open[i % 2] : rows[i];
         });
+#pragma unroll
+        for (u32 i = 0; i < ROWS; i++) rows[i] = merge_lanes(rows[i], 4);
+#pragma unroll
+        for (u32 start = 0; start < ROWS; start += 4) {
+            const u32 own = start + arch::lane() % 4;
+            State all = rows[start];
+#pragma unroll
+            for (u32 i = start + 1; i < start + 4 && i < ROWS; i++) all = i == own ? rows[i] : all;
+            const arch::Corner chunk = nth_chunk(work, own / 2 * ACROSS);
+            const u32 row = chunk.across + sum_row(arch::lane(), own % 2 * 2);
+            if (own < ROWS && row < params.m && chunk.along < params.n)
+                store_folded(params, {chunk.batch, row, chunk.along / WIDTH, 1}, all);
+        }
     }
 };

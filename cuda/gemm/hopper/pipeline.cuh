@@ -1,14 +1,12 @@
 // What the producer and the consumers agree on: the tensor maps, and the ring of stages.
 #pragma once
 #include "load/ring.cuh"
+#include "mma/warpgroup.cuh"
 #include "order/persistent.cuh"
 
 struct Maps {
     arch::TensorMap a, b, d;
 };
-
-// Whether all the producer's warps have a hand in each stage, through a `Feeder`.
-constexpr bool FED = DECODES || SCALES;
 
 // The barrier at which a team of consumers is given the tensor cores.
 DEVICE arch::Barrier turn_of(u32 team) { return nth_barrier(2 * STAGES + team); }
@@ -19,7 +17,19 @@ struct Cursor : Ring<0, STAGES, STAGE_SIZE, 0> {
         return reinterpret_cast<f32 *>(arch::shared_memory() + FEEDING_BASE) + stage * BLOCK_M;
     }
 
-    // This warp of the producer has done its part.
+    // Factor X's tile from a place on, which is `mn` beyond a warpgroup's `origin`.
+    template <typename X> DEVICE u64 operand(u32 origin, u32 mn, u32 k) const {
+        const u32 start = address() + X::offset(origin, 0);
+        return descriptor<X::LINE_BYTES, X::PANEL_BYTES>(start, X::BASE + X::offset(mn, k));
+    }
+
+    // This warp of a consumer is done with the stage.
+    DEVICE void release() const {
+        if (CLUSTER == 1 && arch::lane() == 0) emptied().arrive();
+        if (CLUSTER > 1 && arch::lane() < CLUSTER) emptied().arrive_in(arch::lane());
+    }
+
+    // This warp of the producer has given it its scales.
     DEVICE void fed() const {
         arch::sync_warp();
         if (arch::lane() == 0) filled().arrive();
@@ -29,7 +39,7 @@ struct Cursor : Ring<0, STAGES, STAGE_SIZE, 0> {
 // A stage is empty once every warp that reads it is done, in every block that a multicast reaches.
 DEVICE void init_barriers() {
     const u32 t = arch::thread_index();
-    if (t < STAGES) Cursor{{t}}.init(FED ? 5 : 1, TEAM_WARPS * CLUSTER);
+    if (t < STAGES) Cursor{{t}}.init(SCALES ? 5 : 1, TEAM_WARPS * CLUSTER);
     if (t < TEAMS) turn_of(t).init(TEAM_WARPS);
     arch::publish_barriers<CLUSTER>();
 }

@@ -1,4 +1,4 @@
-// One thread keeps the ring full, or its whole warpgroup if the stages are FED. It runs ahead into
+// One thread keeps the ring full, or its whole warpgroup if the kernel SCALES. It runs ahead into
 // the next tile while the last is stored.
 #pragma once
 #include "gemm/hopper/pipeline.cuh"
@@ -26,7 +26,7 @@ template <typename X> DEVICE u32 tile_bytes(u32 rows) {
     return X::PANELS * X::LINE_BYTES * (X::SHRINKS ? min(rows, X::LINES) : X::LINES);
 }
 
-// From `decoder.cuh` or `scaler.cuh`.
+// From `scaler.cuh`.
 struct Feeder;
 
 struct NoFeeder {
@@ -54,7 +54,7 @@ DEVICE void produce(const Params &params, const Maps &maps, bool leads) {
         // The map of a factor that is broadcast has one matrix.
         const u32 a_batch = params.a.batch_stride == 0 ? 0 : params.a.matrix(work.batch);
         const u32 b_batch = params.b.batch_stride == 0 ? 0 : params.b.matrix(work.batch);
-        Choose<FED, Feeder, NoFeeder>::Type feeder(params, work);
+        Choose<SCALES, Feeder, NoFeeder>::Type feeder(params, work);
 #pragma unroll 1
         for (u32 tile = 0, k = work.k; tile < work.k_tiles;
              tile++, k += BLOCK_K, cursor.advance()) {

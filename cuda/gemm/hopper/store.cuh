@@ -23,7 +23,8 @@ template <typename Output, u32 BUFFERS> struct Storer {
     }
 
     DEVICE u8 *inbox(u32 index) const {
-        return arch::shared_memory() + INBOX_BASE + (2 * warp + index % 2) * INBOX_BYTES;
+        return arch::shared_memory() + INBOX_BASE +
+               (INBOXES * warp + index % INBOXES) * INBOX_BYTES;
     }
 
     DEVICE void stream(const Work &work, u32 index) const {
@@ -33,10 +34,11 @@ template <typename Output, u32 BUFFERS> struct Storer {
         arch::commit_copies();
     }
 
-    // By the time that the sums are complete, two chunks' inputs are here, and the rest in L2.
+    // By the time that the sums are complete, the first chunks' inputs are here, and the rest in
+    // L2.
     DEVICE void prepare(const Work &work) const {
-        stream(work, 0);
-        stream(work, 1);
+#pragma unroll
+        for (u32 index = 0; index < INBOXES; index++) stream(work, index);
 #pragma unroll 1
         for (u32 index = arch::lane() / 16; INPUTS > 0 && index < CHUNKS; index += 2) {
             const arch::Corner chunk = nth_chunk(work, index);
@@ -79,7 +81,8 @@ template <typename Output, u32 BUFFERS> struct Storer {
 
     static DEVICE void deposit(u8 *to, const Vector<Result, 2> *results) {
         const u32 lane = arch::lane();
-        if constexpr (Output::BITS == 16) {
+        // A kernel that DECODES has its pairs in other lanes than `stmatrix` takes.
+        if constexpr (Output::BITS == 16 && !DECODES) {
 #pragma unroll
             for (u32 pair = 0; pair < PAIRS; pair += 4) {
                 u32 words[4];
@@ -145,9 +148,9 @@ template <typename Output, u32 BUFFERS> struct Storer {
     // stays rolled, so that it fits the instruction cache.
     template <typename F> DEVICE void each_chunk(const Work &work, const Sum *sums, F take) const {
 #pragma unroll UNROLLED_CHUNKS
-        for (u32 index = 0; index < CHUNKS; stream(work, index + 2), index++) {
+        for (u32 index = 0; index < CHUNKS; stream(work, index + INBOXES), index++) {
             if constexpr (INBOX_BYTES > 0) {
-                arch::wait_for_copies<1>();
+                arch::wait_for_copies<INBOXES - 1>();
                 arch::sync_warp();
             }
             const arch::Corner chunk = nth_chunk(work, index);

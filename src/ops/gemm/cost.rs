@@ -33,8 +33,8 @@ const BURST_BYTES: f64 = 65536.0;
 /// The instructions that decode a weight in `f32`, and those more for a table. In pairs it takes half.
 const DECODING: f64 = 4.4;
 const LOOKING_UP: f64 = 1.5;
-/// The share of its issue slots that a processor's one decoding warpgroup fills.
-const LONE_WARPS: f64 = 0.6;
+/// On Hopper, the cycles that a step takes beside its decoding, and for each instruction of that.
+const DECODING_STEP: [f64; 2] = [250.0, 1.5];
 
 /// What a style of kernel achieves on one processor.
 pub(super) struct Rates {
@@ -256,8 +256,8 @@ impl Model {
         let multiplying = block_m * block_n * block_k / self.peak * pace;
         let decoding = block_n * block_k * self.decoding / 128.0;
         let step = [
-            if is_persistent {
-                multiplying.max(decoding / LONE_WARPS)
+            if is_persistent && decoding > 0.0 {
+                multiplying.max(DECODING_STEP[0] + DECODING_STEP[1] * decoding)
             } else {
                 multiplying + decoding
             },

@@ -108,7 +108,7 @@ impl Multiply {
     pub fn instruction(&self, caps: &Caps) -> Result<[u32; 3]> {
         let shapes = self.kernel.family.recipe().instructions(self.factors, caps)?;
         // Where the shapes differ in N, one as wide as the warp comes first.
-        let as_wide = shapes.iter().find(|shape| shape[1] == self.kernel.warp[1] && shape[0] == 64);
+        let as_wide = shapes.iter().find(|shape| shape[1] == self.warp_width() && shape[0] == 64);
         let wanted = self.kernel.instruction.unwrap_or(*as_wide.unwrap_or(&shapes[0]));
         let factors = self.factors;
         ensure!(
@@ -117,6 +117,11 @@ impl Multiply {
             "its instructions for {factors} are {shapes:?}, not {wanted:?}"
         );
         Ok(wanted)
+    }
+
+    /// The N of a `wgmma` that covers a warpgroup's share. By quantised weights it computes Dᵀ.
+    pub fn warp_width(&self) -> u32 {
+        self.kernel.warp[usize::from(self.factors.decoded().is_none())]
     }
 
     pub fn sum_bytes(&self) -> u32 {

@@ -54,6 +54,10 @@ DEVICE f64 unfused_product(f64 a, f64 b) { return a * b; }
 DEVICE f32 power_of_two(f32 exponent) { return __builtin_exp2f(exponent); }
 template <typename T> DEVICE T reciprocal(T value) { return 1 / value; }
 
+template <bool GREATER, bool KEEPS_NAN> DEVICE f32 extreme(f32 a, f32 b) {
+    return (GREATER ? a >= b : a <= b) || (KEEPS_NAN ? a != a : b != b) ? a : b;
+}
+
 DEVICE i32 popcount(u32 bits) { return __builtin_popcount(bits); }
 
 template <bool A_SIGNED, bool B_SIGNED> DEVICE i32 dp4a(u32 a, u32 b, i32 sum) {

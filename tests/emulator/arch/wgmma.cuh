@@ -22,8 +22,8 @@ template <u32 EACH> DEVICE void grow_registers() {}
         emulator::wgmma(FORM, d, a, b, add);                                                       \
     }
 
-#define DEFINE_WGMMA_FROM_REGISTERS(N, types, a_names)                                             \
+#define DEFINE_WGMMA_FROM_REGISTERS(N, types, a_names, transposed)                                 \
     DEVICE void wgmma(Sum *d, const u32 *a, u64 b) {                                               \
-        static constexpr emulator::Wgmma FORM = {N, 16, types, ", 1, 1, 0, 1"};                    \
+        static constexpr emulator::Wgmma FORM = {N, 16, types, ", 1, 1, 0, " #transposed};         \
         emulator::wgmma(FORM, d, 0, b, true, a);                                                   \
     }

@@ -63,15 +63,13 @@ const SHIPPED_SMALL: &[Shipped] = &[
     ([64, 16, 256], [64, 16], 8, [1, 1]),
 ];
 
-/// By quantised weights. Decoding a tile takes as long as multiplying 64 rows by it.
+/// By quantised weights. Decoding a tile takes as long as multiplying 100 rows by it.
 const SHIPPED_DECODING: &[Shipped] = &[
-    ([256, 128, 128], [128, 128], 4, [1, 2]),
-    ([256, 128, 128], [128, 128], 3, [1, 2]),
-    ([128, 128, 128], [128, 128], 4, [1, 2]),
-    ([128, 128, 128], [64, 128], 4, [1, 1]),
-    ([128, 64, 128], [64, 64], 5, [1, 1]),
-    ([64, 128, 128], [64, 64], 4, [1, 1]),
-    ([64, 64, 128], [64, 32], 6, [1, 1]),
+    ([256, 128, 128], [256, 64], 4, [1, 2]),
+    ([192, 128, 128], [192, 64], 5, [1, 2]),
+    ([128, 128, 128], [128, 64], 6, [1, 1]),
+    ([64, 128, 128], [64, 64], 8, [1, 1]),
+    ([32, 128, 128], [32, 64], 8, [1, 1]),
 ];
 
 /// For blocks of FP8. A stage is one block deep, and lies within one block of B.
@@ -85,16 +83,27 @@ const SHIPPED_SCALING: &[Shipped] = &[
     ([64, 32, 128], [64, 16], 12, [1, 1]),
 ];
 
-/// The threads of the producer's warpgroup.
-const PRODUCERS: u32 = 128;
+/// How weights come to a kernel that decodes them.
+#[derive(Clone, Copy)]
+struct WeightRing {
+    slots: u32,
+    /// The columns in a slot: 128 bytes of codes.
+    depth: u32,
+    bytes: u32,
+}
 
-/// How many stages ahead of its decoding a tile of weights is asked for: about two microseconds.
-fn tiles_ahead(Kernel { block: [m, n, k], .. }: Kernel) -> u32 {
-    ((1 << 22) / (m * n * k)).clamp(2, 8)
+impl WeightRing {
+    fn of(spec: &Multiply) -> Option<Self> {
+        let (words, [m, n, _]) = (spec.decoding(CHUNK as u32)?.words(), spec.kernel.block);
+        // Few rows are through a slot sooner than memory answers.
+        let (chunks, slots) = (32 / words[0], if m <= 128 { 3 } else { 2 });
+        let bytes = slots * n * chunks * words.iter().sum::<u32>() * 4;
+        Some(Self { slots, depth: chunks * CHUNK as u32, bytes })
+    }
 }
 
 impl Hopper {
-    /// The shared memory through which the producer's threads feed the stages, if they do.
+    /// The shared memory for the weights that wait to be decoded, or for each stage's scales.
     fn feeding_bytes(spec @ Multiply { kernel, factors, .. }: &Multiply) -> Result<u32> {
         let [m, n, k] = kernel.block;
         if factors.scales_sums() {
@@ -103,18 +112,15 @@ impl Hopper {
             ensure!(is_within, NotSupported, "for blocks of FP8, K is {block} and N divides that");
             return Ok(kernel.stages * m * 4);
         }
-        let Some(decoding) = spec.decoding(CHUNK as u32) else { return Ok(0) };
-        let chunks = n * k / decoding.run;
+        let Some(ring) = WeightRing::of(spec) else { return Ok(0) };
         ensure!(
-            matches!(chunks / PRODUCERS, 1 | 2 | 4)
-                && n.is_power_of_two()
-                && k <= 128
-                && kernel.cluster[0] == 1,
+            ([n, k], kernel.warp, kernel.cluster[0]) == ([128, 64], [m, 64, k], 1),
             NotSupported,
-            "by quantised weights, N times K is 4096, 8192 or 16384, K is at most 128, \
+            "by quantised weights, a block's N and K are 128 and 64, a warpgroup has half of that N, \
              and a cluster has one row"
         );
-        Ok(tiles_ahead(*kernel) * chunks * decoding.words().iter().sum::<u32>() * 4)
+        ensure!(spec.fold.is_none(), NotSupported, "by quantised weights, no warp has a whole row");
+        Ok(ring.bytes)
     }
 
     fn warpgroups(spec: &Multiply, caps: &Caps) -> Result<WarpgroupTile> {
@@ -126,10 +132,17 @@ impl Hopper {
         let output_bits = interface.tensor(Role::D).ty.bits();
         let is_real = !interface.sum.is_complex() && interface.formula.outputs.len() == 1;
         let buffered = is_real && spec.split == Split::None && (8..=32).contains(&output_bits);
-        let mut tile = WarpgroupTile::new(shapes, bits, output_bits.clamp(8, 32))?;
-        tile.feeding_bytes = Self::feeding_bytes(spec)?;
+        // What is folded passes through no buffer, so its chunks may be as wide as any.
+        let buffered_bits = if spec.fold.is_some() { 16 } else { output_bits.clamp(8, 32) };
+        let (feeding_bytes, decodes) =
+            (Self::feeding_bytes(spec)?, spec.factors.decoded().is_some());
+        let tile = WarpgroupTile::new(shapes, [bits, buffered_bits], decodes)?;
+        let mut tile = WarpgroupTile { feeding_bytes, ..tile };
         if buffered {
             tile.add_buffers(&spec.asynchronous.streams, caps.shared_bytes);
+        }
+        if spec.fold.is_some() {
+            tile.trade_buffers(caps.shared_bytes);
         }
 
         let ([m, n], bytes) = (spec.kernel.cluster, tile.shared_bytes());
@@ -142,9 +155,7 @@ impl Hopper {
         );
         let promoted = if spec.factors.a.is_fp8() { shapes.warp[1] / 2 } else { 0 };
         let sums = tile.accumulators.values() + promoted;
-        // A producer that decodes has fewer to lend.
-        let most = if spec.factors.decoded().is_some() { 128 } else { 192 };
-        ensure!(sums <= most, NotSupported, "{sums} sums do not fit in a thread's registers");
+        ensure!(sums <= 192, NotSupported, "{sums} sums do not fit in a thread's registers");
         Ok(tile)
     }
 }
@@ -239,7 +250,7 @@ impl Recipe for Hopper {
         if spec.factors.a == F64 {
             return Mma::Ampere.maps(spec, caps);
         }
-        let ([_, n, _], own) = (spec.instruction(caps)?, spec.kernel.warp[1]);
+        let ([_, n, _], own) = (spec.instruction(caps)?, spec.warp_width());
         let tile = Self::warpgroups(spec, caps)?;
         ensure!(n == own, NotSupported, "its instruction must be as wide as its warpgroup, {own}");
         Ok(Maps::Warpgroup(tile.into()))

@@ -1,6 +1,6 @@
 //! The header of Hopper's kernel, and what launching it takes.
 
-use super::{WarpgroupTile, tiles_ahead};
+use super::{WarpgroupTile, WeightRing};
 use crate::{
     base::{
         numeric::ElementType::{self, F32},
@@ -23,6 +23,9 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
     let ([cluster_m, cluster_n], step_k) = (kernel.cluster, 2 * ty.per_vector());
     let (chunk, sums) = (tile.buffer.panel()[0], tile.accumulators.values());
     let boxed_output = spec.asynchronous.stores && tile.buffers > 0;
+    let most_weight = if spec.fold.is_some() { 12 } else { 3 };
+    let is_short =
+        spec.interface.formula.weight() <= most_weight && (boxed_output || tile.buffers == 0);
     header.outline(spec, WarpgroupTile::THREADS, tile.shapes.stages);
     for (name, value) in [
         ("CLUSTER_M", cluster_m),
@@ -35,17 +38,11 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
         ("ACCUMULATORS", sums),
         ("STAGE_SIZE", tile.stage_size()),
         ("CHUNK", chunk),
-        (
-            "UNROLLED_CHUNKS",
-            if spec.interface.formula.weight() <= 3 && (boxed_output || tile.buffers == 0) {
-                2 * sums / chunk
-            } else {
-                1
-            },
-        ),
+        ("UNROLLED_CHUNKS", if is_short { tile.chunks() } else { 1 }),
         ("BUFFERS", tile.buffers),
         ("BUFFER_BYTES", tile.buffer.size()),
         ("BUFFERS_BASE", tile.buffers_base()),
+        ("INBOXES", tile.inboxes),
         ("INBOX_BYTES", tile.inbox_bytes),
         ("INBOX_BASE", tile.inboxes_base()),
         ("FEEDING_BASE", tile.feeding_base()),
@@ -59,8 +56,9 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
     let decoding = spec.decoding(CHUNK as u32);
     header.flag("DECODES", decoding.is_some());
     header.flag("SCALES", spec.factors.scales_sums());
-    if let Some(decoding) = decoding {
-        header.constant("TILES_AHEAD", tiles_ahead(kernel));
+    if let Some((decoding, ring)) = decoding.zip(WeightRing::of(spec)) {
+        header.constant("SLOTS", ring.slots);
+        header.constant("SLOT_K", ring.depth);
         decoding.describe_in_cuda(&mut header);
     }
     let [row, column] = tile.accumulators.coordinate();
@@ -103,9 +101,12 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
         _ => ("s32", "+r", String::new()),
     };
     let (n, types) =
-        (kernel.warp[1], [sum.into(), ptx_name(ty), ptx_name(spec.factors.b)].join("."));
+        (spec.warp_width(), [sum.into(), ptx_name(ty), ptx_name(spec.factors.b)].join("."));
     header.line("\n#include \"gemm/hopper/inputs.cuh\"");
-    header.line(format!("DEFINE_WGMMA({n}, {step_k}, {types:?}, {kind:?}, {modifiers:?})"));
+    header.line(match decoding {
+        Some(_) => cuda::wgmma_from_registers(n, &types, a.major == Major::Mn),
+        None => format!("DEFINE_WGMMA({n}, {step_k}, {types:?}, {kind:?}, {modifiers:?})"),
+    });
     inputs(&mut header, spec, tile);
     let streamed = |index| {
         stream(spec, tile, index).map(|(form, base)| format!("load_streamed{form}(span, {base})"))
@@ -113,8 +114,8 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
 
     let folding = spec.fold.into_iter().flat_map(|fold| [fold.cuda_file(), "gemm/hopper/fold.cuh"]);
     let scaler = spec.factors.scales_sums().then_some("gemm/hopper/scaler.cuh");
-    let feeder = decoding.map(|_| "gemm/hopper/decoder.cuh").or(scaler);
-    let files: Vec<_> = folding.chain(feeder).chain(["gemm/hopper/kernel.cuh"]).collect();
+    let consumer = decoding.map_or("gemm/hopper/consumer.cuh", |_| "gemm/hopper/decoder.cuh");
+    let files: Vec<_> = folding.chain(scaler).chain([consumer, "gemm/hopper/kernel.cuh"]).collect();
     Source {
         name: spec.name(),
         text: cuda::assemble_with(header, &spec.interface, &files, streamed),
@@ -132,8 +133,10 @@ fn inputs(header: &mut Header, spec: &Multiply, tile: &WarpgroupTile) {
     let inputs = spec.interface.inputs().map(|x| (cuda::element(x.ty), x.role));
     header.constant("INPUTS", inputs.clone().count() as u32);
     header.line("DEVICE void prefetch_inputs(const Params &params, Span span) {");
-    for (ty, name) in inputs.clone() {
-        header.line(format!("    prefetch_run<{ty}>(params.{name}, span);"));
+    for (index, (ty, name)) in inputs.clone().enumerate() {
+        if stream(spec, tile, index).is_none() || tile.inboxes < tile.chunks() {
+            header.line(format!("    prefetch_run<{ty}>(params.{name}, span);"));
+        }
     }
     header.line(
         "}\nDEVICE void stream_inputs(const Params &params, arch::Corner chunk, u8 *inbox) {",

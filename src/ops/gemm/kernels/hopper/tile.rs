@@ -33,6 +33,8 @@ pub(crate) struct WarpgroupTile {
     pub shapes: Shapes,
     /// One stage of A and of B.
     pub operands: [SharedTile; 2],
+    /// Whether B is decoded in registers, and so has no place in a stage.
+    pub decodes: bool,
     /// 1 if the two consumers share each tile, and 2 if they take alternate tiles.
     pub teams: u32,
     /// `(thread of a team, accumulator) → (m, n)`.
@@ -43,7 +45,8 @@ pub(crate) struct WarpgroupTile {
     pub buffers: u32,
     /// Where one chunk of each of the epilogue's inputs lies in an inbox, if it is streamed.
     pub inbox: Vec<Option<u32>>,
-    /// Each warp has two inboxes.
+    /// Each warp has so many inboxes of this size, and streams as many chunks ahead.
+    pub inboxes: u32,
     pub inbox_bytes: u32,
     /// For the weights that wait to be decoded, or for each stage's scales.
     pub feeding_bytes: u32,
@@ -53,9 +56,10 @@ impl WarpgroupTile {
     pub const THREADS: u32 = 32 * (4 + CONSUMER_WARPS);
 
     /// For `bits`-wide factors and `output_bits`-wide results, with no buffers yet.
-    pub fn new(shapes: Shapes, bits: u32, output_bits: u32) -> Result<Self> {
+    pub fn new(shapes: Shapes, [bits, output_bits]: [u32; 2], decodes: bool) -> Result<Self> {
         let Shapes { block: block @ [m, n, k], warp: warp @ [warp_m, warp_n, _], stages, majors } =
             shapes;
+        let rows = if decodes { WARP_ROWS } else { ROWS };
         let shares = [[m, n, k], [m / 2, n, k], [m, n / 2, k]];
         ensure!(
             shares.contains(&warp) && m.is_multiple_of(warp_m) && n.is_multiple_of(warp_n),
@@ -63,9 +67,9 @@ impl WarpgroupTile {
             "a warpgroup takes the whole block, or half of its M or N"
         );
         ensure!(
-            warp_m.is_multiple_of(ROWS) && warp_n.is_multiple_of(16) && m.max(n) <= 256,
+            warp_m.is_multiple_of(rows) && warp_n.is_multiple_of(16) && m.max(n) <= 256,
             NotSupported,
-            "a warpgroup's M is a multiple of {ROWS} and its N of 16, in a block of up to 256x256"
+            "a warpgroup's M is a multiple of {rows} and its N of 16, in a block of up to 256x256"
         );
         let least = 512 / bits;
         ensure!(
@@ -82,23 +86,31 @@ impl WarpgroupTile {
         let warps =
             [mode(4, [WARP_ROWS, 0]), mode(m / warp_m, [warp_m, 0]), mode(n / warp_n, [0, warp_n])];
         let repeats = [mode(warp_n / 8, [0, 8]), mode(warp_m / ROWS, [ROWS, 0])];
-        let accumulators = Instruction::mma([WARP_ROWS, 8, 256 / bits], bits)
-            .accumulators
-            .repeated(&warps, &repeats);
+        let (accumulators, width) = if decodes {
+            // A warp has all the rows of 16 columns.
+            let thread = vec![mode(4, [2, 0]), mode(8, [0, 2]), mode(n / 16, [0, 16])];
+            let value = vec![mode(2, [0, 1]), mode(2, [1, 0]), mode(m / 8, [8, 0])];
+            (ThreadMap { thread, value }, 16)
+        } else {
+            let own = Instruction::mma([WARP_ROWS, 8, 256 / bits], bits).accumulators;
+            (own.repeated(&warps, &repeats), warp_n)
+        };
 
         // A chunk is one box: at most a line wide, and few enough sums to copy within registers.
-        let chunk = (1 << warp_n.trailing_zeros()).min(1024 / output_bits).min(64);
+        let chunk = (1 << width.trailing_zeros()).min(1024 / output_bits).min(64);
         let buffer = SharedTile::boxed(Major::K, [WARP_ROWS, chunk], output_bits, chunk);
         let teams = if warp == block { 2 } else { 1 };
         let (buffers, inbox, inbox_bytes, feeding_bytes) = (0, vec![], 0, 0);
         Ok(Self {
             shapes,
             operands,
+            decodes,
             teams,
             accumulators,
             buffer,
             buffers,
             inbox,
+            inboxes: 2,
             inbox_bytes,
             feeding_bytes,
         })
@@ -134,7 +146,22 @@ impl WarpgroupTile {
         }
         let fitting =
             room.saturating_sub(self.shared_bytes()) / (CONSUMER_WARPS * self.buffer.size());
-        self.buffers = fitting.clamp(1, (2 * self.accumulators.values() / chunk).max(2));
+        self.buffers = fitting.clamp(1, self.chunks().max(2));
+    }
+
+    /// Spends the buffers' room on inboxes. A reduction has no results to buffer, and is through a
+    /// chunk long before the next one's inputs could come.
+    pub fn trade_buffers(&mut self, room: u32) {
+        self.buffers = 0;
+        let all = Self { inboxes: self.chunks().max(2), ..self.clone() };
+        if all.shared_bytes() <= room {
+            *self = all;
+        }
+    }
+
+    /// Those of a warp.
+    pub fn chunks(&self) -> u32 {
+        2 * self.accumulators.values() / self.buffer.panel()[0]
     }
 
     pub fn team_warps(&self) -> u32 {
@@ -142,7 +169,7 @@ impl WarpgroupTile {
     }
 
     pub fn stage_size(&self) -> u32 {
-        self.operands[0].size() + self.operands[1].size()
+        self.operands[0].size() + if self.decodes { 0 } else { self.operands[1].size() }
     }
 
     /// Shared memory holds the stages, the buffers, the inboxes, what is fed and the barriers.
@@ -155,7 +182,7 @@ impl WarpgroupTile {
     }
 
     pub fn feeding_base(&self) -> u32 {
-        self.inboxes_base() + CONSUMER_WARPS * 2 * self.inbox_bytes
+        self.inboxes_base() + CONSUMER_WARPS * self.inboxes * self.inbox_bytes
     }
 
     pub fn barriers_base(&self) -> u32 {
@@ -181,14 +208,16 @@ mod tests {
             [Major::K, Major::Mn].map(|major| {
                 let shapes =
                     Shapes { block, warp: [m, n, block[2]], stages: 4, majors: [major; 2] };
-                WarpgroupTile::new(shapes, 16, 16).unwrap()
+                WarpgroupTile::new(shapes, [16; 2], false).unwrap()
             })
         })
     }
 
     #[test]
     fn every_sum_has_one_owner() {
-        for tile in tiles() {
+        let by_weights =
+            Shapes { block: [48, 128, 64], warp: [48, 64, 64], stages: 4, majors: [Major::K; 2] };
+        for tile in tiles().chain(WarpgroupTile::new(by_weights, [16; 2], true)) {
             let ([m, n, _], map) = (tile.shapes.block, &tile.accumulators);
             let (coordinate, values) = (map.coordinate(), map.values());
             let at = |(t, i)| coordinate.each_ref().map(|axis| axis.eval(&[("t", t), ("i", i)]));
@@ -221,7 +250,7 @@ mod tests {
     fn an_inbox_takes_stages_down_to_the_third() {
         let shapes =
             Shapes { block: [128, 256, 64], warp: [64, 256, 64], stages: 4, majors: [Major::K; 2] };
-        let mut tile = WarpgroupTile::new(shapes, 16, 16).unwrap();
+        let mut tile = WarpgroupTile::new(shapes, [16; 2], false).unwrap();
         let streams = [true, false, false].map(|one_row| Some(Stream { bits: 16, one_row }));
         tile.add_buffers(&streams, 227 << 10);
         assert_eq!((tile.shapes.stages, &tile.inbox[..]), (3, &[Some(0), Some(144), None][..]));

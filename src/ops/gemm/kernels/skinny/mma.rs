@@ -25,13 +25,27 @@ use crate::{
 const WARP_K: u32 = 4 * CHUNK as u32;
 /// A block's M and N, and its warps. Each weight meets all the rows, and each row all the weights,
 /// so a block that has more rows must be wider if the cache is to keep up.
-const SHIPPED: [[u32; 3]; 7] =
-    [[8, 16, 4], [8, 16, 8], [8, 16, 16], [8, 32, 8], [8, 64, 8], [16, 32, 8], [16, 64, 8]];
-/// Cycles: from a load to its data, and for a block to start and to add its warps' sums.
-const LATENCY: f64 = 900.0;
-const OVERHEAD: f64 = 700.0;
+const SHIPPED: [[u32; 3]; 10] = [
+    [8, 16, 4],
+    [8, 16, 8],
+    [8, 16, 16],
+    [8, 32, 4],
+    [8, 32, 8],
+    [8, 32, 16],
+    [16, 32, 4],
+    [16, 32, 8],
+    [16, 32, 16],
+    [16, 64, 8],
+];
+/// These are fitted to an H100. Cycles: for a step's loads, and for a block to start and to add its
+/// warps' sums.
+const LATENCY: f64 = 1250.0;
+const OVERHEAD: f64 = 1400.0;
 /// The bytes of A that a processor's lanes can gather in a cycle.
-const GATHERING: f64 = 32.0;
+const GATHERING: f64 = 25.0;
+/// The share of a weight's decoding that no load hides, and what each row adds to it.
+const EXPOSED: f64 = 0.56;
+const PER_ROW: f64 = 0.2;
 
 /// The instruction for these factors, if they are multiplied in this way.
 pub(super) fn instruction(factors: Factors, caps: &Caps) -> Option<[u32; 3]> {
@@ -44,12 +58,17 @@ pub(super) fn instruction(factors: Factors, caps: &Caps) -> Option<[u32; 3]> {
 }
 
 pub(super) fn shipped(factors: Factors) -> Vec<Kernel> {
-    // Two steps' weights wait in registers.
-    let widest = if factors.weights.is_some_and(|x| x.code.bits() > 4) { 32 } else { 64 };
+    // Two steps' weights wait in registers, and the most warps have the fewest of those.
+    let bits = factors.weights.map_or(8, |encoding| encoding.code.bits());
+    let has_room = |&[m, n, warps]: &[u32; 3]| match bits {
+        4 => true,
+        8 => n == 16 || (n == 32 && warps < 16),
+        _ => n == 2 * m && warps * n < 512,
+    };
     let kernel = |[m, n, warps]: [u32; 3]| {
         Kernel::new(Family::CudaSkinny, [m, n, warps * WARP_K], [m, n, WARP_K], 1)
     };
-    SHIPPED.into_iter().filter(|shape| shape[1] <= widest).map(kernel).collect()
+    SHIPPED.into_iter().filter(has_room).map(kernel).collect()
 }
 
 pub(super) fn needs(Multiply { kernel, .. }: &Multiply, caps: &Caps) -> Result<Needs> {
@@ -78,17 +97,17 @@ pub(super) fn source(spec: &Multiply, caps: &Caps) -> Result<Source> {
     Ok(Source { instruction: Some(format!("mma.sync.aligned.m{m}n{n}k{k}")), ..source })
 }
 
-/// The slowest of a processor's instructions, its loads of A, their latency, and memory.
+/// The slowest of a processor's steps, its loads of A, and memory.
 pub(super) fn time(model: &Model, kernel: Kernel, steps: f64, slices: f64) -> f64 {
     let ([m, n, k], [_, rows, columns, depth]) = (kernel.block.map(f64::from), model.extents);
     let blocks = (model.blocks(kernel) * slices / model.processors).ceil();
     let own_depth = (steps * k).min(depth);
-    // A thread has about three registers for each row and two for each column.
-    let resident = (65536.0 / (k / 4.0) / (32.0 + 3.0 * m + 2.0 * n)).floor().max(1.0);
+    let registers = if model.b_bytes > 0.7 { 5.4 * n } else { (4.0 * n).max(72.0) };
+    let resident = (65536.0 / (k / 4.0) / registers).floor().max(1.0);
+    let work = blocks * n * own_depth * (EXPOSED * model.decoding + PER_ROW * m) / 128.0;
     overlapped([
-        blocks * n * own_depth * (model.decoding + m / 32.0) / 128.0,
+        (blocks / resident).ceil() * (steps * LATENCY + OVERHEAD) + work,
         blocks * rows.min(m) * own_depth * model.bytes[0] / GATHERING,
-        (blocks / resident).ceil() * (steps * LATENCY + OVERHEAD),
         model.moved(columns * depth * model.b_bytes),
     ])
 }

@@ -12,12 +12,12 @@ use crate::{
     base::{
         caps::Caps,
         error::{Result, ensure},
-        numeric::ElementType::{F32, F64},
+        numeric::ElementType::{F16, F32, F64},
         operand::Operand,
     },
     codegen::{
         header::Header,
-        interface::Access,
+        interface::{Access, Role},
         language::Language,
         source::{Needs, Source},
         tile::Major,
@@ -44,7 +44,7 @@ const COLUMNS: [u32; 2] = [8, 128];
 const THREADS: u32 = 128;
 /// The same for quantised weights, and a block's N with its threads. Each has few bytes in flight.
 const ROWS_BY_WEIGHTS: [(u32, u32); 3] = [(1, 32), (4, 16), (8, 16)];
-const COLUMNS_OF_WEIGHTS: [(u32, u32); 3] = [(16, 256), (32, 256), (32, 128)];
+const COLUMNS_OF_WEIGHTS: [(u32, u32); 3] = [(8, 128), (16, 256), (16, 128)];
 
 impl Skinny {
     fn threads(spec: &Multiply, caps: &Caps) -> Result<SkinnyTile> {
@@ -152,6 +152,11 @@ impl Recipe for Skinny {
         header.function("patch_k", &["t", "i"], &k);
         header.function("thread_of", &["group", "layer"], &tile.thread);
         let decoding = spec.decoding(spec.kernel.warp[2]);
+        if caps.wgsl().is_some() {
+            // With one row, it saves a fifth of the arithmetic. Only wider floats could overflow.
+            let is_half = spec.interface.tensor(Role::A).ty == F16;
+            header.flag("SCALES_SUMS", decoding.is_some() && is_half && spec.kernel.block[0] == 1);
+        }
         let (wgsl, cuda) = match decoding {
             Some(_) => ("", "load/weight_patches.cuh"),
             None => (shader!("load/patches"), "load/patches.cuh"),
