@@ -24,6 +24,8 @@ const MOST_SLICES: f64 = 256.0;
 const LONE_STORE: u32 = 44;
 /// The same for taking an element into its row's reduction.
 const FOLD_WEIGHT: u32 = 5;
+/// On Hopper, the cycles for a warp to merge what its lanes have of a row, and to store that.
+const FOLD_ROW: f64 = 16.0;
 /// How many times as long TMA takes to fill a line with zeros as to load it.
 const ZERO_FILL: f64 = 2.5;
 /// How much of each processor's tile of D the cache takes at once. The rest waits for memory, and
@@ -33,8 +35,8 @@ const BURST_BYTES: f64 = 65536.0;
 /// The instructions that decode a weight in `f32`, and those more for a table. In pairs it takes half.
 const DECODING: f64 = 4.4;
 const LOOKING_UP: f64 = 1.5;
-/// On Hopper, the cycles that a step takes beside its decoding, and for each instruction of that.
-const DECODING_STEP: [f64; 2] = [250.0, 1.5];
+/// On Hopper, the cycles of a step for each byte of a weight, and for each instruction that decodes.
+const DECODING_STEP: [f64; 2] = [780.0, 1.5];
 
 /// What a style of kernel achieves on one processor.
 pub(super) struct Rates {
@@ -90,6 +92,8 @@ pub(super) struct Model {
     /// The shared memory that a processor's blocks have between them.
     shared_bytes: f64,
     dispatch: f64,
+    /// Whether D's rows are reduced.
+    folds: bool,
     /// The time of copying the factors first.
     staging: f64,
 }
@@ -130,6 +134,7 @@ impl Model {
                 looking_up + if encoding.decodes_in(decoded) { DECODING / 2.0 } else { DECODING }
             }),
             on_tensor_cores,
+            folds: problem.reduction.is_some(),
             epilogue: f64::from(
                 problem.epilogue.formula.weight() + folding + if is_plain { 0 } else { LONE_STORE },
             ),
@@ -257,7 +262,7 @@ impl Model {
         let decoding = block_n * block_k * self.decoding / 128.0;
         let step = [
             if is_persistent && decoding > 0.0 {
-                multiplying.max(DECODING_STEP[0] + DECODING_STEP[1] * decoding)
+                multiplying.max(DECODING_STEP[0] * self.b_bytes + DECODING_STEP[1] * decoding)
             } else {
                 multiplying + decoding
             },
@@ -273,7 +278,9 @@ impl Model {
         let tile = if resident > 1.0 { overlapped([main_loop, store]) } else { main_loop + store };
         let bursts = is_full && is_persistent && slices == 1.0;
         let excess = if bursts { (rows * columns * stored - BURST_BYTES).max(0.0) } else { 0.0 };
-        let own = (waves - 1.0) * tile + main_loop + store + waves * excess / MEMORY;
+        let merged = if self.folds && is_persistent { rows * block_n / warp_n } else { 0.0 };
+        let exposed = excess / MEMORY + merged * FOLD_ROW;
+        let own = (waves - 1.0) * tile + main_loop + store + waves * exposed;
 
         let [cluster_m, cluster_n] = kernel.cluster.map(f64::from);
         let cache =

@@ -102,7 +102,7 @@ pub(super) fn time(model: &Model, kernel: Kernel, steps: f64, slices: f64) -> f6
     let ([m, n, k], [_, rows, columns, depth]) = (kernel.block.map(f64::from), model.extents);
     let blocks = (model.blocks(kernel) * slices / model.processors).ceil();
     let own_depth = (steps * k).min(depth);
-    let registers = if model.b_bytes > 0.7 { 5.4 * n } else { (4.0 * n).max(72.0) };
+    let registers = (4.0 * n).max(72.0) + if model.b_bytes > 0.7 { 14.0 } else { 0.0 };
     let resident = (65536.0 / (k / 4.0) / registers).floor().max(1.0);
     let work = blocks * n * own_depth * (EXPOSED * model.decoding + PER_ROW * m) / 128.0;
     overlapped([
