@@ -31,10 +31,6 @@ template <u32 BYTES = 16> DEVICE void copy_async(void *shared, const void *globa
 #undef COPY_ASYNC
 }
 
-DEVICE void prefetch_to_l1(const void *global) {
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(global));
-}
-
 DEVICE void prefetch_to_l2(const void *global) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }

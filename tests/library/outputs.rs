@@ -155,3 +155,18 @@ fn a_workspace_comes_from_the_callers_allocator() {
         Ok(())
     });
 }
+
+#[test]
+fn hopper_reduces_many_rows_in_its_widest_warps() -> Result<()> {
+    let device = Device::options().stand_in("h100").open()?;
+    for [m, n, k] in [[8192, 65536, 128], [4096, 100_000, 96]] {
+        let (a, b) =
+            (Tensor::<f16>::zeros(&device, [m, k])?, Tensor::<f16>::zeros(&device, [n, k])?);
+        let (squares, least) =
+            (Tensor::<f32>::zeros(&device, [1, n])?, Tensor::<f32>::zeros(&device, [m])?);
+        let distances = Gemm::new(&a, b.t()).epilogue(load(&squares) - 2.0 * acc());
+        let plan = distances.reduce_rows(Reduction::Min).plan(&least)?;
+        assert!(plan.kernel().to_string().starts_with("sm90_128x256x64_64x256"), "{plan}");
+    }
+    Ok(())
+}

@@ -77,8 +77,6 @@ DEVICE void scrub_values(const Params &params, u32 warp) {
                     scrub(own + offset);
                 arch::publish_to_tma();
                 found = arch::any_lane(found != 0);
-                // The producer has seen this already, but racecheck does not follow it through TMA.
-                values.emptied().wait(values.parity ^ 1);
                 if (arch::lane() == 0) findings(values).at[warp] = found;
             }
             arch::sync_warp();

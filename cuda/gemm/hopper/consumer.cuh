@@ -55,7 +55,6 @@ struct Warpgroup {
                     // A lane's pairs of sums alternate between two rows.
                     const u32 row = sum_row(first + arch::thread_index() % 128, m * TILE_SUMS);
                     scales[0] = cursor.scales()[row], scales[1] = cursor.scales()[row + 8];
-                    arch::sync_warp();
                 }
                 arch::begin_multiplies();
 #pragma unroll

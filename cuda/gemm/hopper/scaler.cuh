@@ -4,7 +4,7 @@
 #include "gemm/hopper/pipeline.cuh"
 
 struct Feeder {
-    static constexpr u32 BLOCK = 128, AHEAD = 6, ROWS = (BLOCK_M + 127) / 128;
+    static constexpr u32 BLOCK = 128, ROWS = (BLOCK_M + 127) / 128;
     static_assert(BLOCK_K == BLOCK && BLOCK % BLOCK_N == 0, "a stage lies within one block of B");
 
     const Params &params;
@@ -20,9 +20,6 @@ struct Feeder {
 
     template <typename Layout> DEVICE f32 scale(const Layout &scales, u32 row, u32 rows) const {
         const Span span = {work.batch, min(row, rows - 1), block, 1};
-        // Where scales lie by columns, each tile's are in another line.
-        const u32 later = min(block + AHEAD, (work.k + work.depth - 1) / BLOCK);
-        arch::prefetch_to_l1(scales.data + 4 * scales.index({span.batch, span.row, later, 1}, 0));
         return F32::decode(load_bits<F32>(scales, scales.index(span, 0)));
     }
 

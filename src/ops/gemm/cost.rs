@@ -240,6 +240,9 @@ impl Model {
             (kernel.block.map(f64::from), kernel.warp.map(f64::from));
         let (stored, epilogue) = if slices > 1.0 { (sum, 8.0) } else { (result, self.epilogue) };
         let is_persistent = self.style == Style::Persistent;
+        // A warp that folds stores one value and its index for each row.
+        let folds = self.folds && is_persistent;
+        let stored = if folds { 8.0 / warp_n } else { stored };
         if epilogue > 5.0 && kernel.family.recipe().is_crowded(kernel, self.factors) {
             return f64::INFINITY;
         }
@@ -278,7 +281,7 @@ impl Model {
         let tile = if resident > 1.0 { overlapped([main_loop, store]) } else { main_loop + store };
         let bursts = is_full && is_persistent && slices == 1.0;
         let excess = if bursts { (rows * columns * stored - BURST_BYTES).max(0.0) } else { 0.0 };
-        let merged = if self.folds && is_persistent { rows * block_n / warp_n } else { 0.0 };
+        let merged = if folds { rows * block_n / warp_n } else { 0.0 };
         let exposed = excess / MEMORY + merged * FOLD_ROW;
         let own = (waves - 1.0) * tile + main_loop + store + waves * exposed;
 

@@ -17,7 +17,6 @@ template <u32 BYTES = 16> DEVICE void copy_async(void *shared, const void *globa
     emulator::copy_async(shared, global, BYTES, wanted ? BYTES : 0);
 }
 
-DEVICE void prefetch_to_l1(const void *) {}
 DEVICE void prefetch_to_l2(const void *) {}
 
 DEVICE void commit_copies() { emulator::commit_group(); }
