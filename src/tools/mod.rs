@@ -6,5 +6,5 @@ mod cublas;
 pub(crate) mod measure;
 #[cfg(feature = "cli")]
 pub(crate) mod picture;
-mod reference;
+pub(crate) mod reference;
 pub mod verify;

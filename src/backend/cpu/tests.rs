@@ -14,9 +14,10 @@ use super::{
 use crate::{
     Activation, Device, Dynamic,
     ElementType::{self, *},
-    Gemm, Layout, Result, Tensor,
+    Gemm, GgufType, Layout, Result, Tensor,
     codegen::formula::Operator,
     testing,
+    tools::reference::weights::{Grouped, Line, Sample, WeightFormat},
     verify::Suite,
 };
 
@@ -90,6 +91,41 @@ fn whole_numbers_multiply_exactly_on_every_path() -> Result<()> {
             let across = [random.bool(), across];
             let got = product(device, types, sizes, &values, across)?;
             assert!(got == right, "{device:?}: {types:?}, {sizes:?}, {across:?}");
+        }
+    }
+    Ok(())
+}
+
+/// Fixed point must lose nothing of a small activation beside a large one, nor cancel a bias.
+#[test]
+fn one_row_by_weights_is_as_exact_as_floats() -> Result<()> {
+    let (mut random, [n, k]) = (Rng::with_seed(3), [9, 768]);
+    let mut row = |value: fn(&mut Rng, usize) -> f64| -> Vec<f64> {
+        (0..k).map(|at| F16.round(value(&mut random, at))).collect()
+    };
+    let rows = [
+        row(|random, _| random.f64() - 0.5),
+        row(|random, _| (random.f64() - 0.5).powi(9)),
+        row(|random, at| if at == 300 { 6e4 } else { (random.f64() - 0.5) / 1e3 }),
+        row(|_, at| if at == 77 { -0.3 } else { 0.0 }),
+        row(|_, at| if at % 16 < 8 { 65504.0 } else { -65504.0 }),
+    ];
+    let groups = [(Grouped::Onnx, 4, 16), (Grouped::OnnxFloats, 4, 32), (Grouped::Mlx, 6, 64)];
+    let formats = [GgufType::Q4_0, GgufType::Q4K, GgufType::Q5_1, GgufType::Q6K]
+        .map(WeightFormat::Gguf)
+        .into_iter()
+        .chain(groups.map(|(kind, bits, size)| WeightFormat::Grouped(kind, bits, size, F16)));
+    for (format, simd) in formats.flat_map(|x| Simd::all().into_iter().map(move |simd| (x, simd))) {
+        let (device, sample) = (device(simd, 1), Sample::new(format, [n, k], 1)?);
+        let (weights, mut d) = (sample.load(&device)?, Tensor::<f32>::zeros(&device, [1, n])?);
+        for (index, row) in rows.iter().enumerate() {
+            let a = Tensor::from_values_of(&device, F16, [1, k], row.iter().copied())?;
+            Gemm::quantized(&a, &weights).run(&mut d)?;
+            for (line, got) in d.view().to_f64_vec()?.into_iter().enumerate() {
+                let right = Line::new(row.clone(), F32).dot(&Line::new(sample.row(line), F32), F32);
+                let is_right = (right.0..=right.1).contains(&got);
+                assert!(is_right, "{simd:?}, {format:?}, row {index}: {got}, not {right:?}");
+            }
         }
     }
     Ok(())

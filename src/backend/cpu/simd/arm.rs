@@ -16,6 +16,7 @@ impl Neon {
 
 impl Isa for Neon {
     const REGISTERS: usize = 8;
+    const DOTS_CODES: bool = true;
 
     #[inline(always)]
     fn run<R>(self, work: impl FnOnce() -> R) -> R {

@@ -40,6 +40,9 @@ pub(super) trait Isa: Copy {
     /// Whether [`look_up`](Self::look_up) is one instruction.
     const LOOKS_UP: bool = false;
 
+    /// Whether [`dot_codes`](Self::dot_codes) is quicker than making floats of them.
+    const DOTS_CODES: bool = false;
+
     /// Calls `work`, which is compiled for these instructions as far as it is inlined.
     fn run<R>(self, work: impl FnOnce() -> R) -> R;
 
@@ -61,6 +64,29 @@ pub(super) trait Isa: Copy {
             sums[lane] = sums[lane].wrapping_add(product(0)).wrapping_add(product(1));
         }
         sums
+    }
+
+    /// The sum of each lane's eight `codes`, of at most six bits, times as many numbers. Those are
+    /// in three signed `digits` of a byte, from the highest down.
+    #[inline(always)]
+    fn dot_codes(self, codes: [Vector<u32>; 2], digits: &[[Vector<u32>; 2]; 3]) -> Vector<i32> {
+        let mut sums = [0; LANES];
+        for [low, high] in digits {
+            sums = self.dot(codes[0], *low, self.dot(codes[1], *high, map(sums, |sum| sum << 8)));
+        }
+        sums
+    }
+
+    /// `c − a·b`, wrapping.
+    #[inline(always)]
+    fn mul_sub_whole(self, a: Vector<i32>, b: Vector<i32>, c: Vector<i32>) -> Vector<i32> {
+        array::from_fn(|lane| c[lane].wrapping_sub(a[lane].wrapping_mul(b[lane])))
+    }
+
+    /// [`pick`](Self::pick) of four or eight values, where each fills as many adjacent lanes.
+    #[inline(always)]
+    fn repeat<const N: usize>(self, values: &[f32; N], places: Vector<u32>) -> Vector<f32> {
+        self.pick(padded(values), places)
     }
 
     /// Within each four lanes, alternates the first two of `a` and `b`, and then the last two.

@@ -28,6 +28,7 @@ impl Isa for Avx2 {
     const REGISTERS: usize = 8;
     // Its instruction for bytes saturates.
     const SPREADS_BYTES: bool = true;
+    const DOTS_CODES: bool = true;
 
     #[inline(always)]
     fn run<R>(self, work: impl FnOnce() -> R) -> R {
@@ -58,6 +59,38 @@ impl Isa for Avx2 {
     fn pick(self, table: [f32; 8], indices: Vector<u32>) -> Vector<f32> {
         let table = bytemuck::cast(table);
         by_register!(2, |indices| unsafe { _mm256_permutevar8x32_ps(table, indices) })
+    }
+
+    #[inline(always)]
+    fn repeat<const N: usize>(self, values: &[f32; N], places: Vector<u32>) -> Vector<f32> {
+        let quads: &[[f32; 4]] = values.as_chunks().0;
+        let quads = [[quads[0]; 2], [quads[N / 8]; 2]];
+        by_register!(2, |quads, places| unsafe { _mm256_permutevar_ps(quads, places) })
+    }
+
+    #[inline(always)]
+    fn dot_codes(
+        self,
+        [low, high]: [Vector<u32>; 2],
+        digits: &[[Vector<u32>; 2]; 3],
+    ) -> Vector<i32> {
+        let [[a, b], [c, d], [e, f]] = *digits;
+        by_register!(2, |low, high, a, b, c, d, e, f| unsafe {
+            // Four products of such codes fit in 16 bits.
+            macro_rules! dot {
+                ($x:expr, $y:expr, $times:expr) => {{
+                    let [x, y] = [_mm256_maddubs_epi16(low, $x), _mm256_maddubs_epi16(high, $y)];
+                    _mm256_madd_epi16(_mm256_add_epi16(x, y), _mm256_set1_epi16($times))
+                }};
+            }
+            let lower = _mm256_add_epi32(dot!(c, d, 256), dot!(e, f, 1));
+            _mm256_add_epi32(_mm256_slli_epi32(dot!(a, b, 1), 16), lower)
+        })
+    }
+
+    #[inline(always)]
+    fn mul_sub_whole(self, a: Vector<i32>, b: Vector<i32>, c: Vector<i32>) -> Vector<i32> {
+        by_register!(2, |a, b, c| unsafe { _mm256_sub_epi32(c, _mm256_mullo_epi32(a, b)) })
     }
 
     #[inline(always)]
@@ -113,6 +146,7 @@ impl Isa for Avx512 {
     const REGISTERS: usize = 32;
     const UNSIGNED_DOT: bool = true;
     const LOOKS_UP: bool = true;
+    const DOTS_CODES: bool = true;
 
     #[inline(always)]
     fn run<R>(self, work: impl FnOnce() -> R) -> R {

@@ -217,7 +217,7 @@ mod tests {
     fn every_sum_has_one_owner() {
         let by_weights =
             Shapes { block: [48, 128, 64], warp: [48, 64, 64], stages: 4, majors: [Major::K; 2] };
-        for tile in tiles().chain(WarpgroupTile::new(by_weights, [16; 2], true)) {
+        for tile in tiles().chain([WarpgroupTile::new(by_weights, [16; 2], true).unwrap()]) {
             let ([m, n, _], map) = (tile.shapes.block, &tile.accumulators);
             let (coordinate, values) = (map.coordinate(), map.values());
             let at = |(t, i)| coordinate.each_ref().map(|axis| axis.eval(&[("t", t), ("i", i)]));

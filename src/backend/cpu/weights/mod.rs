@@ -3,23 +3,25 @@
 //! Each lane has one word of codes: eight neighbouring weights, or four. They come out in as many
 //! vectors, each with one weight of every word, so no code ever leaves its lane.
 
-use std::{array, ops::Range};
+mod fixed_point;
+mod scalings;
+
+use std::array;
 
 use bytemuck::{cast, cast_slice, cast_slice_mut};
-use half::{bf16, f16};
 
+use self::{
+    fixed_point::FixedPoint,
+    scalings::{STRETCH, Scalings, unit},
+};
 use super::{
     matrix::Matrix,
-    simd::{
-        Isa, LANES, LINE, Simd, Vector,
-        convert::{Stored, widen},
-        map, padded, total, transpose, vectorized,
-    },
+    simd::{Isa, LANES, LINE, Simd, Vector, convert::Stored, padded, total, transpose, vectorized},
 };
 use crate::{
     base::{
         numeric::{E4M3, E5M2, ElementType},
-        quantized::{CHUNK, Code, Encoding, Offset, Packing, Plane, SUPER_BLOCK, Sections},
+        quantized::{CHUNK, Code, Encoding, Offset, Packing, Sections},
     },
     codegen::interface::Word,
     schedule::Words,
@@ -27,10 +29,6 @@ use crate::{
 
 /// The most weights in a vector of words. Rows of floats are padded to a multiple.
 pub(super) const RUN: usize = 8 * LANES;
-/// The weights whose scales are decoded at once.
-const STRETCH: usize = 8192;
-/// The most scales that they have, with room to read past the last.
-const SCALES: usize = 2 * STRETCH / CHUNK + 8;
 /// How many bytes ahead in a row it asks for.
 const AHEAD: usize = 1024;
 /// Where each weight of a word is: the first four are the low nibbles of its bytes.
@@ -41,13 +39,6 @@ const NIBBLES: [u32; 8] = [0, 8, 16, 24, 4, 12, 20, 28];
 pub(super) struct Weights<'a> {
     words: Matrix<'a>,
     packing: Packing,
-}
-
-/// For each [`unit`] of a stretch. A weight is `(level − offset) · scale` if it has a zero point of
-/// its own, and else `level · scale + offset`.
-struct Scalings {
-    scales: [f32; SCALES],
-    offsets: [f32; SCALES],
 }
 
 /// Gives each of several vectors when it is wanted: registers would not hold them all.
@@ -112,6 +103,7 @@ impl<'a> Weights<'a> {
     /// Writes the first `count` of each row, and more up to a whole [`RUN`], into rows of `pitch`.
     pub fn decode(self, simd: Simd, count: usize, to: &mut [f32], pitch: usize) {
         vectorized!(simd, |isa| self.each_row(
+            isa,
             #[inline(always)]
             |index, row, scalings| {
                 self.take_row(isa, row, count, scalings, &mut InOrder(&mut to[index * pitch..]));
@@ -122,12 +114,21 @@ impl<'a> Weights<'a> {
     /// Adds to each sum the dot product of its row and the first `count` of `a`, which it reorders.
     /// Zeros follow those, up to a whole [`RUN`].
     pub fn add_dots(self, simd: Simd, a: &mut [f32], count: usize, sums: &mut [f32]) {
+        if let Some(a) = FixedPoint::new(simd, a, self.packing) {
+            return vectorized!(simd, |isa| self.each_row(
+                isa,
+                #[inline(always)]
+                |index, row, scalings| sums[index] +=
+                    a.dot(isa, self.packing, row, count, scalings)
+            ));
+        }
         let each = 32 / self.packing.encoding.code.split()[0];
         for run in a.chunks_mut(each * LANES) {
             let given: [f32; RUN] = padded(run);
             (0..).zip(run).for_each(|(at, x)| *x = given[at % LANES * each + at / LANES]);
         }
         vectorized!(simd, |isa| self.each_row(
+            isa,
             #[inline(always)]
             |index, row, scalings| {
                 let mut dots = Dots { a: a.as_chunks().0, sums: [[0.0; LANES]; 2] };
@@ -138,11 +139,16 @@ impl<'a> Weights<'a> {
     }
 
     #[inline(always)]
-    fn each_row(self, mut take: impl FnMut(usize, &[u32], &mut Scalings)) {
+    fn each_row(self, isa: impl Isa, mut take: impl FnMut(usize, &[u32], &mut Scalings)) {
         let Some(lines) = self.words.lines::<u32>() else { return };
-        let mut scalings = Scalings { scales: [1.0; _], offsets: [-0.0; _] };
+        let mut scalings = Scalings { scales: [1.0; _], offsets: [-0.0; _], zeros: [0; _] };
         for index in 0..lines.count {
-            take(index, lines.get(index), &mut scalings);
+            let row = lines.get(index);
+            // The next row's scales are needed before its codes, but lie after them.
+            for word in (self.packing.sections.high / 4..row.len()).step_by(LINE / 4) {
+                isa.prefetch(row.as_ptr().wrapping_add(row.len() + word));
+            }
+            take(index, row, &mut scalings);
         }
     }
 
@@ -158,10 +164,6 @@ impl<'a> Weights<'a> {
         let Packing { encoding, sections, first } = self.packing;
         let (code, subtracts) = (encoding.code, matches!(encoding.offset(), Offset::ZeroPoints(_)));
         let high = |bits| &row[sections.high / 4..sections.scales / 4][first / CHUNK * bits..];
-        // The next row's scales are needed before its codes, but lie after them.
-        for word in (sections.high / 4..row.len()).step_by(LINE / 4) {
-            isa.prefetch(row.as_ptr().wrapping_add(row.len() + word));
-        }
         // `$codes` is worked out once for a vector of words, and `$level` for each of its weights.
         macro_rules! with {
             ($each:literal, $subtracts:literal, |$x:ident, $at:ident| $level:expr) => {
@@ -275,94 +277,4 @@ fn joined(isa: impl Isa, nibbles: Vector<u32>, high: &[u32], bits: usize) -> [Ve
 #[inline(always)]
 fn widened<S: Stored<Wide = f32>>(isa: impl Isa, words: Vector<u32>, at: usize) -> Vector<f32> {
     S::widen(isa, cast::<Vector<u8>, _>(array::from_fn(|lane| (words[lane] >> (8 * at)) as u8)))
-}
-
-/// A chunk, or half of one if that is all that shares a scale.
-fn unit(encoding: Encoding) -> usize {
-    if encoding.scales().is_some_and(|scales| scales.span < CHUNK) { CHUNK / 2 } else { CHUNK }
-}
-
-impl Scalings {
-    /// Those of some `weights` of a row. What an encoding lacks is left as it is.
-    #[inline(never)]
-    fn load(&mut self, isa: impl Isa, packing: Packing, row: &[u8], weights: Range<usize>) {
-        let Packing { encoding, sections, .. } = packing;
-        let Some(Plane { ty, span }) = encoding.scales() else { return };
-        let [inner, outer] = [sections.scales, sections.offsets].map(|start| &row[start..]);
-        let unit = unit(encoding);
-        let (first, count, repeats) = (weights.start / unit, weights.len() / unit, span / unit);
-        // Past the end, weights are zero.
-        self.scales[count..][..8].fill(0.0);
-        self.offsets[count..][..8].fill(-0.0);
-        let (scales, offsets) = (&mut self.scales[..count], &mut self.offsets[..count]);
-        isa.run(
-            #[inline(always)]
-            || {
-                if encoding.is_nested() {
-                    let blocks = weights.start / SUPER_BLOCK..weights.end / SUPER_BLOCK;
-                    let minimums = (encoding.offset() == Offset::Biases).then_some(&mut *offsets);
-                    load_nested(isa, [inner, outer], blocks, scales, minimums);
-                } else {
-                    load_plane(isa, ty, inner, [first, repeats], scales);
-                    if let Some(plane) = encoding.offsets() {
-                        load_plane(isa, plane.ty, outer, [first, repeats], offsets);
-                    }
-                }
-                // It is a power of two, so this is exact.
-                let zero = encoding.zero_point() as f32;
-                if zero > 0.0 {
-                    offsets.iter_mut().zip(scales).for_each(|(to, scale)| *to = -zero * *scale);
-                }
-            },
-        );
-    }
-}
-
-#[inline(always)]
-fn load_nested(
-    isa: impl Isa,
-    [inner, outer]: [&[u8]; 2],
-    blocks: Range<usize>,
-    scales: &mut [f32],
-    mut minimums: Option<&mut [f32]>,
-) {
-    let mut factors = [0.0; 2 * STRETCH / SUPER_BLOCK];
-    let outer: &[f16] = cast_slice(&outer[4 * blocks.start..4 * blocks.end]);
-    widen(isa, outer, &mut factors[..outer.len()]);
-    let inner = inner.as_chunks::<LANES>().0[blocks].iter().zip(factors.as_chunks().0);
-    for (at, (&bytes, &[d, dmin])) in inner.enumerate() {
-        if let Some(minimums) = &mut minimums {
-            let pairs = map(cast::<_, [u16; SUPER_BLOCK / CHUNK]>(bytes), i32::from);
-            scales.as_chunks_mut().0[at] = map(pairs, |pair| d * (pair & 255) as f32);
-            minimums.as_chunks_mut().0[at] = map(pairs, |pair| -dmin * (pair >> 8) as f32);
-        } else {
-            scales.as_chunks_mut().0[at] = map(bytes, |byte| d * f32::from(byte as i8));
-        }
-    }
-}
-
-/// Fills `to` from the `first` unit on. Each of a section's values serves `repeats` of them.
-#[inline(always)]
-fn load_plane(
-    isa: impl Isa,
-    ty: ElementType,
-    bytes: &[u8],
-    [first, repeats]: [usize; 2],
-    to: &mut [f32],
-) {
-    let groups = first / repeats..(first + to.len()).div_ceil(repeats);
-    let (bytes, count) = (&bytes[ty.bytes(groups.start)..ty.bytes(groups.end)], groups.len());
-    let mut values = [0.0; STRETCH / CHUNK];
-    let own = if repeats == 1 { &mut *to } else { &mut values[..count] };
-    match ty {
-        ElementType::F16 => widen::<f16>(isa, cast_slice(bytes), own),
-        ElementType::BF16 => widen::<bf16>(isa, cast_slice(bytes), own),
-        ElementType::F32 => own.copy_from_slice(cast_slice(bytes)),
-        _ => own.iter_mut().zip(bytes).for_each(|(value, &byte)| *value = byte.into()),
-    }
-    if repeats > 1 {
-        let (head, rest) = to.split_at_mut((repeats - first % repeats).min(to.len()));
-        let groups = [head].into_iter().chain(rest.chunks_mut(repeats));
-        groups.zip(values).for_each(|(to, x)| to.fill(x));
-    }
 }
