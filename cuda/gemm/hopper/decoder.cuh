@@ -33,16 +33,17 @@ DEVICE void start(Sums &sums, Fragments &weights, Cursor stage, u32 chunk) {
 DEVICE void multiply(Sums &sums, WeightRing &ring, Cursor &cursor, u32 k_tiles) {
     Fragments first, second;
     Cursor last;
+    Weights<W> chunks[2][2];
+    ring.take(arch::lane() / 4 * 2, chunks);
     pin(sums);
 #pragma unroll 1
     for (u32 tile = 0; tile < k_tiles; tile++, last = cursor, cursor.advance()) {
-        Weights<W> chunks[2][2];
-        ring.take(arch::lane() / 4 * 2, chunks);
         decode(first, chunks[0]);
         cursor.filled().wait(cursor.parity);
         start(sums, first, cursor, 0);
         if (tile > 0) last.release();
         decode(second, chunks[1]);
+        ring.take(arch::lane() / 4 * 2, chunks);
         start(sums, second, cursor, 1);
     }
     arch::wait_for_multiplies<0>();

@@ -28,18 +28,15 @@ struct Cursor : Ring<0, STAGES, STAGE_SIZE, 0> {
         if (CLUSTER == 1 && arch::lane() == 0) emptied().arrive();
         if (CLUSTER > 1 && arch::lane() < CLUSTER) emptied().arrive_in(arch::lane());
     }
-
-    // This warp of the producer has given it its scales.
-    DEVICE void fed() const {
-        arch::sync_warp();
-        if (arch::lane() == 0) filled().arrive();
-    }
 };
+
+// Only `scaler.cuh` gives the producer's other warps any work.
+template <bool> DEVICE void scale_stages(const Params &, u32) {}
 
 // A stage is empty once every warp that reads it is done, in every block that a multicast reaches.
 DEVICE void init_barriers() {
     const u32 t = arch::thread_index();
-    if (t < STAGES) Cursor{{t}}.init(SCALES ? 5 : 1, TEAM_WARPS * CLUSTER);
+    if (t < STAGES) Cursor{{t}}.init(SCALES ? 2 : 1, TEAM_WARPS * CLUSTER);
     if (t < TEAMS) turn_of(t).init(TEAM_WARPS);
     arch::publish_barriers<CLUSTER>();
 }
