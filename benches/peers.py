@@ -38,7 +38,7 @@ Stopwatch = Callable[[], float]
 
 @dataclass
 class Case:
-    """`ours` and each of `peers` take `operands()`. So does `exact`, in float64.
+    """`ours` and each of `peers` take `operands()`, and `exact` takes ours in float64.
 
     A provider that is in `loaders` takes what its loader makes of them, which is not timed. That
     may be smaller by a factor of `shrink`. Results may be further off by `slack` last places of
@@ -123,9 +123,8 @@ def quantized(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -
     def load(group: int, x: torch.Tensor, w: torch.Tensor) -> Operands:
         return [x, wt.Quantized.from_floats(w, group_size=group, device=device).T]
 
-    def exact(group: int, x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
-        weights = load(group, x, w.to(noise(1).dtype))[1].T.dequantize()
-        return x @ from_dlpack(weights).to(x).T
+    def exact(x: torch.Tensor, w: wt.Quantized) -> torch.Tensor:
+        return x @ from_dlpack(w.T.dequantize()).to(x).T
 
     has_peer = noise(1).is_cuda
     for group in (128, 32):
@@ -135,7 +134,7 @@ def quantized(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -
             lambda: [noise(m, k), noise(n, k) / math.sqrt(k)],
             wt.matmul,
             {"humming": lambda x, layer: layer(x)} if has_peer else {"pytorch": functional.linear},
-            partial(exact, group),
+            exact,
             {"warptile": partial(load, group), "humming": partial(humming, group)},
             shrink=4,
             slack=0.5,
@@ -153,7 +152,10 @@ def scaled(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -> I
         scales = noise(k // 128, m).T, noise(n // 128, k // 128)
         return [*codes, *(x.float().abs() for x in scales)]
 
-    def exact(x: Any, w: Any, of_x: torch.Tensor, of_w: torch.Tensor) -> torch.Tensor:
+    def exact(x: torch.Tensor, w: wt.Quantized, of_x: torch.Tensor) -> torch.Tensor:
+        return (x * of_x.repeat_interleave(128, 1)) @ from_dlpack(w.T.dequantize()).to(x).T
+
+    def widened(x: Any, w: Any, of_x: torch.Tensor, of_w: torch.Tensor) -> torch.Tensor:
         of_w = of_w.repeat_interleave(128, 0).repeat_interleave(128, 1)
         return functional.linear(x.to(of_x) * of_x.repeat_interleave(128, 1), w.to(of_w) * of_w)
 
@@ -170,7 +172,7 @@ def scaled(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -> I
             (m, n, k),
             operands,
             lambda x, w, of_x, **where: wt.matmul(x, w, a_scales=of_x, **where),
-            {"cublaslt": cublaslt} if noise(1).is_cuda else {"pytorch": exact},
+            {"cublaslt": cublaslt} if noise(1).is_cuda else {"pytorch": widened},
             exact,
             {"warptile": load},
             slack=0.5,
@@ -208,9 +210,41 @@ def attention(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -
     )
 
 
+def grouped(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -> Iterator[Case]:
+    """Group g has rows in proportion to 1 / sqrt(g + 1). PyTorch's kernel is for bfloat16."""
+    groups, m, n, k = (size(row, column) for column in ("groups", "rows", "n", "k"))
+    shares = torch.arange(1, groups + 1, dtype=torch.float64).rsqrt().cumsum(0)
+    ends = (shares / shares[-1] * m).round().to(noise(1).device, torch.int32)
+    counts = ends.diff(prepend=ends.new_zeros(1)).tolist()
+
+    def operands() -> Operands:
+        return [noise(m, k), noise(groups, n, k).div_(math.sqrt(k)).mT, ends]
+
+    def each(x: torch.Tensor, w: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
+        return torch.cat([rows @ own for rows, own in zip(x.split(counts), w, strict=True)])
+
+    def fused(x: torch.Tensor, w: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
+        return torch._grouped_mm(x, w, offs=offsets)
+
+    def load(x: torch.Tensor, w: torch.Tensor, offsets: torch.Tensor) -> Operands:
+        return [x, wt.Quantized.from_floats(w.mT.flatten(0, 1), device=device).T, offsets]
+
+    def exact(x: torch.Tensor, w: wt.Quantized, offsets: torch.Tensor) -> torch.Tensor:
+        return each(x, from_dlpack(w.T.dequantize()).to(x).view(groups, n, k).mT, offsets)
+
+    label, shape = row.get("class") or "", (groups, m, n, k)
+    peers: dict[str, Callable[..., Any]] = {"pytorch": fused if noise(1).is_cuda else each}
+    yield Case(label, shape, operands, wt.grouped_matmul, peers, each)
+    # With many rows, 4-bit weights save only memory.
+    if m <= 16 * groups:
+        loaders: dict[str, Callable[..., Operands]] = {"warptile": load}
+        yield Case(f"{label} 4-bit", shape, operands, wt.grouped_matmul, peers, exact, loaders, 4, 0.5)
+
+
 SUITES = {
     "attention": attention,
     "dense": dense,
+    "grouped": grouped,
     "rows": rows,
     "quantized": quantized,
     "scaled": scaled,
@@ -277,13 +311,13 @@ def measure(case: Case, device: wt.Device) -> dict[str, float]:
     each_copy = sum(x.nbytes for x in copies[0]) / case.shrink
     count = min(math.ceil(ROTATED_BYTES / each_copy), MOST_COPIES)
     copies += [case.operands() for _ in range(count - 1)]
-    exact, ours = case.exact(*(x.double() for x in copies[0])), partial(case.ours, device=device)
 
     def loaded(provider: str) -> list[Operands]:
         load = case.loaders.get(provider)
         return [load(*x) if load else x for x in copies]
 
-    own = loaded("warptile")
+    own, ours = loaded("warptile"), partial(case.ours, device=device)
+    exact = case.exact(*(x.double() if isinstance(x, torch.Tensor) else x for x in own[0]))
     if device.backend == "cuda":
         check(ours(*own[0]), exact, case.slack)
         stopwatches = {"warptile": on_card(ours, own)}

@@ -57,8 +57,9 @@ pub use api::{
     plan::{KernelSource, Plan},
     quantize::Quantize,
     quantized::Quantized,
+    route::Route,
     rows::{
-        indexed::{Gather, Scatter},
+        indexed::{Combine, Gather, Scatter},
         normalize::{Norm, Softmax},
         reduce::{Reduce, Reduction},
         top_k::TopK,
@@ -77,7 +78,7 @@ pub use base::{
 pub use codegen::formula::Activation;
 pub use half::{bf16, f16};
 pub use num_complex::Complex;
-pub use ops::gemm::{Family, Kernel, Precision, SplitK};
+pub use ops::gemm::{Family, Kernel, Precision, SplitK, Triangle};
 pub use tools::verify;
 
 /// How files store [`Quantized`] weights.

@@ -21,8 +21,7 @@ DEVICE void multiply(const Params &params, const Work &work, u32 first, Quad *su
 #pragma unroll
     for (u32 value = 0; value < PATCHES * BLOCK_M; value++) {
         const u32 i = value / BLOCK_M, row = value % BLOCK_M;
-        const Span span =
-            run_along_k<EDGE>(work, min(work.m + row, params.m - 1), own, patch_k(0, i));
+        const Span span = run_along_k<EDGE>(work, loaded_row(params, work, row), own, patch_k(0, i));
         const Quad a = stream_run<FactorA>(params.a, span);
 #pragma unroll
         for (u32 j = 0; j < 16; j++) {
@@ -51,7 +50,7 @@ DEVICE void store_tile(const Params &params, const Work &work, const Quad *sums)
         for (u32 i = t; i < ROWS_AT_ONCE * GROUPS; i += THREADS) {
             const u32 row = work.m + step * ROWS_AT_ONCE + i / GROUPS,
                       column = work.n + i % GROUPS * 4;
-            const Span span = span_within<4>(params.m, params.n, row, column, work.batch);
+            const Span span = span_within<4>(work.end, params.n, row, column, work.batch);
             if (span.count == 0) continue;
             Quad run = {};
 #pragma unroll 8
@@ -63,6 +62,7 @@ DEVICE void store_tile(const Params &params, const Work &work, const Quad *sums)
 }
 
 KERNEL(THREADS)(const GRID_CONSTANT Params params) {
+    if (is_spare_block(params)) return;
     arch::follow_last_kernel();
     const Work work = work_of_block(params, arch::slice_index());
     const u32 end = work.k + work.depth;

@@ -88,7 +88,7 @@ DEVICE void store_tile(const Params &params, const Work &work, const Sums &sums)
     for (u32 i = 4 * t; i < BLOCK_M * BLOCK_N; i += 4 * THREADS) {
         const u32 row = i / BLOCK_N, column = i % BLOCK_N;
         const Span span =
-            span_within<4>(params.m, params.n, work.m + row, work.n + column, work.batch);
+            span_within<4>(work.end, params.n, work.m + row, work.n + column, work.batch);
         if (span.count == 0) continue;
         const auto *first = reinterpret_cast<const Vector<f32, 4> *>(shares + row * PITCH + column);
         Vector<f32, 4> run = {};
@@ -116,7 +116,7 @@ struct Lane {
             lines[i] = row_of(params.b, work.batch, min(work.n + 8 * i + line, params.n - 1));
 #pragma unroll
         for (u32 i = 0; i < ROWS; i++)
-            rows[i] = {params.a, work.batch, min(work.m + 8 * i + line, params.m - 1)};
+            rows[i] = {params.a, work.batch, loaded_row(params, work, 8 * i + line)};
     }
 
     DEVICE void prefetch() const {
@@ -148,6 +148,7 @@ struct Lane {
 };
 
 KERNEL(THREADS)(const GRID_CONSTANT Params params) {
+    if (is_spare_block(params)) return;
     const Work work = work_of_block(params, arch::slice_index());
     Lane lane(params, work);
     // The cache is coherent, so it may be filled while the last kernel still runs. Going on

@@ -1,22 +1,9 @@
-// The tiled kernel. Its `Warp`, its `main_loop` and its `Slice` were included before this.
+// The tiled kernel of one product.
 #pragma once
-#include "load/dense.cuh"
-#include "order/grid.cuh"
-#include "store/slab.cuh"
-
-static_assert(THREADS % 32 == 0, "a block is whole warps");
-
-// From `load/weight_tiles.cuh`, if the kernel DECODES.
-template <typename X> struct WeightLoader;
-using LoaderOfB = Choose<DECODES, WeightLoader<B>, DenseLoader<B>>::Type;
+#include "gemm/tile.cuh"
 
 KERNEL(THREADS)(const GRID_CONSTANT Params params) {
+    if (is_spare_block(params)) return;
     arch::follow_last_kernel();
-    Slice slice(params);
-    const Work work = work_of_block(params, slice.index);
-    Warp warp;
-    if (work.k_tiles > 0) main_loop<DenseLoader<A>, LoaderOfB>(params, work, warp);
-    slice.await_turn();
-    store_tile(params, work, slice, warp);
-    slice.pass_turn(params);
+    multiply_tile(params, arch::block_index(), arch::batch_index());
 }

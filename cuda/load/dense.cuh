@@ -5,7 +5,7 @@
 // `fetch` and `advance` those of the others. Only the last can be partial, so the hot loop never
 // tests K. Rows past the edge of M or N may hold anything: they only feed outputs never stored.
 #pragma once
-#include "order/work.cuh"
+#include "order/tiles.cuh"
 
 // The matrix and the row of a factor that a tile starts at, and how many rows the factor has.
 struct Rows {
@@ -14,7 +14,7 @@ struct Rows {
 };
 
 DEVICE Rows rows_of(A, const Params &params, const Work &work) {
-    return {params.a, params.a.matrix(work.batch), work.m, params.m};
+    return {params.a, params.a.matrix(work.batch), work.m, work.end};
 }
 DEVICE Rows rows_of(B, const Params &params, const Work &work) {
     return {params.b, params.b.matrix(work.batch), work.n, params.n};
@@ -32,8 +32,9 @@ template <typename X> struct Verbatim {
 };
 
 // Reads aligned vectors. The extent along the major axis is whole vectors, or padded with zeros.
-// A thread keeps one pointer: its other copies lie at distances that the whole block shares.
-template <typename X> struct VectorLoader : Verbatim<X> {
+// A thread keeps one pointer: its other copies lie at distances that the whole block shares, unless
+// the rows are INDEXED.
+template <typename X, bool INDEXED = false> struct VectorLoader : Verbatim<X> {
     using T = typename X::Element;
     using Copy = Packed<T, X::VECTOR * CELL>;
 
@@ -42,16 +43,20 @@ template <typename X> struct VectorLoader : Verbatim<X> {
     u64 line_bytes, edge_bytes;
     // How far the operand, and its last tile, go on from this thread's first copy.
     i32 rows_left, depth_left;
+    u32 rows[INDEXED ? X::COPIES : 1];
 
     DEVICE VectorLoader(const Params &params, const Work &work) {
         const auto [tensor, matrix, origin, extent] = rows_of(X{}, params, work);
         const u32 t = arch::thread_index(), edge = (work.depth - 1) / BLOCK_K * BLOCK_K;
         const u32 row = origin + X::copy_mn(t, 0), column = X::copy_k(t, 0) * CELL;
-        next = tensor.data + byte_offset<T>(tensor.at(matrix, row, work.k + column));
+        next = tensor.data + byte_offset<T>(tensor.at(matrix, INDEXED ? 0 : row, work.k + column));
         line_bytes = byte_offset<T>(X::K_MAJOR ? tensor.row_stride : tensor.column_stride);
         edge_bytes = distance(0, edge);
         rows_left = i32(extent - row);
         depth_left = i32(work.depth - edge - column);
+#pragma unroll
+        for (u32 i = 0; i < X::COPIES && INDEXED; i++)
+            rows[i] = loaded_row(params, work, X::copy_mn(t, i));
     }
 
     DEVICE u64 distance(u32 mn, u32 k) const {
@@ -60,7 +65,7 @@ template <typename X> struct VectorLoader : Verbatim<X> {
     }
 
     DEVICE const u8 *address(u32 i) const {
-        return next + distance(X::copy_mn(0, i), X::copy_k(0, i) * CELL);
+        return next + distance(INDEXED ? rows[i] : X::copy_mn(0, i), X::copy_k(0, i) * CELL);
     }
     DEVICE bool inside(u32 i) const { return i32(X::copy_mn(0, i)) < rows_left; }
 

@@ -1,6 +1,6 @@
 // Blocks stay on their SMs, and their clusters deal the tiles out among themselves like cards.
 #pragma once
-#include "order/work.cuh"
+#include "order/tiles.cuh"
 
 constexpr u32 CLUSTER = CLUSTER_M * CLUSTER_N;
 
@@ -8,30 +8,54 @@ constexpr u32 CLUSTER = CLUSTER_M * CLUSTER_N;
 DEVICE u32 rank_m() { return arch::block_index() % CLUSTER_M; }
 DEVICE u32 rank_n() { return arch::block_index() / CLUSTER_M % CLUSTER_N; }
 
-// A block whose tile lies past the edge still loads its share for the others.
-struct Queue {
-    const Params &params;
-    u32 tiles_m, tiles_n, count, next = arch::block_index() / CLUSTER;
+// A cluster's tiles, side by side.
+constexpr u32 CLUSTER_HEIGHT = BLOCK_M * CLUSTER_M, CLUSTER_WIDTH = BLOCK_N * CLUSTER_N;
 
-    DEVICE explicit Queue(const Params &all)
-        : params(all), tiles_m((all.m - 1) / (BLOCK_M * CLUSTER_M) + 1),
-          tiles_n((all.n - 1) / (BLOCK_N * CLUSTER_N) + 1),
-          count(tiles_m * tiles_n * all.slices * all.batches) {}
+// Those of one matrix, in their order.
+struct Rectangle {
+    u32 tiles_m, tiles_n, count;
+
+    DEVICE explicit Rectangle(const Params &params) {
+        if constexpr (GROUPED) arch::follow_last_kernel();
+        tiles_m = band_count(params, CLUSTER_HEIGHT), tiles_n = tiles_in(params.n, CLUSTER_WIDTH);
+        count = tiles_m * tiles_n;
+    }
+
+    DEVICE Vector<u32, 2> nth(const Params &, u32 index) const {
+        return {{tile_row(index, tiles_m, tiles_n), tile_column(index, tiles_m, tiles_n)}};
+    }
+};
+
+// From `order/triangle.cuh`.
+struct Trapezoid;
+
+// A block whose tile lies past the edge still loads its share for the others.
+template <typename Tiles> struct QueueOf {
+    const Params &params;
+    Tiles tiles;
+    u32 count, next = arch::block_index() / CLUSTER;
+
+    DEVICE explicit QueueOf(const Params &all)
+        : params(all), tiles(all), count(tiles.count * all.slices * matrix_count(all)) {}
 
     DEVICE bool take(Work &work) {
         if (next >= count) return false;
         // A division takes hundreds of cycles, and most products have one matrix.
         u32 tile = next, matrix = 0;
-        if (next >= tiles_m * tiles_n)
-            tile %= tiles_m * tiles_n, matrix = next / (tiles_m * tiles_n);
+        if (next >= tiles.count) tile %= tiles.count, matrix = next / tiles.count;
         next += arch::block_count() / CLUSTER;
-        work.batch = SPLIT_K ? matrix / params.slices : matrix;
+        const auto place = tiles.nth(params, tile);
+        const Band band = nth_band(params, SPLIT_K ? matrix / params.slices : matrix, place.at[0],
+                                   CLUSTER_HEIGHT);
+        work.batch = band.batch, work.end = band.end;
         work.slice = SPLIT_K ? matrix % params.slices : 0;
-        work.m = (tile_row(tile, tiles_m, tiles_n) * CLUSTER_M + rank_m()) * BLOCK_M;
-        work.n = (tile_column(tile, tiles_m, tiles_n) * CLUSTER_N + rank_n()) * BLOCK_N;
+        work.m = band.m + rank_m() * BLOCK_M;
+        work.n = (place.at[1] * CLUSTER_N + rank_n()) * BLOCK_N;
         work.k = work.slice * params.slice_depth;
         work.depth = depth_from(params, work.k);
         work.k_tiles = tiles_in(work.depth, BLOCK_K);
         return true;
     }
 };
+
+using Queue = QueueOf<Choose<LOWER || UPPER, Trapezoid, Rectangle>::Type>;

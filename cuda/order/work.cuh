@@ -8,6 +8,13 @@ struct Work {
     u32 m, n, k;
     // How far it goes along K, in elements and in tiles.
     u32 depth, k_tiles;
+    // Where its matrix's rows end, or its group's.
+    u32 end;
+};
+
+// A row of tiles.
+struct Band {
+    u32 batch, m, end;
 };
 
 // A slice that starts past the end of K is empty.

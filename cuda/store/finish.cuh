@@ -16,20 +16,16 @@ DEVICE void finish(const Params &params, Span span, Parts<Sum, N, SUM_PARTS> sum
 }
 
 // The real and imaginary sums of a complex product lie in alternate columns.
-template <u32 N> DEVICE void finish_sums(const Params &params, Span span, Vector<Sum, N> run) {
+template <u32 N> DEVICE Parts<Sum, N / SUM_PARTS, SUM_PARTS> parts_of(Vector<Sum, N> run) {
     static_assert(N % SUM_PARTS == 0, "a run is whole elements");
     Parts<Sum, N / SUM_PARTS, SUM_PARTS> sums;
 #pragma unroll
     for (u32 i = 0; i < N; i++) sums.parts[i % SUM_PARTS].at[i / SUM_PARTS] = run.at[i];
-    finish(params, {span.batch, span.row, span.column / SUM_PARTS, span.count / SUM_PARTS}, sums);
+    return sums;
 }
 
-// Every product's sums leave through here. Those of a parallel split's slices lie below one
-// another.
-template <u32 N>
-DEVICE void store_sums(const Params &params, u32 slice, Span span, Vector<Sum, N> run) {
-    span.row += slice * params.m;
-    finish_sums(params, span, run);
+DEVICE Span elements_of(Span sums) {
+    return {sums.batch, sums.row, sums.column / SUM_PARTS, sums.count / SUM_PARTS};
 }
 
 // The run at (row, column) of a matrix, cut to these extents. It may be empty.

@@ -30,7 +30,7 @@ DEVICE void store_tile(const Params &params, const Work &work, Slice &slice, con
 #pragma unroll 2
         for (u32 i = 0; i < RUNS; i++) {
             const u32 row = work.m + run_row(step, t, i), column = work.n + run_column(step, t, i);
-            if (row >= params.m || column >= params.n) continue;
+            if (row >= work.end || column >= params.n) continue;
             const auto *run = reinterpret_cast<const Vector<Sum, RUN> *>(slab + run_offset(t, i));
             auto sums = *run;
 #pragma unroll

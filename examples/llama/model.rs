@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use warptile::{
     Activation, Attention, Device, Gather, Gemm, GgufType, Graph, Map, Norm, Quantized, Reduce,
-    Scatter, Tensor, View, column, f16, load, previous,
+    Scatter, Tensor, View, column, f16, load, previous, row,
 };
 
 use crate::files::{Checkpoint, Config, Stored};
@@ -39,8 +39,8 @@ struct Weights {
 
 struct Layer {
     norms: [Tensor<f32>; 2],
-    queries_and_keys: Linear,
-    values: Linear,
+    /// The queries, keys and values: in one product, unless the values have another type.
+    qkv: Vec<Linear>,
     output: Linear,
     gate_and_up: Linear,
     down: Linear,
@@ -143,11 +143,14 @@ impl Weights {
                     .map(|half| head.iter().copied().skip(half).step_by(2).collect::<Vec<_>>());
                 head.copy_from_slice(&halves.concat());
             }
+            let qkv = match v.ty == k.ty {
+                true => vec![joined([&q, &k], rows.into_iter().chain(v.rows()).collect())?],
+                false => vec![joined([&q, &k], rows)?, joined([&v, &v], v.rows().collect())?],
+            };
             let alternating = gate.rows().zip(up.rows()).flat_map(<[_; 2]>::from);
             Ok(Layer {
                 norms: [floats(device, &take("attn_norm")?)?, floats(device, &take("ffn_norm")?)?],
-                queries_and_keys: Linear::new(device, &joined([&q, &k], rows)?)?,
-                values: Linear::new(device, &v)?,
+                qkv: qkv.iter().map(|own| Linear::new(device, own)).collect::<Result<_>>()?,
                 output: Linear::new(device, &take("attn_output")?)?,
                 gate_and_up: Linear::new(device, &joined([&gate, &up], alternating.collect())?)?,
                 down: Linear::new(device, &take("ffn_down")?)?,
@@ -173,46 +176,44 @@ impl Weights {
     fn graph(&mut self, config: &Config, tokens: &Tensor<i32>, state: &mut State) -> Result<Graph> {
         let (device, count, width) = (tokens.device(), tokens.extents()[2], self.norm.extents()[2]);
         let (&Config { heads, key_heads, epsilon, .. }, pairs) = (config, config.frequencies.len());
-        let (depth, turned_heads) = (2 * pairs, heads + key_heads);
+        let (depth, all_heads) = (2 * pairs, heads + 2 * key_heads);
         let rows = |columns| Tensor::<f16>::zeros(device, [count, columns]);
         let (mut x, mut normed) = (Tensor::<f32>::zeros(device, [count, width])?, rows(width)?);
-        let (mut unturned, mut qkv) =
-            (rows(turned_heads * depth)?, rows((turned_heads + key_heads) * depth)?);
+        let (mut unturned, mut qkv) = (rows(all_heads * depth)?, rows(all_heads * depth)?);
         let mut attended = rows(heads * depth)?;
-        let mut positions = Tensor::<i32>::zeros(device, [count])?;
-        let mut turns = Tensor::<f32>::zeros(device, [count, 4 * pairs])?;
+        let mut positions = Tensor::<i32>::zeros(device, [count, all_heads])?;
+        let mut turns = Tensor::<f32>::zeros(device, [count, all_heads, 4 * pairs])?;
 
+        // Heads of values are at position 0, which turns nothing.
+        let is_turned = column().less((heads + key_heads) as i32);
         let mut launches = vec![
             self.embedding.gather(tokens).bind(&mut x)?,
-            Map::new(column() + &state.length).bind(&mut positions)?,
+            Map::new(is_turned.select(row() + &state.length, 0)).bind(&mut positions)?,
             Map::new(previous() + count as i32).bind(&mut state.length)?,
             Gather::new(&self.turns, &positions).bind(&mut turns)?,
         ];
         let mut hidden =
             rows(self.layers.first().context("it has no layers")?.gate_and_up.outputs() / 2)?;
         for layer in &mut self.layers {
-            let (to_turn, values) = qkv.view_mut().split_columns(turned_heads * depth)?;
-            let by_pair = [count, turned_heads, 2, pairs];
-            launches.extend([
-                Norm::rms(&x).weight(&layer.norms[0]).epsilon(epsilon).bind(&mut normed)?,
-                layer.queries_and_keys.times(normed.view()).bind(&mut unturned)?,
-                layer.values.times(normed.view()).bind(values)?,
-            ]);
+            let norm = Norm::rms(&x).weight(&layer.norms[0]).epsilon(epsilon);
+            launches.push(norm.bind(&mut normed)?);
+            let mut rest = unturned.view_mut();
+            for own in &layer.qkv {
+                let results;
+                (results, rest) = rest.split_columns(own.outputs())?;
+                launches.push(own.times(normed.view()).bind(results)?);
+            }
+            let by_pair = [count, all_heads, 2, pairs];
             let [first, second] = [0, 1].map(|half| {
                 let own = unturned.view().reshape(by_pair)?.rows(half..=half)?;
-                Ok::<_, warptile::Error>(
-                    load(own)
-                        * turns
-                            .view()
-                            .reshape([count, 1, 4, pairs])?
-                            .rows(2 * half..2 * half + 2)?,
-                )
+                let shares = turns.view().reshape([count, all_heads, 4, pairs])?;
+                anyhow::Ok(load(own) * shares.rows(2 * half..2 * half + 2)?)
             });
-            launches.push(Map::new(first? + second?).bind(to_turn.reshape(by_pair)?)?);
-            launches.push(
-                Scatter::new(qkv.view().columns(heads * depth..)?, &positions)
+            launches.extend([
+                Map::new(first? + second?).bind(qkv.view_mut().reshape(by_pair)?)?,
+                Scatter::new(qkv.view().columns(heads * depth..)?, positions.view().columns(..1)?)
                     .bind(&mut layer.cache)?,
-            );
+            ]);
 
             let queries = by_head(qkv.view(), depth)?.slice(0, ..heads)?;
             let cache = by_head(layer.cache.view(), depth)?;

@@ -27,7 +27,7 @@ fn multiply(edge: bool, t: u32, work: Work, first: u32) {
             let b = array(patch_line(i, 0u), patch_line(i, 1u), patch_line(i, 2u), patch_line(i, 3u));
             // unroll
             for (var row = 0u; row < BLOCK_M; row++) {
-                let span = Span(min(work.m + row, params.m - 1u), k, count);
+                let span = Span(loaded_row(min(work.m + row, work.end - 1u)), k, count);
                 let a = vec4<Sum>(a_load(params.a, span, 0u));
                 // unroll
                 for (var j = 0u; j < 4u; j++) {
@@ -69,7 +69,7 @@ fn store_tile(t: u32, work: Work) {
         for (var i = t; i < ROWS_AT_ONCE * GROUPS; i += THREADS) {
             let row = work.m + step * ROWS_AT_ONCE + i / GROUPS;
             let column = work.n + i % GROUPS * 4u;
-            if row < params.m && column < params.n {
+            if row < work.end && column < params.n {
                 var run = vec4<Sum>();
                 for (var layer = 0u; layer < LAYERS; layer++) {
                     run += shares[i / GROUPS * THREADS + thread_of(i % GROUPS, layer)];
@@ -82,6 +82,9 @@ fn store_tile(t: u32, work: Work) {
 
 @compute @workgroup_size(THREADS)
 fn warptile(@builtin(local_invocation_index) t: u32, @builtin(workgroup_id) group: vec3<u32>) {
+    if is_spare(group) {
+        return;
+    }
     let work = work_of(group);
     let end = work.k + work.depth;
     var k = work.k;

@@ -24,7 +24,7 @@ fn x_fetch(t: u32, work: Work, tile: u32) {
             let cell = x_copy_k(t, i) + select(0u, j, X_K_MAJOR);
             let column = work.k + tile * BLOCK_K + cell * CELL;
             // Past the edge this repeats the last row, which only feeds outputs never stored.
-            x_copies[i][j] = x_gather(min(row, x_extent() - 1u), column);
+            x_copies[i][j] = x_gather(min(row, x_extent(work) - 1u), column);
         }
     }
 }

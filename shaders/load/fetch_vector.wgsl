@@ -15,14 +15,14 @@ fn x_tile_stride() -> u32 {
 }
 
 fn x_fetch_edge(t: u32, work: Work) {
-    let extent = x_extent();
+    let extent = x_extent(work);
     let tile = work.k_tiles - 1u;
     let last = select((extent - 1u) / X_VECTOR * X_VECTOR, extent - 1u, X_K_MAJOR);
     // unroll
     for (var i = 0u; i < X_COPIES; i++) {
         let k = work.k + x_copy_k(t, i) * CELL;
         let row = min(x_origin(work) + x_copy_mn(t, i), last);
-        x_first[i] = index_of(params.x, row, k) / X_PER_VECTOR;
+        x_first[i] = index_of(params.x, x_row(row), k) / X_PER_VECTOR;
         if tile * BLOCK_K + k < params.k {
             x_copies[i] = x_read(x_first[i] + tile * x_tile_stride());
         }

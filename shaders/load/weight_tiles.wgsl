@@ -12,7 +12,7 @@ fn x_column(t: u32, work: Work, tile: u32, i: u32) -> u32 {
 fn x_fetch_edge(t: u32, work: Work) {
     // unroll
     for (var i = 0u; i < X_FETCHES; i++) {
-        let row = min(x_origin(work) + x_copy_mn(t, i * X_PER_FETCH), x_extent() - 1u);
+        let row = min(x_origin(work) + x_copy_mn(t, i * X_PER_FETCH), x_extent(work) - 1u);
         x_rows[i] = index_of(params.x, row, 0u);
         let column = x_column(t, work, work.k_tiles - 1u, i);
         if column < params.k {

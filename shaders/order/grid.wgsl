@@ -10,19 +10,41 @@ struct Work {
     // How far it goes along K, in elements and in tiles.
     depth: u32,
     k_tiles: u32,
+    // Where its matrix's rows end, or its group's.
+    end: u32,
+}
+
+// A row of tiles.
+struct Band {
+    batch: u32,
+    m: u32,
+    end: u32,
 }
 
 fn tiles_in(extent: u32, tile: u32) -> u32 { return (extent + tile - 1u) / tile; }
 
 // It sets `batch` too. A slice that starts past the end of K is empty.
 fn work_of(group: vec3<u32>) -> Work {
-    batch = group.y;
-    let tiles_m = tiles_in(params.m, BLOCK_M);
+    let tiles_m = band_count();
     let tiles_n = tiles_in(params.n, BLOCK_N);
-    let m = tile_row(group.x, tiles_m, tiles_n) * BLOCK_M;
+    let band = nth_band(group.y, tile_row(group.x, tiles_m, tiles_n));
+    batch = band.batch;
     let n = tile_column(group.x, tiles_m, tiles_n) * BLOCK_N;
     let slice = select(0u, group.z, SPLIT_K);
     let k = slice * params.slice_depth;
     let depth = select(params.k, min(params.k - min(k, params.k), params.slice_depth), SPLIT_K);
-    return Work(slice, m, n, k, depth, tiles_in(depth, BLOCK_K));
+    return Work(slice, band.m, n, k, depth, tiles_in(depth, BLOCK_K), band.end);
+}
+
+// An IRREGULAR product's grid has workgroups for all the tiles that it could have.
+fn is_spare(group: vec3<u32>) -> bool {
+    if !IRREGULAR {
+        return false;
+    }
+    if group.x >= band_count() * tiles_in(params.n, BLOCK_N) {
+        return true;
+    }
+    let work = work_of(group);
+    let below = is_kept(work.m + BLOCK_M - 1u, work.n / SUM_PARTS);
+    return !(below | is_kept(work.m, (work.n + BLOCK_N - 1u) / SUM_PARTS));
 }

@@ -11,11 +11,10 @@ fn finish(span: Span, sums: Sums) {
     }
 }
 
-// Every product's sums leave through here. Those of a split's slices lie below one another, and the
-// real and imaginary ones of a complex product in alternate columns.
-fn store_sums(slice: u32, row: u32, column: u32, count: u32, run: vec4<Sum>) {
+// The real and imaginary sums of a complex product lie in alternate columns.
+fn parts_of(run: vec4<Sum>) -> Sums {
     var sums: Sums;
     sums[SUM_PARTS - 1u] = run.ywww;
     sums[0] = select(run, run.xzzz, SUM_PARTS == 2u);
-    finish(Span(slice * params.m + row, column / SUM_PARTS, count / SUM_PARTS), sums);
+    return sums;
 }

@@ -6,8 +6,8 @@ const_assert OUTPUT_STEPS * DEPOSITS * DEPOSIT_WIDTH == ACCUMULATORS;
 const_assert OUTPUT_STEPS * RUNS * RUN * THREADS == BLOCK_M * BLOCK_N;
 
 // Finishes the run that lies `at` this place in each layer of the slab.
-fn drain(at: u32, row: u32, column: u32, slice: u32) {
-    if row < params.m && column < params.n {
+fn drain(at: u32, row: u32, column: u32, work: Work) {
+    if row < work.end && column < params.n {
         var run = slab_run(at);
         // unroll
         for (var layer = 0u; layer < LAYERS; layer++) {
@@ -15,7 +15,7 @@ fn drain(at: u32, row: u32, column: u32, slice: u32) {
                 run += slab_run(at + layer * LAYER_SIZE);
             }
         }
-        take_run(slice, Span(row, column, min(params.n - column, RUN)), run);
+        take_run(work.slice, Span(row, column, min(params.n - column, RUN)), run);
     }
 }
 
@@ -32,7 +32,7 @@ fn store_tile(t: u32, work: Work) {
         // unroll if SHORT_OUTPUT
         for (var i = 0u; i < RUNS; i++) {
             let row = work.m + run_row(step, t, i);
-            drain(run_offset(t, i), row, work.n + run_column(step, t, i), work.slice);
+            drain(run_offset(t, i), row, work.n + run_column(step, t, i), work);
         }
         end_row(t, work, work.m + run_row(step, t, 0u));
     }

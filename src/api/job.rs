@@ -59,6 +59,7 @@ impl<'a> Job<'a> {
         operand.check_output(match slot {
             Slot::D => "the output",
             Slot::Scales => "the output of scales",
+            Slot::Ends => "the output of ends",
             Slot::LogSumExp => "the log-sum-exp",
             _ => "the output of indices",
         })?;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{device::Device, storage::Dynamic, tensor::Tensor, view::View};
 use crate::{
-    backend::{Commands, Program},
+    backend::{Commands, Dispatch, Program},
     base::{
         error::{Result, ensure},
         operand::Slot,
@@ -43,17 +43,29 @@ impl Launch {
         device: &Device,
         schedule: &Schedule,
         programs: &[Program],
-        Arguments { view, written, scales, workspace }: Arguments<
-            '_,
-            impl Fn(Slot) -> Option<View<'v, Dynamic>>,
-        >,
+        arguments: Arguments<'_, impl Fn(Slot) -> Option<View<'v, Dynamic>>>,
     ) -> Result<Self> {
+        let commands = device.backend().bind(arguments.dispatches(device, schedule, programs)?)?;
+        Ok(Self { device: device.clone(), commands })
+    }
+}
+
+impl<'v, F: Fn(Slot) -> Option<View<'v, Dynamic>>> Arguments<'_, F> {
+    pub fn dispatches(
+        self,
+        device: &Device,
+        schedule: &Schedule,
+        programs: &[Program],
+    ) -> Result<Vec<Dispatch>> {
+        let Self { view, written, scales, workspace } = self;
         check_apart(&view, &written, workspace)?;
         let place = |slot| view(slot).map(|view| view.place());
         let workspace = workspace.map(|view| view.place());
-        let arguments = binding::Arguments { place, scales, workspace };
-        let commands = device.runtime.bind(schedule, programs, arguments)?;
-        Ok(Self { device: device.clone(), commands })
+        device.runtime.dispatches(
+            schedule,
+            programs,
+            binding::Arguments { place, scales, workspace },
+        )
     }
 }
 
@@ -107,6 +119,8 @@ fn check_apart<'v>(
         let outputs = [Slot::D].iter().chain(written).filter(|&&output| output != slot);
         for (output, y) in outputs.copied().filter_map(slotted) {
             let in_place = output == Slot::D && slot.may_be_d() && !written.contains(&slot);
+            // A scattered row of D is another's row of any other tensor.
+            let in_place = in_place && view(Slot::Scattered).is_none();
             ensure!(
                 (in_place && x.rewraps(y)) || !x.overlaps(y),
                 InvalidLayout,

@@ -15,6 +15,7 @@ pub(crate) mod plan;
 pub(crate) mod quantize;
 pub(crate) mod quantized;
 pub(crate) mod readback;
+pub(crate) mod route;
 pub(crate) mod rows;
 pub(crate) mod storage;
 pub(crate) mod tensor;

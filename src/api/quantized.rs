@@ -4,9 +4,11 @@ use std::fmt;
 
 use super::{device::Device, tensor::Tensor, view::View};
 use crate::base::{
-    error::{Result, ensure},
+    error::{Result, ensure, error},
     numeric::E4M3,
-    quantized::{Checkpoint, Encoded, Floats, GgufType, GptqFormat, Groups, Packing},
+    quantized::{
+        Checkpoint, Encoded, Encoding, FP8_BLOCK, Floats, GgufType, GptqFormat, Groups, Packing,
+    },
 };
 
 /// An N × K weight of a few bits an element, for [`Gemm::quantized`](crate::Gemm::quantized) and
@@ -95,15 +97,40 @@ impl Quantized {
 
     /// The rows of two weights of one format in turn, as a [gated](crate::Gemm::gated) product takes them.
     pub fn alternating_rows(even: &Self, odd: &Self) -> Result<Self> {
-        let orders = [even, odd].map(|half| half.order.as_ref().map(|order| &order.1));
-        ensure!(
-            (even.extents, even.packing, orders[0]) == (odd.extents, odd.packing, orders[1]),
-            InvalidProblem,
-            "the rows of {even:?} and {odd:?} cannot alternate: they need one shape, format and order"
-        );
+        even.check_like(odd, "alternate")?;
         let packing = Packing { encoding: even.packing.encoding.row_by_row(), ..even.packing };
         let (words, [n, k]) = (Tensor::alternating_rows(&even.words, &odd.words)?, even.extents);
         Ok(Self { words, packing, extents: [2 * n, k], ..even.share() })
+    }
+
+    /// The rows of weights of one shape and format below one another, as a [grouped](crate::Gemm::groups)
+    /// product takes its experts.
+    pub fn stacked(parts: &[&Self]) -> Result<Self> {
+        let Some(first) = parts.first() else {
+            return Err(error!(InvalidProblem, "there are no weights to stack"));
+        };
+        let ([n, k], [_, _, pitch]) = (first.extents, first.words.extents());
+        let mut words = Tensor::zeros(first.device(), [n.saturating_mul(parts.len()), pitch])?;
+        for (index, part) in parts.iter().enumerate() {
+            first.check_like(part, "be stacked")?;
+            words.view_mut().rows(index * n..(index + 1) * n)?.copy_from(&part.words)?;
+        }
+        let is_aligned =
+            first.packing.encoding != Encoding::BLOCK_FP8 || n.is_multiple_of(FP8_BLOCK);
+        let encoding =
+            if is_aligned { first.packing.encoding } else { first.packing.encoding.row_by_row() };
+        let packing = Packing { encoding, ..first.packing };
+        Ok(Self { words, packing, extents: [n * parts.len(), k], ..first.share() })
+    }
+
+    fn check_like(&self, other: &Self, purpose: &str) -> Result<()> {
+        let orders = [self, other].map(|own| own.order.as_ref().map(|order| &order.1));
+        ensure!(
+            (self.extents, self.packing, orders[0]) == (other.extents, other.packing, orders[1]),
+            InvalidProblem,
+            "the rows of {self:?} and {other:?} cannot {purpose}: they need one shape, format and order"
+        );
+        Ok(())
     }
 
     fn upload(

@@ -89,9 +89,44 @@ pub(crate) struct Dispatch {
     /// In the order of the kernel's interface.
     pub tensors: Vec<Binding>,
     pub params: Params,
+    /// If its kernel takes a list: the products that it is in place of. It has no tensors of its own.
+    pub members: Vec<Self>,
 }
 
 impl Dispatch {
+    /// The `members` in as few lists as have at most so many blocks each.
+    pub fn lists(members: Vec<Self>, most: u32) -> Vec<Self> {
+        let mut lists = Vec::<Self>::new();
+        for member in members {
+            let blocks = member.grid[0] * member.grid[1];
+            if lists.last().is_none_or(|last| blocks > most.saturating_sub(last.grid[0])) {
+                lists.push(Self { grid: [0, 1, 1], tensors: vec![], ..member.clone() });
+            }
+            let last = lists.len() - 1;
+            lists[last].grid[0] += blocks;
+            lists[last].members.push(member);
+        }
+        lists
+    }
+
+    /// The table that a list's kernel reads, given each member's parameter block. See `gemm/listed.cuh`.
+    #[cfg(any(test, feature = "cuda-unpinned"))]
+    fn table(&self, block_of: impl FnMut(&Self) -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+        let firsts = self.members.iter().scan(0, |next, member| {
+            Some(std::mem::replace(next, *next + member.grid[0] * member.grid[1]))
+        });
+        let mut table: Vec<u8> = firsts.flat_map(u32::to_le_bytes).collect();
+        table.resize(table.len().next_multiple_of(16), 0);
+        table.extend(self.members.iter().map(block_of).collect::<Result<Vec<_>>>()?.concat());
+        Ok(table)
+    }
+
+    /// The argument of a list's kernel, whose table is there.
+    #[cfg(any(test, feature = "cuda-unpinned"))]
+    fn list_at(&self, address: u64) -> Vec<u8> {
+        [address, self.members.len() as u64].map(u64::to_le_bytes).concat()
+    }
+
     /// The kernel must have a tensor of this role.
     pub fn tensor(&self, role: Role) -> &Binding {
         let tensor = self.tensors.iter().find(|tensor| tensor.role == role);

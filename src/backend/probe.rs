@@ -148,7 +148,7 @@ impl<'a> Product<'a> {
         let values = sizes.into_iter().chain([(Word::Slices, 1), (Word::SliceDepth, k)]);
         let params = Params { words: Words::new(Word::OF_MATRICES, values), scalars: vec![] };
         let (program, tensors) = (self.program.clone(), vec![a, b, d]);
-        Dispatch { program, grid: [1, batches, 1], tensors, params }
+        Dispatch { program, grid: [1, batches, 1], tensors, params, members: vec![] }
     }
 
     /// How many times as long as `other` it takes for a multiply-add. An idle GPU's clock may jump
@@ -194,7 +194,7 @@ async fn convert_known(backend: &dyn Backend, [from, to]: [ElementType; 2]) -> R
         filled(backend, Role::D, to, layout, |_| 1.0)?,
     ];
     let (program, params) = (backend.compile(&copy.specs[0])?, Params { words, scalars: vec![] });
-    let bytes = run(backend, Dispatch { program, grid, tensors, params }).await?;
+    let bytes = run(backend, Dispatch { program, grid, tensors, params, members: vec![] }).await?;
     for (at, &value) in values.iter().enumerate() {
         let [got, right] = [to.load(&bytes, at), to.round(value)];
         let is_right = got.to_bits() == right.to_bits() || (got.is_nan() && right.is_nan());

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{
     error::{Result, ensure},
-    layout::{COLUMN, Layout, Shape},
+    layout::{BATCH, COLUMN, Layout, Shape},
     numeric::ElementType,
 };
 
@@ -22,6 +22,10 @@ pub(crate) enum Slot {
     Order,
     /// Those of activations in blocks of FP8.
     Scales,
+    /// Where each group of a product's rows ends, and the rows of A and of D that those are.
+    Ends,
+    Gathered,
+    Scattered,
     /// Attention's.
     Queries,
     Keys,
@@ -35,13 +39,14 @@ pub(crate) enum Slot {
     Loaded(usize),
     /// The n-th scratch buffer of the launch.
     Workspace(usize),
-    /// The counters of serial split-K, which are zero between dispatches.
+    /// The counters of serial split-K, which are zero between dispatches. wgpu has none. There it
+    /// lists a grouped product's bands, which must never share a buffer with what is written.
     Turns,
 }
 
 impl Slot {
     /// Those that a caller can fill, beside an expression's.
-    pub const NAMED: [Self; 15] = {
+    pub const NAMED: [Self; 18] = {
         use Slot::*;
         [
             A,
@@ -51,6 +56,9 @@ impl Slot {
             D,
             Indices,
             Scales,
+            Ends,
+            Gathered,
+            Scattered,
             Queries,
             Keys,
             Values,
@@ -74,6 +82,9 @@ impl fmt::Display for Slot {
             Self::Bias => f.write_str("the bias"),
             Self::Indices => f.write_str("the index tensor"),
             Self::Scales => f.write_str("the tensor of scales"),
+            Self::Ends => f.write_str("the tensor of the groups' ends"),
+            Self::Gathered => f.write_str("the tensor of rows to gather"),
+            Self::Scattered => f.write_str("the tensor of rows to scatter to"),
             Self::Queries => f.write_str("Q"),
             Self::Keys => f.write_str("K"),
             Self::Values => f.write_str("V"),
@@ -110,6 +121,12 @@ impl Operand {
     pub fn matrices(self) -> impl Iterator<Item = Self> {
         let [batch, rows, columns] = self.layout.extents;
         (0..batch).map(move |index| self.window([index, 0, 0], [1, rows, columns]))
+    }
+
+    /// Its first matrix, if they are all that one.
+    pub fn distinct(self) -> Self {
+        let is_shared = self.layout.strides[BATCH] == 0;
+        if is_shared { self.window([0; 3], [1, usize::MAX, usize::MAX]) } else { self }
     }
 
     /// Stretched to `shape`, with no more axes to its batch than it needs.

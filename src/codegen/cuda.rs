@@ -43,16 +43,18 @@ pub(crate) const FILES: &[(&str, &str)] = files![
     "common/types.cuh",
     "gemm/hopper/consumer.cuh",
     "gemm/hopper/decoder.cuh",
+    "gemm/hopper/feeder.cuh",
     "gemm/hopper/fold.cuh",
     "gemm/hopper/inputs.cuh",
     "gemm/hopper/kernel.cuh",
     "gemm/hopper/pipeline.cuh",
     "gemm/hopper/producer.cuh",
-    "gemm/hopper/scaler.cuh",
     "gemm/hopper/store.cuh",
+    "gemm/listed.cuh",
     "gemm/multistage.cuh",
     "gemm/skinny.cuh",
     "gemm/skinny_mma.cuh",
+    "gemm/tile.cuh",
     "gemm/tiled.cuh",
     "gemm/tiny.cuh",
     "gemm/two_stage.cuh",
@@ -68,9 +70,16 @@ pub(crate) const FILES: &[(&str, &str)] = files![
     "mma/simt.cuh",
     "mma/tensor_core.cuh",
     "mma/warpgroup.cuh",
+    "order/batches.cuh",
     "order/grid.cuh",
+    "order/groups.cuh",
+    "order/irregular.cuh",
     "order/persistent.cuh",
+    "order/regular.cuh",
+    "order/tiles.cuh",
+    "order/triangle.cuh",
     "order/work.cuh",
+    "pass/combine.cuh",
     "pass/copy.cuh",
     "pass/direct.cuh",
     "pass/indexed.cuh",
@@ -78,6 +87,11 @@ pub(crate) const FILES: &[(&str, &str)] = files![
     "pass/source.cuh",
     "pass/transpose.cuh",
     "pass/weights.cuh",
+    "routing/bands.cuh",
+    "routing/ends.cuh",
+    "routing/rest.cuh",
+    "routing/scan.cuh",
+    "routing/sort.cuh",
     "rows/best.cuh",
     "rows/lanes.cuh",
     "rows/layer_norm.cuh",
@@ -121,8 +135,10 @@ pub(crate) fn assemble_with(
 ) -> String {
     header.alias("Output", element(interface.tensor(Role::D).ty));
     let ty = |index| element(interface.tensor(Role::Input(index)).ty);
-    let plain =
-        |index, part| format!("load_run<{}, N>(params.input{index}, span, {part})", ty(index));
+    let plain = |index, part| {
+        let span = if interface.is_scattered(index) { "place_in_d(params, span)" } else { "span" };
+        format!("load_run<{}, N>(params.input{index}, {span}, {part})", ty(index))
+    };
     header.formulas(
         interface,
         |index, part| load(index).unwrap_or_else(|| plain(index, part)),

@@ -40,6 +40,9 @@ pub(crate) enum Named {
     QueryStarts,
     KeyStarts,
     Pages,
+    /// The row of A, and that of D, for each of a product's.
+    Gathered,
+    Scattered,
 }
 
 impl fmt::Display for Named {
@@ -55,6 +58,8 @@ impl fmt::Display for Named {
             Self::QueryStarts => "query_starts_at",
             Self::KeyStarts => "key_starts_at",
             Self::Pages => "pages_at",
+            Self::Gathered => "gathered_at",
+            Self::Scattered => "scattered_at",
         })
     }
 }
@@ -89,6 +94,9 @@ pub(crate) enum Role {
     /// For each row of a factor in blocks of FP8, the scale of each block.
     ScalesOfA,
     ScalesOfB,
+    /// Where groups of rows end, and the list of their rows of tiles.
+    Ends,
+    Bands,
     Queries,
     Keys,
     Values,
@@ -130,6 +138,11 @@ pub(crate) enum Word {
     HighAt,
     ScalesAt,
     OffsetsAt,
+    /// The bits of an `i32`: the column in which the first row meets a triangle's diagonal.
+    Diagonal,
+    /// The first of the groups that are cut into bands, and the rows of a band.
+    FirstGroup,
+    Height,
     /// Attention's. M counts its queries, N a sequence's most keys, and K the width of both.
     ValueWidth,
     /// They differ from `Batches` if their queries are packed.
@@ -174,6 +187,16 @@ impl Word {
     /// Those of a product by quantised weights, and of a gather from them.
     pub const OF_WEIGHTS: &[Self] = &Self::with_sections::<11>(Self::OF_MATRICES);
     pub const OF_TABLES_OF_WEIGHTS: &[Self] = &Self::with_sections::<13>(Self::OF_TABLES);
+    /// Those of an irregular product.
+    pub const OF_IRREGULAR: &[Self] = {
+        use Word::*;
+        &[M, N, K, Zero, Batches, Slices, SliceDepth, FirstRow, OwnRows, AllRows, Diagonal]
+    };
+    pub const OF_IRREGULAR_WEIGHTS: &[Self] = &Self::with_sections::<15>(Self::OF_IRREGULAR);
+    pub const OF_ROUTING: &[Self] = {
+        use Word::*;
+        &[M, N, K, Zero, Batches, FirstRow, FirstGroup, Height]
+    };
     /// Those of an operator on rows, which are cut into so many `Slices`.
     pub const OF_ROWS: &[Self] =
         &[Self::M, Self::N, Self::K, Self::Zero, Self::Batches, Self::Slices, Self::Team];
@@ -222,6 +245,9 @@ impl fmt::Display for Word {
             Self::HighAt => "high_at",
             Self::ScalesAt => "scales_at",
             Self::OffsetsAt => "offsets_at",
+            Self::Diagonal => "diagonal",
+            Self::FirstGroup => "first_group",
+            Self::Height => "height",
             Self::ValueWidth => "value_width",
             Self::Sequences => "sequences",
             Self::Heads => "heads",
@@ -254,6 +280,8 @@ impl fmt::Display for Role {
             Self::Indices => f.write_str("indices"),
             Self::ScalesOfA => f.write_str("a_scales"),
             Self::ScalesOfB => f.write_str("b_scales"),
+            Self::Ends => f.write_str("ends"),
+            Self::Bands => f.write_str("bands"),
             Self::Queries => f.write_str("queries"),
             Self::Keys => f.write_str("keys"),
             Self::Values => f.write_str("values"),
@@ -282,6 +310,12 @@ impl Interface {
 
     pub fn tensor(&self, role: Role) -> TensorSpec {
         self.tensors[self.position(role)]
+    }
+
+    /// Whether the n-th input is a D whose rows are scattered, so that it is read where they go.
+    pub fn is_scattered(&self, input: usize) -> bool {
+        self.tensor(Role::Input(input)).access == Access::Output
+            && self.sources.iter().any(|source| source.0 == Named::Scattered)
     }
 
     /// The tensors that its formulas read or save to.

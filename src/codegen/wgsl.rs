@@ -117,7 +117,11 @@ impl<'a> Shader<'a> {
         let reader = |index| reader(interface.tensor(Role::Input(index)));
         shader.header.formulas(
             interface,
-            |index, part| format!("{}_load(params.input{index}, span, {part}u)", reader(index)),
+            |index, part| {
+                let span =
+                    if interface.is_scattered(index) { "previous_place(span)" } else { "span" };
+                format!("{}_load(params.input{index}, {span}, {part}u)", reader(index))
+            },
             |Save { index, part, value }| format!("input{index}_store(span, {part}u, {value})"),
         );
         shader.bind_runs(Role::D);

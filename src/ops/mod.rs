@@ -3,6 +3,7 @@
 pub(crate) mod attention;
 pub(crate) mod gemm;
 pub(crate) mod pass;
+pub(crate) mod routing;
 pub(crate) mod rows;
 #[cfg(any(test, feature = "cuda-unpinned"))]
 mod signature;
@@ -10,6 +11,7 @@ mod signature;
 use attention::AttentionKernel;
 use gemm::Multiply;
 use pass::Pass;
+use routing::RoutingKernel;
 use rows::RowKernel;
 
 use crate::{
@@ -27,6 +29,7 @@ pub(crate) enum Spec {
     Pass(Pass),
     Rows(RowKernel),
     Attention(AttentionKernel),
+    Routing(RoutingKernel),
 }
 
 impl Spec {
@@ -37,6 +40,7 @@ impl Spec {
             Self::Pass(spec) => spec.name(),
             Self::Rows(spec) => spec.name(),
             Self::Attention(spec) => spec.name(),
+            Self::Routing(spec) => spec.name(),
         }
     }
 
@@ -46,6 +50,7 @@ impl Spec {
             Self::Pass(spec) => spec.source(caps),
             Self::Rows(spec) => spec.source(caps),
             Self::Attention(spec) => spec.source(caps),
+            Self::Routing(spec) => spec.source(caps),
         }
     }
 
@@ -54,6 +59,7 @@ impl Spec {
             Self::Multiply(Multiply { interface, .. })
             | Self::Pass(Pass { interface, .. })
             | Self::Rows(RowKernel { interface, .. })
+            | Self::Routing(RoutingKernel { interface, .. })
             | Self::Attention(AttentionKernel { interface, .. }) => interface,
         }
     }
@@ -64,6 +70,7 @@ impl Spec {
             Self::Multiply(Multiply { interface, .. })
             | Self::Pass(Pass { interface, .. })
             | Self::Rows(RowKernel { interface, .. })
+            | Self::Routing(RoutingKernel { interface, .. })
             | Self::Attention(AttentionKernel { interface, .. }) => interface,
         }
     }
@@ -80,6 +87,7 @@ impl Spec {
                 caps.moving_work(ty, elements, rows::ROUND_WORK * u64::from(words[K]))
             }
             Self::Attention(spec) => spec.work(blocks, words, caps),
+            Self::Routing(_) => caps.moving_work(ty, blocks * u64::from(words[M] * words[K]), 0),
             Self::Rows(_) | Self::Pass(_) => caps.moving_work(ty, elements, 0),
         }
     }

@@ -19,13 +19,23 @@ impl Spec {
     pub fn signature(&self) -> String {
         let mut lines = vec![self.name()];
         match self {
-            Self::Multiply(Multiply { factors, split, asynchronous, fold, .. }) => {
+            Self::Multiply(Multiply {
+                factors,
+                split,
+                asynchronous,
+                fold,
+                irregular,
+                listed,
+                ..
+            }) => {
                 let AsyncEpilogue { stores, streams } = asynchronous;
                 lines.push(format!("{} {} {stores}", factors.precision.word(), split.word()));
                 lines.extend(
                     factors.weights.map(|_| format!("weights as {}, revision 1", factors.b)),
                 );
                 lines.extend(fold.map(|fold| format!("folds to {}, revision 1", fold.name())));
+                lines.extend(irregular.names().map(|name| format!("{name}, revision 1")));
+                lines.extend(listed.then(|| "listed, revision 1".into()));
                 lines.extend(streams.iter().map(|stream| match stream {
                     Some(Stream { bits, one_row }) => format!("streamed {bits} {one_row}"),
                     None => "loaded".into(),
@@ -35,6 +45,7 @@ impl Spec {
             Self::Rows(RowKernel { block: Block { threads, run, runs }, .. }) => {
                 lines.push(format!("revision 1, {threads} threads, {runs} runs of {run}"));
             }
+            Self::Routing(_) => lines.push("revision 1".into()),
             Self::Attention(spec) => {
                 let flags = spec.features.flags().into_iter().filter(|flag| flag.1);
                 lines.extend(
@@ -106,6 +117,7 @@ impl Spelling for PassKind {
             Self::Reduce(ways) => format!("Reduce({ways})"),
             Self::Gather => "Gather, revision 1".into(),
             Self::Scatter => "Scatter, revision 1".into(),
+            Self::Combine => "Combine, revision 1".into(),
         }
     }
 }

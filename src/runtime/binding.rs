@@ -2,7 +2,7 @@
 
 use super::Runtime;
 use crate::{
-    backend::{Binding, Buffer, Commands, Dispatch, Program},
+    backend::{Binding, Buffer, Dispatch, Program},
     base::{
         error::{Result, error},
         operand::{Operand, Slot},
@@ -29,12 +29,12 @@ pub(crate) struct Arguments<F> {
 
 impl Runtime {
     /// `programs` are the schedule's kernels, compiled.
-    pub fn bind(
+    pub fn dispatches(
         &self,
         schedule: &Schedule,
         programs: &[Program],
         Arguments { place, scales, workspace }: Arguments<impl Fn(Slot) -> Option<Place>>,
-    ) -> Result<Commands> {
+    ) -> Result<Vec<Dispatch>> {
         let place = |slot| match (slot, &workspace) {
             (Slot::Workspace(index), Some((own, start))) if schedule.workspaces[index] > 0 => {
                 Ok((own.clone(), start + schedule.workspaces[..index].iter().sum::<usize>()))
@@ -57,8 +57,9 @@ impl Runtime {
                 grid: step.grid,
                 tensors: step.tensors.iter().map(binding).collect::<Result<_>>()?,
                 params: Params { words: step.words.clone(), scalars },
+                members: vec![],
             })
         };
-        self.backend.bind(schedule.steps.iter().map(dispatch).collect::<Result<_>>()?)
+        schedule.steps.iter().map(dispatch).collect()
     }
 }

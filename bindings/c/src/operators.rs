@@ -5,7 +5,9 @@ use std::{ffi::c_char, ptr};
 
 use dlpark::ffi::DLTensor;
 use warptile::{Complex, Result, Rounding};
-use warptile_bindings::{Factor, Matmul, Operator, ensure, precision, reduction, rounding};
+use warptile_bindings::{
+    Factor, Irregular, Matmul, Operator, ensure, precision, reduction, rounding, triangle,
+};
 
 use crate::{
     call::{Call, call},
@@ -39,6 +41,16 @@ pub struct MatmulOptions<'a> {
     reduce_columns: bool,
     /// Gets where each maximum or minimum is, as int32.
     indices: Option<&'a DLTensor>,
+    /// Where each group of rows ends. Group g takes matrix g of B, or the g-th part of the weights' rows.
+    ends: Option<&'a DLTensor>,
+    /// The row of A for each of the product's.
+    gather: Option<&'a DLTensor>,
+    /// The row of D that each goes to.
+    scatter: Option<&'a DLTensor>,
+    /// "lower" or "upper": only that triangle of D is computed.
+    triangle: *const c_char,
+    /// Fills the other triangle from it.
+    mirrored: bool,
     /// Whether A and B are each conjugated.
     conjugate: [bool; 2],
     /// "nearest_even" or "toward_zero".
@@ -75,6 +87,11 @@ pub extern "C" fn wt_matmul_defaults() -> MatmulOptions<'static> {
         reduction: ptr::null(),
         reduce_columns: false,
         indices: None,
+        ends: None,
+        gather: None,
+        scatter: None,
+        triangle: ptr::null(),
+        mirrored: false,
         conjugate: [false; 2],
         rounding: ptr::null(),
         precision: ptr::null(),
@@ -133,6 +150,14 @@ unsafe fn matmul(
             a: call.read("A", a)?,
             b,
             a_scales: call.optional(a_scales)?,
+            irregular: Irregular {
+                ends: call.optional(own.ends)?,
+                zero_rest: false,
+                gather: call.optional(own.gather)?,
+                scatter: call.optional(own.scatter)?,
+                triangle: text(own.triangle)?.map(triangle).transpose()?,
+                mirrored: own.mirrored,
+            },
             c: call.optional(own.c)?,
             bias: call.optional(own.bias)?,
             alpha,
@@ -326,6 +351,48 @@ pub unsafe extern "C" fn wt_scatter(
         call(context, table, |call| {
             let (rows, indices) = (call.read("rows", rows)?, call.read("indices", indices)?);
             Ok(Operator::Scatter { rows, indices })
+        })
+    }
+}
+
+/// Sorts `[tokens, k]` choices of experts into the rows of a grouped product. The outputs are int32:
+/// where each expert's rows end, each row's token to gather, and each choice's row to combine.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wt_route(
+    context: Option<&Context>,
+    choices: Option<&DLTensor>,
+    ends: Option<&DLTensor>,
+    tokens: Option<&DLTensor>,
+    rows: Option<&DLTensor>,
+) -> Status {
+    unsafe {
+        call(context, tokens, |call| {
+            let ends = call.write(required("the output of ends", ends)?, false)?;
+            let rows = call.write(required("the output of rows", rows)?, false)?;
+            Ok(Operator::Route { choices: call.read("choices", choices)?, ends, rows })
+        })
+    }
+}
+
+/// `output[.., i, :]` is the sum over j of `weights[.., i, j] * table[.., indices[.., i, j], :]`. An
+/// index that is no row adds nothing. `epilogue` is optional.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wt_combine(
+    context: Option<&Context>,
+    table: Option<&DLTensor>,
+    indices: Option<&DLTensor>,
+    weights: Option<&DLTensor>,
+    epilogue: Option<&Expr<'_>>,
+    output: Option<&DLTensor>,
+) -> Status {
+    unsafe {
+        call(context, output, |call| {
+            Ok(Operator::Combine {
+                table: call.read("the table", table)?,
+                indices: call.read("indices", indices)?,
+                weights: call.read("weights", weights)?,
+                epilogue: call.expression(epilogue)?,
+            })
         })
     }
 }

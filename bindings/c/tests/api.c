@@ -150,6 +150,27 @@ static void attention(const wt_context *context) {
             "equally wide");
 }
 
+static void experts(const wt_context *context) {
+    float x[] = {1, 2}, w[] = {10, 20, 30}, shares[] = {1, 2, 3, 4}, made[4] = {0}, y[2] = {0};
+    int32_t choices[] = {2, 0, 0, -1}, ends[3], tokens[4], rows[4];
+    OK(wt_route(context, INTS(choices, 2, 2), INTS(ends, 3), INTS(tokens, 4), INTS(rows, 2, 2)));
+    HOLDS(int32_t, ends, 2, 2, 3);
+    wt_matmul_options options = wt_matmul_defaults();
+    options.ends = INTS(ends, 3);
+    options.gather = INTS(tokens, 4);
+    made[3] = 7;
+    OK(wt_matmul(context, FLOATS(x, 2, 1), FLOATS(w, 3, 1, 1), &options, FLOATS(made, 4, 1)));
+    HOLDS(float, made, 10, 20, 30, 7);
+    OK(wt_combine(context, FLOATS(made, 4, 1), INTS(rows, 2, 2), FLOATS(shares, 2, 2), NULL,
+                  FLOATS(y, 2, 1)));
+    HOLDS(float, y, 50, 60);
+
+    options = wt_matmul_defaults();
+    options.triangle = "upper";
+    OK(wt_matmul(context, FLOATS(x, 2, 1), FLOATS(x, 1, 2), &options, FLOATS(made, 2, 2)));
+    HOLDS(float, made, 1, 2, 30, 4);
+}
+
 int main(int count, char **arguments) {
     wt_context *context;
     OK(wt_open(&(wt_options){.backend = count > 1 ? arguments[1] : NULL}, &context));
@@ -157,6 +178,7 @@ int main(int count, char **arguments) {
     rows(context);
     weights(context);
     attention(context);
+    experts(context);
     refusals(context);
     printf("the API is right on %s\n", wt_describe(context));
     wt_close(context);

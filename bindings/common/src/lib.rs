@@ -19,7 +19,7 @@ pub use array::Array;
 pub use attention::Attend;
 pub use dlpack::{Described, data_type, element_type};
 pub use expression::{Expression, Term};
-pub use matmul::{Matmul, precision, reduction, rounding};
+pub use matmul::{Irregular, Matmul, precision, reduction, rounding, triangle};
 pub use operator::{Operator, Planned};
 pub use stream::{Stream, run};
 use warptile::{Error, ErrorKind, Result};

@@ -2,7 +2,7 @@
 
 use warptile::{
     Activation, Complex, Dynamic, Gemm, Kernel, Precision, Reduction, Result, Rounding, SplitK,
-    ViewMut,
+    Triangle, ViewMut,
 };
 
 use crate::{Array, Expression, Factor, ensure, named};
@@ -25,11 +25,41 @@ pub struct Matmul {
     /// With whether it reduces columns, and not rows.
     pub reduction: Option<(Reduction, bool)>,
     pub indices: Option<Array>,
+    pub irregular: Irregular,
     pub conjugates: [bool; 2],
     pub rounding: Rounding,
     pub precision: Precision,
     pub kernel: Option<Kernel>,
     pub split_k: Option<u32>,
+}
+
+/// Those that make a product grouped, indexed or a triangle.
+#[derive(Clone, Default)]
+#[expect(missing_docs, reason = "Gemm documents them")]
+pub struct Irregular {
+    pub ends: Option<Array>,
+    pub zero_rest: bool,
+    pub gather: Option<Array>,
+    pub scatter: Option<Array>,
+    pub triangle: Option<Triangle>,
+    pub mirrored: bool,
+}
+
+impl Irregular {
+    fn is_any(&self) -> bool {
+        self.gather.is_some() || self.ends.is_some() || self.mirrored || self.leaves_some_of_d()
+    }
+
+    pub(crate) fn leaves_some_of_d(&self) -> bool {
+        self.scatter.is_some()
+            || (self.ends.is_some() && !self.zero_rest)
+            || (self.triangle.is_some() && !self.mirrored)
+    }
+}
+
+/// `lower` or `upper`.
+pub fn triangle(name: &str) -> Result<Triangle> {
+    named("triangle", name, &[("lower", Triangle::Lower), ("upper", Triangle::Upper)])
 }
 
 /// `full`, `tf32` or `f16_accumulation`.
@@ -58,7 +88,7 @@ impl Matmul {
     /// Gives vectors the axis that they lack, here and in `d`, and makes one product of a batch that
     /// shares B.
     pub(crate) fn make_matrices(&mut self, d: &mut Array) -> Result<()> {
-        let least = if self.reduction.is_some() { 2 } else { 1 };
+        let least = if self.reduction.is_some() || self.irregular.is_any() { 2 } else { 1 };
         let b = if let Factor::Dense(b) = &mut self.b { Some(b) } else { None };
         self.a.check_rank("A", least)?;
         b.iter().try_for_each(|b| b.check_rank("B", least))?;
@@ -87,6 +117,7 @@ impl Matmul {
             && self.c.iter().chain(&self.bias).all(is_row)
             && self.epilogue.0.is_empty()
             && self.reduction.is_none()
+            && !self.irregular.is_any()
             && i32::try_from(rows).is_ok();
         is_plain.then(|| Some([self.a.reshape(&[rows, k]).ok()?, d.reshape(&[rows, n]).ok()?]))?
     }
@@ -117,6 +148,12 @@ impl Matmul {
                 if columns { gemm.reduce_columns(to) } else { gemm.reduce_rows(to) }
             };
             indices => |indices| gemm.indices(indices);
+            &self.irregular.ends => |ends| gemm.groups(ends.view());
+            self.irregular.zero_rest.then_some(()) => |()| gemm.zero_rest();
+            &self.irregular.gather => |rows| gemm.gather(rows.view());
+            &self.irregular.scatter => |rows| gemm.scatter(rows.view());
+            self.irregular.triangle => |triangle| gemm.triangle(triangle);
+            self.irregular.mirrored.then_some(()) => |()| gemm.mirrored();
             self.conjugates[0].then_some(()) => |()| gemm.conjugate_a();
             self.conjugates[1].then_some(()) => |()| gemm.conjugate_b();
             self.kernel => |kernel| gemm.kernel(kernel);

@@ -3,8 +3,8 @@
 use std::{fmt::Display, sync::Arc};
 
 use warptile::{
-    Expr, Gather, KernelSource, Launch, Map, Norm, Plan, Quantize, Quantized, Reduce, Result,
-    Rounding, Scatter, Softmax, Tensor, TopK,
+    Combine, Expr, Gather, KernelSource, Launch, Map, Norm, Plan, Quantize, Quantized, Reduce,
+    Result, Rounding, Route, Scatter, Softmax, Tensor, TopK,
 };
 
 use crate::{Array, Attend, Expression, Factor, Matmul, array::Written, error, named};
@@ -50,6 +50,18 @@ pub enum Operator {
     Scatter {
         rows: Array,
         indices: Array,
+    },
+    /// Its first output is the tokens.
+    Route {
+        choices: Array,
+        ends: Array,
+        rows: Array,
+    },
+    Combine {
+        table: Array,
+        indices: Array,
+        weights: Array,
+        epilogue: Expression,
     },
     Copy(Array, Rounding),
     Quantize {
@@ -99,6 +111,7 @@ impl Operator {
     /// Whether it uses what its output held before.
     pub fn reads_output(&self) -> bool {
         matches!(self, Self::Scatter { .. })
+            || matches!(self, Self::Matmul(matmul) if matmul.irregular.leaves_some_of_d())
             || self.expressions().into_iter().flatten().any(Expression::reads_output)
     }
 
@@ -127,10 +140,14 @@ impl Operator {
             Self::Softmax { input, epilogue }
             | Self::Norm { input, epilogue, .. }
             | Self::Reduce { input, epilogue, .. } => [Some(input), Some(epilogue)],
-            Self::Gather { epilogue, .. } => [None, Some(epilogue)],
-            Self::Scatter { .. } | Self::Copy(..) | Self::Quantize { .. } | Self::Dequantize(_) => {
-                [None; 2]
+            Self::Gather { epilogue, .. } | Self::Combine { epilogue, .. } => {
+                [None, Some(epilogue)]
             }
+            Self::Scatter { .. }
+            | Self::Route { .. }
+            | Self::Copy(..)
+            | Self::Quantize { .. }
+            | Self::Dequantize(_) => [None; 2],
         }
     }
 
@@ -142,6 +159,7 @@ impl Operator {
             Self::Norm { residual, .. } => residual.as_ref(),
             Self::TopK { indices, .. } => Some(indices),
             Self::Quantize { scales, .. } => Some(scales),
+            Self::Route { rows, .. } => Some(rows),
             _ => None,
         }
     }
@@ -218,6 +236,17 @@ impl Operator {
             }
             Self::Dequantize(weights) => made!(weights.dequantize(), d),
             Self::Scatter { rows, indices } => made!(Scatter::new(rows.view(), indices.view()), d),
+            Self::Route { choices, ends, .. } => {
+                let (route, mut ends) = (Route::new(choices.view()), ends.to_write());
+                let (ends, rows) = (ends.view_mut(), second.expect("it has rows"));
+                match verb {
+                    Verb::Bind(_) => route.bind(ends, d, rows).map(Made::Launch),
+                    _ => route.plan(&ends, &d, &rows).map(|x| Made::Plan(Planned::of(&x, None))),
+                }
+            }
+            Self::Combine { table, indices, weights, .. } => {
+                made!(ended!(Combine::new(table.view(), indices.view(), weights.view())), d)
+            }
             Self::Copy(source, rounding) => match verb {
                 Verb::Bind(_) => d.bind_copy_rounded(source.view(), *rounding).map(Made::Launch),
                 _ => Err(error!(InvalidProblem, "a copy has no plan")),

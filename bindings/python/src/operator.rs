@@ -7,8 +7,8 @@ use pyo3::{
 };
 use warptile::{Complex, Tensor};
 use warptile_bindings::{
-    self as common, Attend, Expression, Matmul, Stream, Term, error, precision, reduction,
-    rounding, run,
+    self as common, Attend, Expression, Irregular, Matmul, Stream, Term, error, precision,
+    reduction, rounding, run, triangle,
 };
 
 use crate::{
@@ -98,6 +98,7 @@ impl Operator {
             epilogue: expression(epilogue)?,
             reduction: None,
             indices: None,
+            irregular: Irregular::default(),
             conjugates: conjugates.into(),
             rounding: rounding(rounded)?,
             precision: precision(precise)?,
@@ -118,6 +119,48 @@ impl Operator {
         let mut matmul = self.product()?;
         matmul.a_scales = Some(a_scales.0.clone());
         Ok(Self(common::Operator::Matmul(matmul)))
+    }
+
+    /// This product, in groups of rows. `rows` are those to gather, and to scatter to.
+    fn grouped(
+        &self,
+        ends: &Array,
+        zero_rest: bool,
+        rows: [Option<Bound<'_, Array>>; 2],
+    ) -> Result<Self> {
+        let (mut matmul, ends) = (self.product()?, Some(ends.0.clone()));
+        let [gather, scatter] = rows.map(|own| own.map(|array| array.get().0.clone()));
+        matmul.irregular = Irregular { ends, zero_rest, gather, scatter, ..Irregular::default() };
+        Ok(Self(common::Operator::Matmul(matmul)))
+    }
+
+    /// One triangle of this product.
+    fn halved(&self, name: &str, mirrored: bool) -> Result<Self> {
+        let mut matmul = self.product()?;
+        (matmul.irregular.triangle, matmul.irregular.mirrored) = (Some(triangle(name)?), mirrored);
+        Ok(Self(common::Operator::Matmul(matmul)))
+    }
+
+    #[staticmethod]
+    fn route(choices: &Array, ends: &Array, rows: &Array) -> Self {
+        let [choices, ends, rows] = [choices, ends, rows].map(|array| array.0.clone());
+        Self(common::Operator::Route { choices, ends, rows })
+    }
+
+    #[staticmethod]
+    fn combine(
+        table: &Array,
+        indices: &Array,
+        weights: &Array,
+        epilogue: Terms<'_>,
+    ) -> Result<Self> {
+        let [table, indices, weights] = [table, indices, weights].map(|array| array.0.clone());
+        Ok(Self(common::Operator::Combine {
+            table,
+            indices,
+            weights,
+            epilogue: expression(epilogue)?,
+        }))
     }
 
     /// `indices` are the lengths, the starts of the queries and of the keys, and the block table.

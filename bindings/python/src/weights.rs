@@ -89,6 +89,12 @@ impl Weights {
         loaded(py, || weights::floats(&device.0, &values.0, bits, size))
     }
 
+    #[staticmethod]
+    fn stacked(py: Python<'_>, parts: Vec<Bound<'_, Self>>) -> Result<Self> {
+        let parts: Vec<_> = parts.iter().map(|part| &*part.get().0).collect();
+        loaded(py, || Quantized::stacked(&parts))
+    }
+
     fn alternating(&self, py: Python<'_>, odd: &Self) -> Result<Self> {
         loaded(py, || Quantized::alternating_rows(&self.0, &odd.0))
     }

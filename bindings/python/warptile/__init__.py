@@ -14,9 +14,10 @@ from ._device import Device
 from ._expr import Expr, acc, column, load, previous, row, where
 from ._native import VERSION as _VERSION
 from ._native import Plan
-from ._products import matmul, matmul_reduce
+from ._products import grouped_matmul, matmul, matmul_reduce
 from ._quantized import Quantized, quantize
 from ._recording import Graph, plan, tune
+from ._routing import combine, route
 from ._rows import copy, evaluate, gather, layer_norm, reduce, rms_norm, scatter, softmax, topk
 from ._tensor import Tensor
 
@@ -31,9 +32,11 @@ __all__ = [
     "acc",
     "attention",
     "column",
+    "combine",
     "copy",
     "evaluate",
     "gather",
+    "grouped_matmul",
     "layer_norm",
     "load",
     "matmul",
@@ -43,6 +46,7 @@ __all__ = [
     "quantize",
     "reduce",
     "rms_norm",
+    "route",
     "row",
     "scatter",
     "softmax",

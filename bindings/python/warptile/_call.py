@@ -105,15 +105,20 @@ class Call:
             terms.append((name, [numbers[id(operand)] for operand in node._operands], held))
         return terms
 
-    def result(self, out: Any, shape: Shape, dtype: Any, default: str, *terms: Terms) -> Array:
-        """`out`, or a new array of the first operand's kind. `terms` may read what it held."""
+    def result(
+        self, out: Any, shape: Shape, dtype: Any, default: str, *terms: Terms, keeps: bool = False
+    ) -> Array:
+        """`out`, or a new array of the first operand's kind.
+
+        `terms` may read what it held, and an operator that `keeps` leaves some of that.
+        """
         is_read = any(terms) and any(term[0] == "previous" for each in terms for term in each)
         own = default if dtype is None else element_type(dtype)
         if out is None:
             if is_read:
                 raise ValueError("previous() is an element of `out`, which is not given")
             return self._new(shape, own)
-        array = self.write(out, is_read)
+        array = self.write(out, is_read or keeps)
         if array.shape != shape:
             raise ValueError(f"the result has the shape {shape}, but `out` has {array.shape}")
         if dtype is not None and array.dtype != own:

@@ -14,7 +14,7 @@ from ._native import Array, Operator, Weights
 from ._quantized import Quantized
 from ._recording import current_taker
 from ._tensor import Tensor
-from ._values import FLOATS, RESULTS, Shape, broadcast, count, pair
+from ._values import FLOATS, RESULTS, Shape, Terms, broadcast, count, pair
 
 
 def matmul(
@@ -30,6 +30,8 @@ def matmul(
     dtype: Any = None,
     epilogue: Expr | None = None,
     gated: bool = False,
+    triangle: str | None = None,
+    mirrored: bool = False,
     conjugate: tuple[bool, bool] = (False, False),
     rounding: str = "nearest_even",
     precision: str = "full",
@@ -57,6 +59,9 @@ def matmul(
         epilogue: An expression, in which `acc()` is the result of all the above.
         gated: Multiplies the activation of each even column by the odd one after it, as in
             SwiGLU. The result has half as many.
+        triangle: `"lower"` or `"upper"`: computes only that, and leaves the rest of `out` as it is.
+        mirrored: Computes one triangle, and fills the other from it. The result is exactly
+            symmetric, or Hermitian if one factor is conjugated.
         conjugate: Whether `a` and `b` are each conjugated.
         rounding: `"nearest_even"` or `"toward_zero"`.
         precision: `"full"`, or allows `"tf32"` or `"f16_accumulation"`.
@@ -68,7 +73,9 @@ def matmul(
     slices = None if split_k is None else count("split_k", split_k, 2**32)
     settings = conjugate, rounding, precision, kernel, slices
     is_plain = c is None and dtype is None and epilogue is None and a_scales is None and not gated
-    if is_plain and device is None:
+    if triangle is not None and not mirrored and out is None:
+        raise ValueError("a triangle leaves the rest of `out` as it is: give `out`, or `mirrored`")
+    if is_plain and device is None and triangle is None and not mirrored:
         result = _directly(a, b, bias, out, alpha, activation, settings)
         if result is not None:
             return result
@@ -79,14 +86,64 @@ def matmul(
     operator = Operator.matmul(x, y, c, bias, alpha, beta, activation, gated, terms, *settings)
     if a_scales is not None:
         operator = operator.scaled(call.read(a_scales))
-    shape, default = _shape(x, y, gated), RESULTS[types]
-    if default == "i32":
-        scales = [alpha, beta] if c else [alpha]
-        is_whole = activation in (None, "relu") and all(isinstance(x, Integral) for x in scales)
-        if not is_whole or any(x and x.dtype in FLOATS for x in (c, bias)):
-            default = "f32"
-    default = ended(default, terms) if terms else default
-    return call.finish(operator, call.result(out, shape, dtype, default, terms))[0]
+    if triangle is not None or mirrored:
+        operator = operator.halved(triangle or "lower", mirrored)
+    default = _result_type(types, [alpha, beta] if c else [alpha], activation, (c, bias), terms)
+    keeps = triangle is not None and not mirrored
+    output = call.result(out, _shape(x, y, gated), dtype, default, terms, keeps=keeps)
+    return call.finish(operator, output)[0]
+
+
+def grouped_matmul(
+    a: Any,
+    b: Any,
+    ends: Any,
+    *,
+    gather: Any = None,
+    scatter: Any = None,
+    a_scales: Any = None,
+    bias: Any = None,
+    activation: str | None = None,
+    gated: bool = False,
+    epilogue: Expr | None = None,
+    dtype: Any = None,
+    precision: str = "full",
+    device: DeviceLike = None,
+    out: Any = None,
+) -> Any:
+    """Multiplies each group of rows of `a` by its own matrix of `b`, as for a mixture of experts.
+
+    Rows past the last end are zeros in a new result, and stay as they are in `out`. The other
+    arguments are as for `matmul`.
+
+    Args:
+        a: `[rows, K]`.
+        b: `[groups, K, N]`, or the transpose of `Quantized` weights of `[groups * N, K]`.
+        ends: Where each group's rows end. They are read on the device.
+        gather: The row of `a` for each of the product's. One that `a` lacks gives zeros.
+        scatter: The row of `out` that each goes to. One that `out` lacks is skipped.
+        bias: `[groups, N]`, or anything that broadcasts to `[groups, 1, N]`.
+    """
+    call, x, y, types = _factors(device, a, b, ends, gather, scatter, a_scales, bias, epilogue, out)
+    # They must outlive the call.
+    indices = [call.narrowed(own) for own in (ends, gather, scatter)]
+    limits, rows = call.read(indices[0]), [call.optional(own) for own in indices[1:]]
+    if len(x.shape) != 2 or len(limits.shape) != 1 or any(r and len(r.shape) != 1 for r in rows):
+        raise ValueError("`a` must be a matrix, and `ends`, `gather` and `scatter` vectors")
+    if scatter is not None and out is None:
+        raise ValueError("`scatter` names rows of `out`, which is not given")
+    terms, added, (groups,) = call.terms(epilogue), call.optional(bias), limits.shape
+    if added and len(added.shape) == 2:
+        added = added.reshape((added.shape[0], 1, added.shape[1]))
+    settings = (False, False), "nearest_even", precision, None, None
+    operator = Operator.matmul(x, y, None, added, 1, 1, activation, gated, terms, *settings)
+    if a_scales is not None:
+        operator = operator.scaled(call.read(a_scales))
+    columns = y.shape[0] // max(groups, 1) if type(y) is Weights else _shape(x, y, False)[-1]
+    count = out.shape[0] if scatter is not None else (rows[0] or x).shape[0]
+    default = _result_type(types, [], activation, (added,), terms)
+    output = call.result(out, (count, columns // (1 + gated)), dtype, default, terms, keeps=True)
+    return call.finish(operator.grouped(limits, out is None, rows), output)[0]
 
 
 def matmul_reduce(
@@ -136,6 +193,21 @@ def _factors(
     call = Call(device, a, b, *others)
     x, y = call.read(a), call.read(b)
     return call, x, y, _wider(x.dtype, y.dtype)
+
+
+def _result_type(
+    types: str,
+    scales: list[complex],
+    activation: str | None,
+    addends: tuple[Array | None, ...],
+    terms: Terms,
+) -> str:
+    own = RESULTS[types]
+    if own == "i32":
+        is_whole = activation in (None, "relu") and all(isinstance(x, Integral) for x in scales)
+        if not is_whole or any(x and x.dtype in FLOATS for x in addends):
+            own = "f32"
+    return ended(own, terms) if terms else own
 
 
 def _wider(a: str, b: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, final
 
 import numpy as np
@@ -117,6 +118,12 @@ class Quantized:
         """The rows of two weights of one format in turn, for `matmul(..., gated=True)`."""
         weights = gate._on(gate._device, False).alternating(up._on(gate._device, False))
         return cls._of(weights, gate._device)
+
+    @classmethod
+    def stacked(cls, experts: Sequence[Quantized]) -> Quantized:
+        """The rows of weights of one shape and format below one another, for `grouped_matmul`."""
+        weights = Weights.stacked([expert._on(experts[0]._device, False) for expert in experts])
+        return cls._of(weights, experts[0]._device)
 
     @property
     def device(self) -> Device:

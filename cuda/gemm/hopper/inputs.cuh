@@ -4,6 +4,11 @@
 #include "arch/tma.cuh"
 #include "arch/wgmma.cuh"
 
+// Where a chunk of a tile starts, and where the tile's rows end.
+struct Box : arch::Corner {
+    u32 end;
+};
+
 // A pair of columns, and where it lies in its chunk and which inbox has that chunk's inputs.
 struct Place : Span {
     u32 chunk_row, chunk_column;
@@ -21,7 +26,7 @@ template <typename T, typename Layout> DEVICE void prefetch_run(const Layout &te
 
 // The warp starts copying the first ROWS rows of a chunk of an aligned input.
 template <typename T, u32 ROWS, typename Layout>
-DEVICE void stream_chunk(const Params &params, const Layout &tensor, arch::Corner chunk, u8 *to) {
+DEVICE void stream_chunk(const Params &params, const Layout &tensor, Box chunk, u8 *to) {
     constexpr u32 VECTOR = 128 / T::BITS, LANES = CHUNK / VECTOR;
     const u32 row = arch::lane() / LANES, column = arch::lane() % LANES * VECTOR;
     const Span first = {chunk.batch, chunk.across + row, chunk.along + column, VECTOR};
@@ -31,7 +36,7 @@ DEVICE void stream_chunk(const Params &params, const Layout &tensor, arch::Corne
         if (row >= ROWS) break;
         arch::copy_async(to + inbox_offset<T>(row + below, column),
                          tensor.data + byte_offset<T>(tensor.index(first, 0, below)),
-                         wanted && first.row + below < params.m);
+                         wanted && first.row + below < chunk.end);
     }
 }
 

@@ -15,7 +15,7 @@ KERNEL(THREADS)(const GRID_CONSTANT Params params, const GRID_CONSTANT Maps maps
     if (warp < 4) {
         if constexpr (LENDS_REGISTERS) arch::shrink_registers<40>();
         if (warp == 0 && arch::is_leader()) produce(params, maps);
-        if (warp > 0) scale_stages<SCALES>(params, warp - 1);
+        if (warp > 0) feed_stages<FEEDS>(params, warp - 1);
     } else {
         if constexpr (LENDS_REGISTERS) arch::grow_registers<232>();
         if (BOXED_OUTPUT && arch::thread_index() == 128) arch::prefetch(maps.d);

@@ -30,13 +30,14 @@ struct Cursor : Ring<0, STAGES, STAGE_SIZE, 0> {
     }
 };
 
-// Only `scaler.cuh` gives the producer's other warps any work.
-template <bool> DEVICE void scale_stages(const Params &, u32) {}
+// Only `feeder.cuh` gives the producer's other warps any work.
+constexpr bool FEEDS = SCALES || GATHERS;
+template <bool> DEVICE void feed_stages(const Params &, u32) {}
 
 // A stage is empty once every warp that reads it is done, in every block that a multicast reaches.
 DEVICE void init_barriers() {
     const u32 t = arch::thread_index();
-    if (t < STAGES) Cursor{{t}}.init(SCALES ? 2 : 1, TEAM_WARPS * CLUSTER);
+    if (t < STAGES) Cursor{{t}}.init(FEEDS ? 2 : 1, TEAM_WARPS * CLUSTER);
     if (t < TEAMS) turn_of(t).init(TEAM_WARPS);
     arch::publish_barriers<CLUSTER>();
 }

@@ -30,10 +30,11 @@ DEVICE void produce(const Params &params, const Maps &maps) {
                   FIRST_ROW = ((1 << CLUSTER) - 1) / FIRST_COLUMN;
     const u32 row = FIRST_ROW << rank_m(), column = FIRST_COLUMN << (rank_n() * CLUSTER_M);
     if (params.k > 0) {
-        arch::prefetch(maps.a);
+        if constexpr (!GATHERS) arch::prefetch(maps.a);
         if constexpr (!DECODES) arch::prefetch(maps.b);
     }
-    const u32 bytes = tile_bytes<A>(params.m) + (DECODES ? 0 : tile_bytes<B>(params.n));
+    const u32 bytes =
+        (GATHERS ? 0 : tile_bytes<A>(params.m)) + (DECODES ? 0 : tile_bytes<B>(params.n));
     Queue queue(params);
     Work work;
     bool more = queue.take(work);
@@ -49,7 +50,8 @@ DEVICE void produce(const Params &params, const Maps &maps) {
              tile++, k += BLOCK_K, cursor.advance()) {
             cursor.emptied().wait(cursor.parity ^ 1);
             cursor.filled().arrive_expecting(bytes);
-            load_tile<A, CLUSTER_N>(maps.a, cursor, a_batch, work.m, k, rank_n(), row);
+            if constexpr (!GATHERS)
+                load_tile<A, CLUSTER_N>(maps.a, cursor, a_batch, work.m, k, rank_n(), row);
             if constexpr (!DECODES)
                 load_tile<B, CLUSTER_M>(maps.b, cursor, b_batch, work.n, k, rank_m(), column);
         }

@@ -17,9 +17,10 @@ template <typename Output, u32 BUFFERS> struct Storer {
     u32 warp, first;
     u32 buffer = 0;
 
-    DEVICE arch::Corner nth_chunk(const Work &work, u32 index) const {
-        return {work.n + sum_column(first, 2 * PAIRS * index),
-                work.m + sum_row(first, 2 * PAIRS * index), work.batch};
+    DEVICE Box nth_chunk(const Work &work, u32 index) const {
+        return {{work.n + sum_column(first, 2 * PAIRS * index),
+                 work.m + sum_row(first, 2 * PAIRS * index), work.batch},
+                work.end};
     }
 
     DEVICE u8 *inbox(u32 index) const {
@@ -41,19 +42,19 @@ template <typename Output, u32 BUFFERS> struct Storer {
         for (u32 index = 0; index < INBOXES; index++) stream(work, index);
 #pragma unroll 1
         for (u32 index = arch::lane() / 16; INPUTS > 0 && index < CHUNKS; index += 2) {
-            const arch::Corner chunk = nth_chunk(work, index);
+            const Box chunk = nth_chunk(work, index);
             const u32 row = chunk.across + arch::lane() % 16;
             prefetch_inputs(params,
-                            span_within<1>(params.m, params.n, row, chunk.along, work.batch));
+                            span_within<1>(work.end, params.n, row, chunk.along, work.batch));
         }
     }
 
     // A chunk that lies INSIDE D needs no tests.
-    template <bool INSIDE> DEVICE Place place_of(arch::Corner chunk, u32 index, u32 pair) const {
+    template <bool INSIDE> DEVICE Place place_of(Box chunk, u32 index, u32 pair) const {
         const u32 row = sum_row(arch::lane(), 2 * pair), own = sum_column(arch::lane(), 0),
                   ahead = sum_column(0, 2 * pair);
         const Span span =
-            span_within<2>(params.m, params.n, chunk.across + row, chunk.along + own + ahead);
+            span_within<2>(chunk.end, params.n, chunk.across + row, chunk.along + own + ahead);
         return {{chunk.batch, span.row, u64(chunk.along + own) + ahead, INSIDE ? 2 : span.count},
                 row,
                 own + ahead,
@@ -61,7 +62,7 @@ template <typename Output, u32 BUFFERS> struct Storer {
     }
 
     // For a slice's sums, whose pairs fill memory's sectors as they are, and for rare outputs.
-    DEVICE void store_directly(arch::Corner chunk, u32 slice, const Pair *sums) const {
+    DEVICE void store_directly(Box chunk, u32 slice, const Pair *sums) const {
 #pragma unroll
         for (u32 pair = 0; pair < PAIRS; pair++) {
             const Span span = place_of<false>(chunk, 0, pair);
@@ -71,7 +72,7 @@ template <typename Output, u32 BUFFERS> struct Storer {
 
     // All of the epilogue's loads come before any store, so they are in flight together.
     template <bool INSIDE>
-    DEVICE void evaluate(arch::Corner chunk, u32 index, const Pair *sums,
+    DEVICE void evaluate(Box chunk, u32 index, const Pair *sums,
                          Vector<Result, 2> *results) const {
 #pragma unroll
         for (u32 pair = 0; pair < PAIRS; pair++)
@@ -107,7 +108,7 @@ template <typename Output, u32 BUFFERS> struct Storer {
     }
 
     // Where TMA cannot reach D, lanes take adjacent elements so that stores coalesce.
-    template <bool INSIDE> DEVICE void drain(arch::Corner chunk, const u8 *from) const {
+    template <bool INSIDE> DEVICE void drain(Box chunk, const u8 *from) const {
         constexpr u32 LANES = CHUNK < 32 ? CHUNK : 32;
         const u32 own_row = arch::lane() / LANES, own_column = arch::lane() % LANES;
         const Span corner = {chunk.batch, chunk.across + own_row, chunk.along + own_column, 1};
@@ -121,27 +122,50 @@ template <typename Output, u32 BUFFERS> struct Storer {
 #pragma unroll
         for (u32 i = 0; i < CHUNK / 2; i++) {
             const u32 row = 32 * i / CHUNK, column = 32 * i % CHUNK;
-            if (INSIDE || (corner.row + row < params.m && corner.column + column < params.n))
-                store_bits<Output>(params.d, params.d.index(corner, column, row), values[i]);
+            const u32 m = corner.row + row, n = corner.column + column;
+            if (!INSIDE && (m >= chunk.end || n >= params.n || !is_kept(params, m, n))) continue;
+            const Span to = SCATTERS ? place_in_d(params, {chunk.batch, m, corner.column, 1}) : corner;
+            if (to.count > 0)
+                store_bits<Output>(params.d, params.d.index(to, column, SCATTERS ? 0 : row), values[i]);
         }
     }
 
-    DEVICE void store_buffered(arch::Corner chunk, u32 index, const Pair *sums) {
+    // The same in whole vectors, for rows that TMA could reach, but not as one box.
+    DEVICE void drain_vectors(Box chunk, const u8 *from) const {
+        constexpr u32 VECTOR = 128 / Output::BITS, LANES = CHUNK / VECTOR;
+        using Run = Vector<u32, 4>;
+#pragma unroll
+        for (u32 i = 0; i < 16 * LANES; i += 32) {
+            const u32 row = (i + arch::lane()) / LANES, column = arch::lane() % LANES * VECTOR;
+            const u32 end = min(chunk.end, chunk.across + 16);
+            const Span to = place_in_d(params, span_within<VECTOR>(end, params.n, chunk.across + row,
+                                                                   chunk.along + column, chunk.batch));
+            if (to.count > 0)
+                *reinterpret_cast<Run *>(params.d.data + byte_offset<Output>(params.d.index(to, 0))) =
+                    *reinterpret_cast<const Run *>(from + buffer_offset(row, column));
+        }
+    }
+
+    DEVICE void store_buffered(Box chunk, u32 index, const Pair *sums) {
         Vector<Result, 2> results[PAIRS];
-        const bool inside = chunk.across + 16 <= params.m && chunk.along + CHUNK <= params.n;
+        const bool inside = chunk.across + 16 <= chunk.end && chunk.along + CHUNK <= params.n;
         if (INPUTS == 0 || inside) evaluate<true>(chunk, index, sums, results);
         else evaluate<false>(chunk, index, sums, results);
 
         u8 *own = arch::shared_memory() + BUFFERS_BASE + (warp * BUFFERS + buffer) * BUFFER_BYTES;
-        buffer = buffer + 1 == BUFFERS ? 0 : buffer + 1;
         if constexpr (BOXED_OUTPUT) arch::wait_for_stores<BUFFERS - 1>();
         arch::sync_warp();
         deposit(own, results);
         if constexpr (BOXED_OUTPUT) arch::publish_to_tma();
         arch::sync_warp();
-        const arch::Corner box = {chunk.along, chunk.across, params.d.matrix(chunk.batch)};
-        if constexpr (!BOXED_OUTPUT) inside ? drain<true>(chunk, own) : drain<false>(chunk, own);
-        else if (arch::is_leader()) arch::store_box(map, box, arch::shared_address(own));
+        // Lanes are done with the buffer when these return, so it stays the next.
+        if (!is_covered(params, chunk.across, chunk.along, 16, CHUNK)) return drain<false>(chunk, own);
+        if (!BOXED_OUTPUT) return inside ? drain<true>(chunk, own) : drain<false>(chunk, own);
+        if (SCATTERS || (GROUPED && !inside)) return drain_vectors(chunk, own);
+
+        buffer = buffer + 1 == BUFFERS ? 0 : buffer + 1;
+        const arch::Corner box = {chunk.along, chunk.across, GROUPED ? 0 : params.d.matrix(chunk.batch)};
+        if (arch::is_leader()) arch::store_box(map, box, arch::shared_address(own));
     }
 
     // Gives `take` each chunk that reaches into D, once its inputs are here. A long epilogue's loop
@@ -153,8 +177,9 @@ template <typename Output, u32 BUFFERS> struct Storer {
                 arch::wait_for_copies<INBOXES - 1>();
                 arch::sync_warp();
             }
-            const arch::Corner chunk = nth_chunk(work, index);
-            if (chunk.across >= params.m || chunk.along >= params.n) continue;
+            const Box chunk = nth_chunk(work, index);
+            if (chunk.across >= work.end || chunk.along >= params.n) continue;
+            if (!is_touched(params, chunk.across, chunk.along, 16, CHUNK)) continue;
             Pair own[PAIRS];
 #pragma unroll
             for (u32 known = 0; known < CHUNKS; known++) {
@@ -171,7 +196,7 @@ template <typename Output, u32 BUFFERS> struct Storer {
     }
 
     DEVICE void store(const Work &work, const Sum *sums) {
-        each_chunk(work, sums, [&](arch::Corner chunk, u32 index, const Pair *own) {
+        each_chunk(work, sums, [&](Box chunk, u32 index, const Pair *own) {
             if constexpr (BUFFERS == 0) store_directly(chunk, work.slice, own);
             else store_buffered(chunk, index, own);
         });

@@ -15,6 +15,7 @@ use crate::{
         error::{Result, ensure},
         operand::Slot,
     },
+    ops::gemm::Problem,
 };
 
 impl Plan {
@@ -55,8 +56,16 @@ impl Plan {
         let given = gemm.problem(d)?;
         let planned = self.problem();
         let splits = [self.compiled().choice.split, self.split_k()];
+        let placing = |Problem { irregular, reduces_columns, .. }: &Problem| {
+            (
+                irregular.half,
+                irregular.groups.map(|groups| groups.cleared.is_some()),
+                *reduces_columns,
+            )
+        };
         let same_form = (given.precision, given.conjugates, given.gated)
             == (planned.precision, planned.conjugates, planned.gated)
+            && placing(&given) == placing(planned)
             && given.factors().weights == planned.factors().weights
             && gemm.constraints.kernel.is_none_or(|kernel| kernel == self.kernel())
             && gemm.constraints.split.is_none_or(|split| splits.contains(&split))

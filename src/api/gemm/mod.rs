@@ -1,6 +1,8 @@
 //! The description of a product.
 
 mod bind;
+mod irregular;
+mod list;
 mod problem;
 
 use std::sync::Arc;
@@ -25,7 +27,7 @@ use crate::{
         numeric::{Rounding, Scalar},
     },
     codegen::{epilogue::Edition, formula::Activation},
-    ops::gemm::{self, Constraints, Factors, Family, Kernel, Precision, SplitK},
+    ops::gemm::{self, Constraints, Factors, Family, Kernel, Precision, SplitK, Triangle},
     runtime::{Request, tune},
 };
 
@@ -65,6 +67,12 @@ pub struct Gemm<'a> {
     /// With the axis of D that is left: [`ROW`] for a value for each row.
     reduction: Option<(Reduction, usize)>,
     indices: Option<View<'a, Dynamic>>,
+    ends: Option<View<'a, Dynamic>>,
+    gathered: Option<View<'a, Dynamic>>,
+    scattered: Option<View<'a, Dynamic>>,
+    triangle: Option<Triangle>,
+    mirrored: bool,
+    zeroes_rest: bool,
     conjugates: [bool; 2],
     rounding: Rounding,
     precision: Precision,
@@ -90,6 +98,12 @@ impl<'a> Gemm<'a> {
             expression: None,
             reduction: None,
             indices: None,
+            ends: None,
+            gathered: None,
+            scattered: None,
+            triangle: None,
+            mirrored: false,
+            zeroes_rest: false,
             conjugates: [false; 2],
             rounding: Rounding::default(),
             precision: Precision::Full,

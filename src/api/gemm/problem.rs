@@ -13,6 +13,7 @@ use crate::{
         layout::{COLUMN, Layout},
         numeric::ElementType::{F32, F64, I32},
         operand::{Operand, Slot},
+        quantized::FP8_BLOCK,
     },
     codegen::epilogue::{Edition, Epilogue, Function, Literal, Scales, Term, Terms},
     ops::{
@@ -34,6 +35,9 @@ impl<'a> Gemm<'a> {
             Slot::Indices => self.indices,
             Slot::Order => Some(self.weights?.order()?.erased()),
             Slot::Scales => self.a_scales,
+            Slot::Ends => self.ends,
+            Slot::Gathered => self.gathered,
+            Slot::Scattered => self.scattered,
             _ => None,
         }
     }
@@ -56,7 +60,8 @@ impl<'a> Gemm<'a> {
 
     /// D's rows and columns.
     fn sizes(&self) -> [usize; 2] {
-        [self.a.extents()[1], self.b.extents()[2] / (1 + usize::from(self.gated))]
+        let stacked = self.weights.and(self.group_count()).unwrap_or(1).max(1);
+        [self.rows(), self.b.extents()[2] / stacked / (1 + usize::from(self.gated))]
     }
 
     pub(crate) fn problem(&self, d: View<'a, Dynamic>) -> Result<Problem> {
@@ -89,17 +94,30 @@ impl<'a> Gemm<'a> {
                 .map_or(Ok(vec![]), |x| x.terms(edition, operand))?,
             rounding: self.rounding,
             edition,
+            ..Terms::default()
         };
         let mut operands = [operand(Slot::A)?, operand(Slot::B)?, operand(Slot::D)?];
-        let (stored, weights) = (operands[1].t(), self.weights(operand)?);
+        let (mut stored, weights) = (operands[1].t(), self.weights(operand)?);
         if let Some(weights) = self.weights {
-            let layout = Layout::row_major(weights.extents()).t();
+            let mut layout = Layout::row_major(weights.extents());
+            if let Some(groups) = self.group_count() {
+                (stored.layout, layout) =
+                    (stacked(stored.layout, groups)?, stacked(layout, groups)?);
+            }
+            let [groups, n, _] = layout.extents;
+            ensure!(
+                self.a_scales.is_none() || groups <= 1 || n.is_multiple_of(FP8_BLOCK),
+                InvalidProblem,
+                "each group must have whole blocks of {FP8_BLOCK} rows of the weights, not {n} rows"
+            );
+            let layout = layout.t();
             operands[1] = Operand { slot: Slot::B, ty: self.a.ty, layout };
         }
         let conjugates = self.conjugates.map(|wanted| wanted && is_complex);
-        let new = |operands, terms| {
+        let plain = |operands, terms| {
             Ok(Problem { conjugates, ..Problem::new(operands, terms, self.precision)? })
         };
+        let new = |operands, terms| self.irregular(operands, terms, operand, plain);
         let indices = self.indices.map(|_| operand(Slot::Indices)).transpose()?;
         let problem = match self.reduction {
             Some(reduction) => self.reduced(reduction, (operands, indices), terms, new),
@@ -133,7 +151,6 @@ impl<'a> Gemm<'a> {
             packing: own.packing,
             order: own.order().map(|_| operand(Slot::Order)).transpose()?,
             a_scales: self.a_scales.map(|_| operand(Slot::Scales)).transpose()?,
-            reduces_columns: self.reduction.is_some_and(|(_, kept)| kept == COLUMN),
         }))
     }
 
@@ -165,14 +182,21 @@ impl<'a> Gemm<'a> {
         } else {
             I32
         };
-        let layout =
-            Layout::row_major(self.a.shape().joined(self.b.shape()).with_matrix(self.sizes()));
+        let batch = if self.ends.is_some() {
+            self.a.shape()
+        } else {
+            self.a.shape().joined(self.b.shape())
+        };
+        let layout = Layout::row_major(batch.with_matrix(self.sizes()));
         let d = Operand { slot: Slot::D, ty, layout };
         let problem = new([a, b, d], Terms { rounding: Default::default(), ..terms })?;
         let shape = if kept == COLUMN { layout.t() } else { layout }.shape();
-        let turns = kept == COLUMN && self.weights.is_none();
+        let turns = kept == COLUMN && self.weights.is_none() && problem.can_turn();
         let mut problem = if turns { problem.transposed() } else { problem };
-        problem.d.layout = Layout::row_major(problem.d.layout.extents);
+        problem.reduces_columns = kept == COLUMN && !turns;
+        if self.ends.is_none() {
+            problem.d.layout = Layout::row_major(problem.d.layout.extents);
+        }
 
         let mut expression = vec![Term::Accumulator];
         if reduction == Reduction::Mean {
@@ -191,4 +215,15 @@ impl<'a> Gemm<'a> {
         });
         Ok(problem)
     }
+}
+
+/// The rows of a matrix, as a batch of so many.
+fn stacked(layout: Layout, groups: usize) -> Result<Layout> {
+    let [_, rows, columns] = layout.extents;
+    ensure!(
+        rows.is_multiple_of(groups),
+        InvalidProblem,
+        "the weights' {rows} rows cannot be shared equally among {groups} groups"
+    );
+    layout.reshape([groups, rows / groups.max(1), columns].into())
 }

@@ -11,11 +11,17 @@ use crate::{
     base::{
         error::{Result, ensure, error},
         layout::{ROW, Shape},
-        numeric::{ElementType::F32, Rounding},
+        numeric::{
+            ElementType::{self, F32},
+            Rounding,
+        },
         operand::{Operand, Slot},
     },
     codegen::epilogue::{Epilogue, Term},
-    ops::{Schedule, pass::Indexed},
+    ops::{
+        Schedule,
+        pass::{Combining, Indexed},
+    },
 };
 
 /// `output[.., i, :] = table[.., indices[.., i], :]`, as for an embedding.
@@ -163,6 +169,78 @@ impl<'a> Scatter<'a> {
     }
 }
 
+/// `output[.., i, :] = Σⱼ weights[.., i, j] · table[.., indices[.., i, j], :]`, as when a mixture of
+/// experts adds up what each token's experts have made of it.
+///
+/// The terms are added in order, in `f32` or the table's `f64`. An index that is no row of the table
+/// adds nothing. The weights are broadcast to the indices' shape, and the batches to the output's.
+///
+/// ```
+/// use warptile::{Combine, Device, Tensor};
+///
+/// let device = Device::open()?;
+/// let table = Tensor::from_slice(&device, [3, 1], &[1f32, 10., 100.])?;
+/// let indices = Tensor::from_slice(&device, [2, 2], &[2, 0, 1, -1])?;
+/// let weights = Tensor::from_slice(&device, [2, 2], &[0.5f32, 2., 3., 4.])?;
+/// let mut y = Tensor::<f32>::zeros(&device, [2, 1])?;
+///
+/// Combine::new(&table, &indices, &weights).run(&mut y)?;
+/// assert_eq!(y.to_vec()?, [52., 30.]);
+/// # Ok::<(), warptile::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a Combine does nothing until it is run"]
+pub struct Combine<'a> {
+    table: View<'a, Dynamic>,
+    indices: View<'a, Dynamic>,
+    weights: View<'a, Dynamic>,
+    epilogue: Option<Expr<'a>>,
+}
+
+impl<'a> Combine<'a> {
+    /// The table holds real floats.
+    pub fn new<T, I, W>(
+        table: impl Into<View<'a, T>>,
+        indices: impl Into<View<'a, I>>,
+        weights: impl Into<View<'a, W>>,
+    ) -> Self {
+        let (indices, weights) = (indices.into().erased(), weights.into().erased());
+        Self { table: table.into().erased(), indices, weights, epilogue: None }
+    }
+
+    /// Stores `expression`, in which [`acc`] is the sum.
+    pub fn epilogue(self, expression: Expr<'a>) -> Self {
+        Self { epilogue: Some(expression.following(self.epilogue.as_ref())), ..self }
+    }
+
+    verbs!();
+
+    fn schedule<'j>(&self, job: &mut Job<'j>) -> Result<Schedule>
+    where
+        'a: 'j,
+    {
+        let (shape, rows) = (job.d.shape(), job.output(Slot::D, job.d)?.flattened());
+        let [ty, of_weights] = [self.table.ty, self.weights.ty];
+        ensure!(
+            ty.is_float() && !ty.is_complex() && !of_weights.is_complex(),
+            NotSupported,
+            "real floats can be combined by real weights, not {ty} by {of_weights}"
+        );
+        check_indices(self.indices.ty)?;
+        let terms = shape.with_columns(self.indices.extents()[2]);
+        let mut input = |slot, view, name, shape| {
+            let operand = job.input(slot, view)?;
+            Ok(Operand { layout: operand.layout.broadcast(name, shape)?, ..operand }.flattened())
+        };
+        let table = input(Slot::A, self.table, "the table", beside(self.table.shape(), shape)?)?;
+        let indices = input(Slot::Indices, self.indices, "the index tensor", terms)?;
+        let weights = input(Slot::Scales, self.weights, "the tensor of weights", terms)?;
+        let terms = job.epilogue(self.epilogue.as_ref().unwrap_or(&acc()), shape)?;
+        let epilogue = Epilogue::new(ty, rows.ty, &terms)?;
+        Schedule::combine(&Combining { table, indices, weights, rows, epilogue }, job.caps())
+    }
+}
+
 /// The matrices of `input` in the batch of `output`, whose rows must be as long.
 fn beside(input: Shape, output: Shape) -> Result<Shape> {
     let ([.., rows, columns], [.., wanted]) = (input.extents, output.extents);
@@ -176,9 +254,18 @@ fn beside(input: Shape, output: Shape) -> Result<Shape> {
 
 /// As a column, with one for each row of `rows`.
 fn indices<'j>(job: &mut Job<'j>, view: View<'j, Dynamic>, rows: Shape) -> Result<Operand> {
-    let (ty, given) = (view.ty, view.shape());
+    index_column(job.input(Slot::Indices, view)?, rows)
+}
+
+pub(in crate::api) fn check_indices(ty: ElementType) -> Result<()> {
     ensure!(!ty.is_float(), InvalidProblem, "indices must be integers, not {ty}");
-    let column = as_column(job.input(Slot::Indices, view)?, rows).broadcast(rows.with_columns(1));
+    Ok(())
+}
+
+pub(in crate::api) fn index_column(indices: Operand, rows: Shape) -> Result<Operand> {
+    check_indices(indices.ty)?;
+    let given = indices.layout.shape();
+    let column = as_column(indices, rows).broadcast(rows.with_columns(1));
     column.map_err(|why| {
         why.context(format!("{given} indices cannot name the rows of a {rows} view"))
     })

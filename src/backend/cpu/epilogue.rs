@@ -44,6 +44,8 @@ pub(super) struct Epilogue<'a> {
     d: Matrix<'a>,
     /// `None` for one that must not be read.
     inputs: Vec<Option<Matrix<'a>>>,
+    /// Whether each is read where the results go, and not where they come from.
+    scattered: Vec<bool>,
 }
 
 impl<'a> Epilogue<'a> {
@@ -75,7 +77,8 @@ impl<'a> Epilogue<'a> {
                 }
             });
         }
-        Self { simd, formula, varies, scalars, d: locked.matrix(Role::D), inputs }
+        let scattered = (0..inputs.len()).map(|index| interface.is_scattered(index)).collect();
+        Self { simd, formula, varies, scalars, d: locked.matrix(Role::D), inputs, scattered }
     }
 
     /// Stores the window of D at `[batch, row, column]` that has these extents.
@@ -91,6 +94,26 @@ impl<'a> Epilogue<'a> {
     ) -> Result<()> {
         // SAFETY: D is held for writing, and the window is the caller's.
         unsafe { self.run(addends, origin, self.d.window(origin, extents), registers) }
+    }
+
+    /// The same for so many columns of one row, which go to row `to` of D. With none, it only saves.
+    ///
+    /// # Safety
+    /// As for [`finish`](Self::finish).
+    pub unsafe fn finish_row(
+        &self,
+        addends: Addends,
+        origin @ [batch, _, column]: [usize; 3],
+        (to, columns): (Option<usize>, usize),
+        [spare, registers]: [&mut Aligned; 2],
+    ) -> Result<()> {
+        let to = match to {
+            Some(row) => self.d.window([batch, row, column], [1, columns]),
+            None if self.formula.saves.is_empty() => return Ok(()),
+            None => Matrix::of_mut::<[f64; 2]>(spare.room(columns)?, self.d.ty(), [1, columns]),
+        };
+        // SAFETY: as for `finish`, or the row is borrowed for writing.
+        unsafe { self.run(addends, origin, to, registers) }
     }
 
     /// Gives the values of a source in the window at `origin`, in packed rows.
@@ -137,7 +160,7 @@ impl<'a> Epilogue<'a> {
                 let extents = [height.min(rows - row), pitch.min(columns - column)];
                 let tile = Tile { simd: self.simd, corner: [row, column], extents, pitch, len };
                 for index in (0..steps.len()).filter(|&index| row == 0 || self.varies[index]) {
-                    self.step(&tile, addends, origin, &mut registers[..=index], spare);
+                    self.step(&tile, addends, (origin, to), &mut registers[..=index], spare);
                 }
                 let results = self.formula.outputs.iter().enumerate();
                 let results = results.map(|(part, &value)| (tile.of(to, [0; 3]).part(part), value));
@@ -158,7 +181,7 @@ impl<'a> Epilogue<'a> {
         &self,
         tile: &Tile,
         addends: Addends,
-        origin: [usize; 3],
+        (origin, to): ([usize; 3], Matrix),
         registers: &mut [Register],
         spare: &mut [Register; 3],
     ) {
@@ -167,6 +190,9 @@ impl<'a> Epilogue<'a> {
         match step {
             Instruction::Leaf(Leaf::Accumulator(part)) => tile.add(addends, part, own, spare),
             Instruction::Leaf(Leaf::Input { index, part }) => match self.inputs[index] {
+                Some(_) if self.scattered[index] => {
+                    tile.load(tile.of(to, [0; 3]).part(part), own, &mut spare[0]);
+                }
                 Some(input) => tile.load(tile.of(input, origin).part(part), own, &mut spare[0]),
                 None => own.fill(ty, 0.0, len),
             },

@@ -14,6 +14,7 @@ mod matrix;
 mod memory;
 mod operators;
 mod pass;
+mod routing;
 mod rows;
 mod simd;
 #[cfg(test)]
@@ -89,6 +90,7 @@ impl Cpu {
             Spec::Pass(spec) => self.pass(spec, &locked),
             Spec::Rows(spec) => self.rows(spec, &locked),
             Spec::Attention(spec) => self.attend(spec, &locked),
+            Spec::Routing(spec) => self.route(spec, &locked),
         }
     }
 }

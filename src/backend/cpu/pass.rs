@@ -1,5 +1,9 @@
 //! Copies, fills, maps, gathers, scatters and the sum over slices: an epilogue with no product before it.
 
+use std::ops::{AddAssign, Mul};
+
+use bytemuck::Pod;
+
 use super::{
     Cpu,
     epilogue::{Addends, Epilogue},
@@ -31,6 +35,10 @@ impl Cpu {
             PassKind::Transpose(_) => (a.t(), TASK.isqrt()),
             PassKind::Copy | PassKind::Reduce(_) => (a, TASK),
             PassKind::Gather | PassKind::Scatter => return self.indexed(spec, &epilogue, locked),
+            PassKind::Combine if spec.interface.sum == F32 => {
+                return self.combine::<f32>(spec, &epilogue, locked);
+            }
+            PassKind::Combine => return self.combine::<f64>(spec, &epilogue, locked),
         };
         let columns = n.clamp(1, widest);
         let tiling = Tiling::new([batch, m, n], [TASK / columns, columns]);
@@ -41,6 +49,44 @@ impl Cpu {
             let addends = Addends { matrix, origin, count, below: m };
             // SAFETY: the tiling's windows do not overlap, and each is one task's.
             unsafe { epilogue.finish(addends, origin, extents, &mut scratch.registers) }
+        })
+    }
+
+    fn combine<T>(&self, spec: &Pass, epilogue: &Epilogue, locked: &Locked) -> Result<()>
+    where
+        T: Pod + AddAssign + Mul<Output = T>,
+    {
+        use Word::*;
+        let words = &locked.dispatch.params.words;
+        let [batch, m, n, terms, first, own] =
+            words.get([Batches, M, N, Slices, FirstRow, OwnRows]);
+        let [indices, weights] = [Named::Indices, Named::Values]
+            .map(|name| Epilogue::named(self.simd, name, &spec.interface, locked));
+        let (table, tiling) = (locked.matrix(Role::A), Tiling::new([batch, m, n], [1, TASK]));
+        let threads = if batch.saturating_mul(m * n) < PARALLEL { 1 } else { self.threads.count };
+        self.threads.run(tiling.len(), threads, |task, Scratch { sums, panels, registers }| {
+            let (origin @ [batch, row, column], extents @ [_, columns]) = tiling.nth(task);
+            let ([named, factors, line], at) = (panels, [batch, row, 0]);
+            // SAFETY: neither saves anything.
+            let (named, factors) = unsafe {
+                (
+                    indices.evaluate::<u32>(at, [1, terms], named, registers)?,
+                    weights.evaluate::<T>(at, [1, terms], factors, registers)?,
+                )
+            };
+            let (sums, line) = (sums.room::<T>(columns)?, line.room::<T>(columns)?);
+            sums.fill(T::zeroed());
+            for (&mut index, &mut weight) in named.iter_mut().zip(factors) {
+                let Some(row) = (index as usize).checked_sub(first).filter(|&row| row < own) else {
+                    continue;
+                };
+                table.window([batch, row, column], extents).load(self.simd, line, 0);
+                sums.iter_mut().zip(&*line).for_each(|(sum, &value)| *sum += weight * value);
+            }
+            let matrix = Matrix::of(sums, spec.interface.sum, extents, 0);
+            let addends = Addends { matrix, origin: [0; 3], count: 1, below: 0 };
+            // SAFETY: the tiling's windows do not overlap, and each is one task's.
+            unsafe { epilogue.finish(addends, origin, extents, registers) }
         })
     }
 

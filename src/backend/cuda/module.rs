@@ -113,17 +113,31 @@ pub(super) struct Call {
     params: Vec<u8>,
     /// Those of A, B and D, or none.
     maps: Vec<TensorMap>,
+    /// A list's.
+    table: Option<Memory>,
+}
+
+fn block_of(dispatch: &Dispatch) -> Result<Vec<u8>> {
+    let tensors = dispatch.tensors.iter().map(|tensor| {
+        let address = tensor.buffer.get::<Memory>()?.address();
+        Ok(Argument { address, layout: tensor.layout, used: tensor.used })
+    });
+    Ok(dispatch.params.encode(Language::Cuda, tensors.collect::<Result<Vec<_>>>()?.into_iter()))
 }
 
 impl Call {
     pub fn new(mut dispatch: Dispatch) -> Result<Self> {
-        let tensors = dispatch.tensors.iter().map(|tensor| {
-            let address = tensor.buffer.get::<Memory>()?.address();
-            Ok(Argument { address, layout: tensor.layout, used: tensor.used })
-        });
-        let tensors = tensors.collect::<Result<Vec<_>>>()?;
-        let params = dispatch.params.encode(Language::Cuda, tensors.into_iter());
         let Module { context, needs: Needs { hopper, .. }, .. } = dispatch.program.get()?;
+        let table = (!dispatch.members.is_empty()).then(|| {
+            let bytes = dispatch.table(block_of)?;
+            let table = Memory::zeroed(context, bytes.len())?;
+            table.write(&bytes).map(|()| table)
+        });
+        let table = table.transpose()?;
+        let params = match &table {
+            Some(table) => dispatch.list_at(table.address()),
+            None => block_of(&dispatch)?,
+        };
         let boxes = dispatch.tensors.iter().zip(hopper.iter().flat_map(|hopper| hopper.boxes));
         let maps = boxes.map(|(tensor, shape)| tensor_map::encode(context, tensor, shape));
         let maps = maps.collect::<Result<_>>()?;
@@ -132,7 +146,7 @@ impl Call {
             let most = (context.card.processors / cluster).max(1) * cluster;
             dispatch.grid[0] = dispatch.grid[0].min(most);
         }
-        Ok(Self { params, maps, dispatch })
+        Ok(Self { params, maps, table, dispatch })
     }
 
     /// Its kernel, the first time that any call of that is asked.
@@ -143,7 +157,8 @@ impl Call {
     }
 
     pub fn touches_own_memory(&self) -> bool {
-        self.dispatch.tensors.iter().any(|x| x.buffer.get().is_ok_and(Memory::is_owned))
+        self.table.is_some()
+            || self.dispatch.tensors.iter().any(|x| x.buffer.get().is_ok_and(Memory::is_owned))
     }
 
     /// The context must be current, and `stream` one of its own.

@@ -42,15 +42,19 @@ pub(super) fn compiling_only(arch: u32, root: &Path) -> Result<Absent> {
 }
 
 /// A kernel that takes the same launches as `spec`, but assumes nothing of their layouts. All but
-/// the products of other families than `cuda-simt`, and attention through TMA, have one.
+/// the products that index rows, are listed or are of other families than `cuda-simt`, and attention through
+/// TMA, have one.
 pub(crate) fn general(spec: &Spec) -> Option<Spec> {
     let mut spec = spec.clone();
     let encoded = match &spec {
         Spec::Multiply(multiply) => multiply.factors.weights.map(|_| Role::B),
         Spec::Pass(pass) => pass.weights.map(|_| Role::A),
-        Spec::Rows(_) | Spec::Attention(_) => None,
+        Spec::Rows(_) | Spec::Attention(_) | Spec::Routing(_) => None,
     };
     let (interface, has_loaders) = match &mut spec {
+        Spec::Multiply(multiply) if multiply.irregular.is_indexed() || multiply.listed => {
+            return None;
+        }
         Spec::Multiply(multiply) if multiply.kernel.family == Family::CudaSimt => {
             // To a strided loader the major is only the order in which to walk.
             multiply.majors = [Major::K; 2];
@@ -64,6 +68,7 @@ pub(crate) fn general(spec: &Spec) -> Option<Spec> {
             (&mut pass.interface, false)
         }
         Spec::Rows(rows) => (&mut rows.interface, false),
+        Spec::Routing(routing) => (&mut routing.interface, false),
         Spec::Attention(attention) if attention.kernel.is_some_and(uses_tma) => return None,
         Spec::Attention(attention) => (&mut attention.interface, false),
     };

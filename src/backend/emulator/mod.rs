@@ -23,8 +23,8 @@ use self::{
     metal::Clang,
 };
 use super::{
-    Backend, BackendKind, Buffer, Commands, DeviceInfo, Dispatch, Handle, Program, Stopwatch,
-    platforms::Parsed,
+    Backend, BackendKind, Binding, Buffer, Commands, DeviceInfo, Dispatch, Handle, Program,
+    Stopwatch, platforms::Parsed,
 };
 use crate::{
     api::device::Device,
@@ -145,19 +145,23 @@ impl Backend for Emulator {
 }
 
 fn run(dispatch: &Dispatch, language: Language) -> Result<()> {
-    let (mut buffers, mut arguments) = (Vec::<&Memory>::new(), Vec::new());
-    for tensor in &dispatch.tensors {
+    let mut buffers = Vec::<&Memory>::new();
+    for tensor in [dispatch].into_iter().chain(&dispatch.members).flat_map(|own| &own.tensors) {
         let memory = tensor.buffer.get()?;
-        let index = buffers.iter().position(|&known| ptr::eq(known, memory)).unwrap_or_else(|| {
+        if !buffers.iter().any(|&known| ptr::eq(known, memory)) {
             buffers.push(memory);
-            buffers.len() - 1
-        });
-        arguments.push(Argument {
-            address: address(index),
-            layout: tensor.layout,
-            used: tensor.used,
-        });
+        }
     }
+    let arguments_of = |dispatch: &Dispatch| {
+        let argument = |&Binding { ref buffer, layout, used, .. }: &Binding| {
+            let memory = buffer.get::<Memory>().unwrap();
+            let index = buffers.iter().position(|&known| ptr::eq(known, memory)).unwrap();
+            Argument { address: address(index), layout, used }
+        };
+        dispatch.tensors.iter().map(argument).collect::<Vec<_>>()
+    };
+    let block_of = |own: &Dispatch| Ok(own.params.encode(language, arguments_of(own).into_iter()));
+    let arguments = arguments_of(dispatch);
     let program = dispatch.program.get::<Executable>()?;
     let maps: Vec<u8> = match language {
         Language::Cuda => {
@@ -172,8 +176,13 @@ fn run(dispatch: &Dispatch, language: Language) -> Result<()> {
             addresses.flat_map(u64::to_le_bytes).collect()
         }
     };
-    let params = dispatch.params.encode(language, arguments.into_iter());
-    let before: Vec<_> = buffers.iter().map(|memory| memory.lock().unwrap().clone()).collect();
+    let mut before: Vec<_> = buffers.iter().map(|memory| memory.lock().unwrap().clone()).collect();
+    let params = if dispatch.members.is_empty() {
+        block_of(dispatch)?
+    } else {
+        before.push(dispatch.table(block_of)?);
+        dispatch.list_at(address(buffers.len()))
+    };
     let after = program.launch(dispatch.grid, [&params, &maps], &before)?;
     for ((memory, before), after) in buffers.iter().zip(before).zip(after) {
         if after != before {

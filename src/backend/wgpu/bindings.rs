@@ -41,7 +41,7 @@ pub(super) struct Window {
 
 impl Bound {
     pub fn new(backend: &Wgpu, dispatch: &Dispatch) -> Result<Self> {
-        let (Wgpu { context, caps, .. }, Dispatch { program, grid, tensors, params }) =
+        let (Wgpu { context, caps, .. }, Dispatch { program, grid, tensors, params, .. }) =
             (backend, dispatch);
         let pipelines: &Pipelines = object(program)?;
         let spec = &pipelines.spec;

@@ -14,6 +14,7 @@ use crate::base::{
         E4M3,
         ElementType::{self, BF16, F16, F32, U8},
     },
+    parallel::parallel_map,
 };
 
 /// Floats on the host, of any type that weights and scales are stored in.
@@ -204,7 +205,11 @@ impl Encoded {
     ) -> Result<Self> {
         let (grouping, ty) = (Grouping::new(extents, bits, size)?, values.ty());
         check_length("values", values.len(), n * k, &format!("a {n}x{k} weight"))?;
-        if let Some(at) = (0..n * k).find(|&at| !values.get(at).is_finite()) {
+        const PART: usize = 1 << 18;
+        let unbounded = |first| (first..n * k).take(PART).find(|&at| !values.get(at).is_finite());
+        if let Some(at) =
+            parallel_map((0..n * k).step_by(PART), unbounded).into_iter().flatten().next()
+        {
             let (value, row, column) = (values.get(at), at / k, at % k);
             return Err(error!(
                 InvalidProblem,

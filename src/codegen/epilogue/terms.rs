@@ -21,6 +21,8 @@ pub(crate) struct Terms {
     /// Whether sums and the bias come in pairs, of which the first is activated, and multiplies the
     /// second. There is then no C.
     pub gated: bool,
+    /// Whether the batch is of groups, which all save to one matrix.
+    pub grouped: bool,
     /// The last term, if there is one, is the result.
     pub expression: Vec<Term>,
     pub rounding: Rounding,
@@ -95,7 +97,8 @@ impl Terms {
             if let Term::Apply(Function::Save, [_, to, _]) = term
                 && let Term::Tensor(to) = self.expression[to]
             {
-                let own = to.layout.shape();
+                let (own, [.., rows, columns]) = (to.layout.shape(), shape.extents);
+                let shape = if self.grouped { [rows, columns].into() } else { shape };
                 ensure!(
                     own == shape,
                     InvalidProblem,

@@ -1,6 +1,8 @@
 //! Where a product must be cut to fit a device. Extents are `[batch, m, n, k]`.
 
-use super::{Kernel, Problem, Split, order::TileOrder, staging::Staging};
+use super::{
+    Indexing, Kernel, Problem, Split, irregular::most_bands, order::TileOrder, staging::Staging,
+};
 use crate::{
     base::{caps::Caps, error::Result, layout::ROW, numeric::ElementType},
     schedule::chunk::{self, MAX_EXTENT, halve, overflowing_axis, padded},
@@ -43,7 +45,19 @@ fn axis_to_cut(
     &Demands { kernel, unit, stagings, split, slices, fold_width }: &Demands,
     caps: &Caps,
 ) -> Option<usize> {
-    let tiles: [usize; 4] = std::array::from_fn(|axis| extents[axis].div_ceil(unit[axis]));
+    let mut tiles: [usize; 4] = std::array::from_fn(|axis| extents[axis].div_ceil(unit[axis]));
+    let is_grouped = problem.irregular.groups.is_some();
+    let matrices = if is_grouped { 1 } else { extents[0] };
+    if is_grouped {
+        [tiles[0], tiles[1]] = [1, most_bands([extents[0], extents[1]], unit[1])];
+    }
+    // Groups have bands of their own, so fewer rows are not always fewer tiles.
+    let of_bands =
+        if is_grouped && extents[1] <= extents[0].saturating_mul(unit[1]) && extents[0] > 1 {
+            0
+        } else {
+            1
+        };
     let longest = |axes: &[usize]| {
         axes.iter().copied().filter(|&axis| extents[axis] > 1).max_by_key(|&axis| extents[axis])
     };
@@ -69,11 +83,18 @@ fn axis_to_cut(
             return longest(own);
         }
     }
+    for Indexing { indices, .. } in
+        problem.irregular.gather.into_iter().chain(problem.irregular.scatter)
+    {
+        if let Some(axis) = overflowing_axis(indices, [extents[0], extents[1], 1], caps) {
+            return Some(axis);
+        }
+    }
     let slices = slices.min(tiles[K]).max(1);
     let copies = if split == Split::Parallel { slices } else { 1 };
     let keeps_sums = slices > 1 || extents[K] < problem.extents()[K];
-    if keeps_sums && !fits_workspace(problem.epilogue.accumulator, 2, extents[0], copies) {
-        return longest(&[0, 1, 2]).or(Some(K));
+    if keeps_sums && !fits_workspace(problem.epilogue.accumulator, 2, matrices, copies) {
+        return longest(&[0, 1, 2][usize::from(is_grouped)..]).or(Some(K));
     }
     if problem.reduction.is_some() {
         let ([batch, m, n, _], ty) = (extents, problem.d.ty);
@@ -92,7 +113,7 @@ fn axis_to_cut(
     // The batch has its own axis of the grid in every pass, and in all products but the packed ones.
     let is_packed = kernel.family.recipe().order(problem.factors().uniform()) == TileOrder::Packed;
     let has_passes = slices > 1 || stagings != [None; 2];
-    if extents[0] > caps.grid[1] as usize && (has_passes || !is_packed) {
+    if matrices > caps.grid[1] as usize && (has_passes || !is_packed) {
         return Some(0);
     }
     if extents[2] > MAX_EXTENT / problem.sums_per_element() {
@@ -101,7 +122,7 @@ fn axis_to_cut(
     let per_block = u64::from(kernel.tiles_per_block());
     let count = |axes: &[usize]| axes.iter().fold(1u64, |all, &x| all.saturating_mul(x as u64));
     if count(&tiles[1..K]).div_ceil(per_block) > caps.grid[0].into() {
-        return Some(if tiles[1] >= tiles[2] { 1 } else { 2 });
+        return Some(if tiles[1] >= tiles[2] { of_bands } else { 2 });
     }
     if is_packed && count(&tiles[..K]).div_ceil(per_block) > caps.grid[0].into() {
         return Some(0);
@@ -119,6 +140,7 @@ fn axis_to_cut(
     }
     // Cutting K costs a pass over the sums, but cutting D too far leaves processors idle.
     let widest = (0..K).filter(|&axis| tiles[axis] > 1).max_by_key(|&axis| tiles[axis]);
+    let widest = widest.map(|axis| if axis == 1 { of_bands } else { axis });
     let fills_device = blocks >= 8 * u64::from(caps.processors);
     let deep = (tiles[K] > 1).then_some(K);
     if fills_device { widest.or(deep) } else { deep.or(widest) }

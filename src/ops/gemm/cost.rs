@@ -5,7 +5,9 @@
 //! slowest of a processor's blocks, the cache, and device memory. Shapes, peaks and the number of
 //! processors are the device's; the rates are a fit to timings on an H100.
 
-use super::{Factors, Kernel, Problem, order::TileOrder, recipe::Style, staging::copied_bytes};
+use super::{
+    Factors, Irregular, Kernel, Problem, order::TileOrder, recipe::Style, staging::copied_bytes,
+};
 use crate::{
     base::{caps::Caps, quantized::Encoding},
     codegen::{source::BoxShape, tile::Major},
@@ -94,6 +96,7 @@ pub(super) struct Model {
     dispatch: f64,
     /// Whether D's rows are reduced.
     folds: bool,
+    irregular: Irregular,
     /// The time of copying the factors first.
     staging: f64,
 }
@@ -109,7 +112,7 @@ impl Model {
         let (problem, recipe) = (kernel.family.orient(problem), kernel.family.recipe());
         let (factors, d) = (recipe.takes(problem.factors()), problem.d);
         let ([batch, m, n, k], parts) =
-            (problem.extents().map(|x| x as f64), problem.a.ty.parts() as f64);
+            (problem.typical_extents().map(|x| x as f64), problem.a.ty.parts() as f64);
         let dispatch = if caps.wgsl().is_some() { WGPU_DISPATCH } else { CUDA_DISPATCH };
         let processors = f64::from(caps.processors);
         let copy = |bytes: f64| dispatch + bytes / (MEMORY * processors);
@@ -135,6 +138,7 @@ impl Model {
             }),
             on_tensor_cores,
             folds: problem.reduction.is_some(),
+            irregular: problem.irregular,
             epilogue: f64::from(
                 problem.epilogue.formula.weight() + folding + if is_plain { 0 } else { LONE_STORE },
             ),
@@ -170,8 +174,19 @@ impl Model {
     }
 
     pub fn blocks(&self, Kernel { block, cluster, .. }: Kernel) -> f64 {
-        let clusters = |x: usize| (self.extents[1 + x] / f64::from(block[x] * cluster[x])).ceil();
-        self.extents[0] * clusters(0) * clusters(1) * f64::from(cluster[0] * cluster[1])
+        let sides = [0, 1].map(|x| f64::from(block[x] * cluster[x]));
+        let [mut down, across] = [0, 1].map(|x| (self.extents[1 + x] / sides[x]).ceil());
+        if self.irregular.groups.is_some() {
+            // On average, half of a group's last band is padding.
+            down = ((self.extents[1] + (sides[0] - 1.0) / 2.0) / sides[0]).max(1.0);
+        }
+        let all = down * across;
+        let own = if self.irregular.half.is_some() {
+            all.min((all + down.max(across)) / 2.0)
+        } else {
+            all
+        };
+        self.extents[0] * own * f64::from(cluster[0] * cluster[1])
     }
 
     /// How many tiles a processor works on at once.
@@ -199,7 +214,8 @@ impl Model {
         let steps = (k / block_k / f64::from(slices)).ceil().max(1.0);
         let slices = (k / block_k / steps).ceil().max(1.0);
         let product = kernel.family.recipe().time(self, kernel, steps, slices);
-        let reduction = self.dispatch + self.moved(m * n * (slices * sum + result));
+        let passes = if self.irregular.places_results() { 3.0 } else { 1.0 };
+        let reduction = passes * self.dispatch + self.moved(m * n * (slices * sum + result));
         self.staging + self.dispatch + product + if slices > 1.0 { reduction } else { 0.0 }
     }
 

@@ -77,6 +77,16 @@ impl Family {
         self.recipe().streams()
     }
 
+    /// Whether it takes groups of rows, indices and triangles.
+    pub(crate) fn takes_irregular(self) -> bool {
+        self.recipe().takes_irregular()
+    }
+
+    /// The forms of a shipped kernel that suit groups of rows.
+    pub(crate) fn for_groups(self, kernel: Kernel) -> Vec<Kernel> {
+        self.recipe().for_groups(kernel)
+    }
+
     #[cfg(test)]
     pub(crate) fn is_crowded(self, kernel: Kernel, factors: super::Factors) -> bool {
         self.recipe().is_crowded(kernel, factors)

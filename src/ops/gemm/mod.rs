@@ -1,11 +1,13 @@
-//! The dense product, from a checked [`Problem`] to the dispatches that solve it.
+//! The product, from a checked [`Problem`] to the dispatches that solve it.
 
 mod chunk;
 mod cost;
 mod factors;
 mod family;
+mod irregular;
 mod kernel;
 mod kernels;
+mod list;
 mod multiply;
 mod order;
 mod problem;
@@ -21,10 +23,13 @@ mod weights;
 pub(crate) use factors::Factors;
 pub use factors::Precision;
 pub use family::Family;
+pub use irregular::Triangle;
+pub(crate) use irregular::{Groups, Half, Indexing, Irregular, Irregularity};
 pub use kernel::{Kernel, SplitK};
 pub(crate) use kernels::{cpu::FEW_CPU_ROWS, hopper::Stream};
 #[cfg(feature = "cli")]
 pub(crate) use kernels::{hopper::WarpgroupTile, skinny::SkinnyTile};
+pub(crate) use list::listed;
 pub(crate) use multiply::{AsyncEpilogue, Maps, Multiply, Split};
 pub(crate) use problem::Problem;
 pub(crate) use select::{Choice, Constraints, Reach, Way, candidates, preference, rank, select};

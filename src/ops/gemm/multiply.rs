@@ -1,7 +1,7 @@
 //! Everything that a product's compiled kernel depends on.
 
 use super::{
-    Factors, Kernel, Stream,
+    Factors, Irregularity, Kernel, Stream,
     kernels::{hopper::WarpgroupTile, skinny::SkinnyTile},
 };
 use crate::{
@@ -32,6 +32,9 @@ pub(crate) struct Multiply {
     pub asynchronous: AsyncEpilogue,
     /// If set, it stores no results, but what this makes of each row of a tile.
     pub fold: Option<Fold>,
+    pub irregular: Irregularity,
+    /// Whether it is given a list of such products.
+    pub listed: bool,
     pub interface: Interface,
 }
 
@@ -88,6 +91,8 @@ impl Multiply {
             split: Split::None,
             asynchronous: AsyncEpilogue::default(),
             fold: None,
+            irregular: Irregularity::default(),
+            listed: false,
             interface,
         }
     }

@@ -14,15 +14,16 @@ pub(super) enum TileOrder {
 }
 
 impl TileOrder {
+    /// For matrices with so many bands of tiles, and N columns.
     pub fn grid(
         self,
         kernel: Kernel,
-        [batch, m, n]: [u32; 3],
+        [batch, bands, n]: [u32; 3],
         slices: u32,
         caps: &Caps,
     ) -> [u32; 3] {
-        let along = |extent: u32, x: usize| extent.div_ceil(kernel.block[x] * kernel.cluster[x]);
-        let (tiles, cluster) = (along(m, 0) * along(n, 1), kernel.cluster[0] * kernel.cluster[1]);
+        let tiles = bands * n.div_ceil(kernel.block[1] * kernel.cluster[1]);
+        let cluster = kernel.cluster[0] * kernel.cluster[1];
         match self {
             Self::Grid => [tiles, batch, slices],
             Self::Persistent => {

@@ -1,6 +1,6 @@
 //! A product that has been checked once, so that nothing below has to.
 
-use super::{Factors, Precision, Weights};
+use super::{Factors, Irregular, Precision, Weights};
 use crate::{
     base::{
         error::{Result, ensure, error},
@@ -31,7 +31,10 @@ pub(crate) struct Problem {
     pub gated: bool,
     /// What becomes of each row of D, which then has no memory.
     pub reduction: Option<Folded>,
+    /// Whether that is of its columns instead, as it is if the product cannot [turn](Self::can_turn).
+    pub reduces_columns: bool,
     pub weights: Option<Weights>,
+    pub irregular: Irregular,
 }
 
 impl Problem {
@@ -77,7 +80,9 @@ impl Problem {
             conjugates: [false; 2],
             gated,
             reduction: None,
+            reduces_columns: false,
             weights: None,
+            irregular: Irregular::default(),
         })
     }
 
@@ -101,10 +106,13 @@ impl Problem {
 
     /// Those that are the caller's memory. The third is the first output.
     pub fn tensors(&self) -> impl Iterator<Item = Operand> {
-        let d = self.reduction.is_none().then_some(self.d);
+        let Irregular { gather, scatter, .. } = self.irregular;
+        let a = gather.map_or(self.a, |gather| gather.table);
+        let d = self.reduction.is_none().then_some(scatter.map_or(self.d, |scatter| scatter.table));
         let outputs = d.into_iter().chain(self.reduction.iter().flat_map(Folded::operands));
         let beside = self.weights.into_iter().flat_map(|x| x.order.into_iter().chain(x.a_scales));
-        [self.a, self.b].into_iter().chain(outputs).chain(self.epilogue.operands()).chain(beside)
+        let beside = beside.chain(self.irregular.operands());
+        [a, self.b].into_iter().chain(outputs).chain(self.epilogue.operands()).chain(beside)
     }
 
     /// How many sums make an element of D.
@@ -112,10 +120,13 @@ impl Problem {
         if self.gated { 2 } else { self.a.ty.parts() }
     }
 
-    /// Whether it may be [transposed](Self::transposed). Gates and reductions work along rows, and
-    /// only B is ever decoded.
+    /// Whether it may be [transposed](Self::transposed). Gates and reductions work along rows, only
+    /// rows are grouped or indexed, and only B is ever decoded.
     pub fn can_turn(&self) -> bool {
-        !self.gated && self.reduction.is_none() && self.weights.is_none()
+        !self.gated
+            && self.reduction.is_none()
+            && self.weights.is_none()
+            && self.irregular.operands().next().is_none()
     }
 
     /// The same product with D's rows contiguous, as kernels want, if it can turn.
@@ -131,11 +142,13 @@ impl Problem {
     pub fn transposed(&self) -> Self {
         let epilogue = self.epilogue.t();
         let conjugates = [self.conjugates[1], self.conjugates[0]];
-        Self { a: self.b, b: self.a, d: self.d.t(), epilogue, conjugates, reduction: None, ..*self }
+        let (d, irregular) = (self.d.t(), self.irregular.t());
+        Self { a: self.b, b: self.a, d, epilogue, conjugates, reduction: None, irregular, ..*self }
     }
 
     /// The part at `origin` with at most these extents, both `[batch, m, n, k]`, with no reduction.
     pub fn window(&self, origin: [usize; 4], extents: [usize; 4]) -> Self {
+        let gathers = self.irregular.gather.is_some();
         let cut = |operand: Operand, x| {
             let mut start = self.share(x, origin);
             start[COLUMN] *= usize::from(!self.is_encoded(x));
@@ -147,7 +160,8 @@ impl Problem {
             d: cut(self.d, 2),
             epilogue: self.epilogue.window(self.share(2, origin), self.share(2, extents)),
             reduction: None,
-            weights: self.weights.map(|weights| weights.window(origin, extents)),
+            weights: self.weights.map(|weights| weights.window(origin, extents, gathers)),
+            irregular: self.irregular.window(origin, extents),
             ..*self
         }
     }

@@ -41,6 +41,21 @@ pub(super) trait Recipe {
     /// How it takes an `(mn, k)` operand.
     fn loading(&self, operand: Operand, caps: &Caps) -> Loading;
 
+    /// Whether it can take the rows of this A through indices.
+    fn gathers(&self, table: Operand, caps: &Caps) -> bool {
+        let Loading { major, access, repack } = self.loading(table, caps);
+        let is_loaded_whole = access == Access::Vector || self.streams();
+        caps.compiles() && !table.ty.is_complex() && major == Major::K && is_loaded_whole && !repack
+    }
+
+    fn takes_irregular(&self) -> bool {
+        true
+    }
+
+    fn for_groups(&self, kernel: Kernel) -> Vec<Kernel> {
+        vec![kernel]
+    }
+
     /// Whether it copies unaligned factors, instead of having kernels for them.
     fn repacks(&self) -> bool {
         true

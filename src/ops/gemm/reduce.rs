@@ -6,7 +6,7 @@
 
 use super::{Kernel, Multiply, Problem, recipe::Style, schedule::SPARE};
 use crate::{
-    base::{caps::Caps, error::Result, operand::Operand},
+    base::{caps::Caps, error::Result, layout::Layout, operand::Operand},
     codegen::{
         epilogue::{Epilogue, Input, Term},
         interface::{Access, Named, Role},
@@ -130,6 +130,21 @@ impl InKernel {
 }
 
 impl Schedule {
+    /// The product that stores all of D for its reduction, if no piece can be reduced by itself.
+    pub(super) fn store_unreduced(&mut self, problem: &Problem) -> Option<Problem> {
+        let mut stored = Problem { reduction: None, ..problem.clone() };
+        problem
+            .reduction
+            .as_ref()
+            .filter(|_| problem.reduces_columns || stored.irregular.groups.is_some())?;
+        stored.d = self.shared_workspace(UNREDUCED, problem.d);
+        if let Some(groups) = &mut stored.irregular.groups {
+            let layout = Layout::row_major([1, problem.extents()[1], problem.extents()[2]]);
+            groups.cleared = Some(self.workspace(UNREDUCED, Operand { layout, ..problem.d }));
+        }
+        Some(stored)
+    }
+
     /// For an empty D, whose rows may still be there to sum.
     pub(super) fn reduce_nothing(&mut self, problem: &Problem, caps: &Caps) -> Result<()> {
         let Some(to) = &problem.reduction else { return Ok(()) };

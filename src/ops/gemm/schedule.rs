@@ -29,8 +29,14 @@ const CARRIED_SUMS: usize = 2;
 const SLICES: usize = 3;
 /// The whole of A, as quantised weights need it.
 pub(super) const PREPARED: usize = 4;
+/// The whole of A and of its scales, where a kernel cannot reach their rows.
+pub(super) const GATHERED: usize = 5;
+pub(super) const GATHERED_SCALES: usize = 6;
+/// The list of a grouped product's bands, and a triangle that waits to be mirrored.
+pub(super) const BANDS: usize = 7;
+pub(super) const MIRRORED: usize = 8;
 /// From here on, they are a reduction's.
-pub(super) const SPARE: usize = 5;
+pub(super) const SPARE: usize = 9;
 
 /// The slices of K: how many there are, and how deep all but the last are.
 #[derive(Clone, Copy)]
@@ -39,14 +45,36 @@ struct Slices {
     depth: u32,
 }
 
+/// How a piece is multiplied.
+struct Multiplying {
+    kernel: Kernel,
+    folding: Option<InKernel>,
+    split: Split,
+    slices: usize,
+    /// The list of its groups' bands.
+    bands: Option<Operand>,
+}
+
 impl Schedule {
     pub fn product(problem: &Problem, kernel: Kernel, split: SplitK, caps: &Caps) -> Result<Self> {
         let mut schedule = Self::default();
-        if let Some((to, stored)) = schedule.store_for_columns(problem) {
-            schedule.push_product(&stored, kernel, split, caps)?;
-            schedule.reduce_stored(stored.d.t(), &to, caps)?;
-        } else {
-            schedule.push_product(problem, kernel, split, caps)?;
+        let stored =
+            schedule.store_unreduced(problem).or_else(|| schedule.store_for_mirror(problem));
+        let own = stored.as_ref().unwrap_or(problem);
+        schedule.push_product(own, kernel, split, caps)?;
+        let cleared = own.irregular.groups.and_then(|groups| Some((groups.ends, groups.cleared?)));
+        cleared.map_or(Ok(()), |(ends, d)| schedule.clear_rest(ends, d, caps))?;
+        match (stored.map(|stored| stored.d), &problem.reduction, problem.irregular.half) {
+            (Some(d), Some(to), _) => {
+                let d = cleared.map_or(d, |cleared| cleared.1);
+                schedule.reduce_stored(
+                    if problem.reduces_columns { d.t() } else { d },
+                    to,
+                    caps,
+                )?;
+            }
+            (Some(d), None, Some(half)) => schedule.mirror(half, [d, problem.d], caps)?,
+            _ => {}
         }
         Ok(schedule)
     }
@@ -61,18 +89,20 @@ impl Schedule {
         if problem.d.layout.is_empty() {
             return self.reduce_nothing(problem, caps);
         }
-        let problem = self.prepare(kernel.family.orient(problem), kernel, caps)?;
+        let problem = self.settle_rows(kernel.family.orient(problem), kernel, caps)?;
+        let problem = self.prepare(problem, kernel, caps)?;
         let (whole, parts) = (problem.extents(), problem.a.ty.parts());
         let [block_m, block_n, block_k] = kernel.block.map(|extent| extent as usize);
         let unit = [1, block_m, block_n / problem.sums_per_element(), block_k / parts];
 
         let tiled = kernel.family.recipe().style(problem.factors().uniform()) == Style::Tiled;
+        let takes_turns = caps.cuda_arch().is_some() && tiled && !problem.irregular.kind().is_any();
         let mut extents = whole;
         let tiles = whole[3].div_ceil(unit[3]).max(1);
         let slices = (split.slices().min(caps.grid[1]) as usize).min(tiles);
         let (split, slices) = match split {
             SplitK::Parallel(_) => (Split::Parallel, slices),
-            SplitK::Serial(_) if caps.cuda_arch().is_some() && tiled => (Split::Serial, slices),
+            SplitK::Serial(_) if takes_turns => (Split::Serial, slices),
             SplitK::Serial(_) => {
                 let depth = tiles.div_ceil(slices);
                 extents[3] = extents[3].min(depth * unit[3]);
@@ -86,14 +116,20 @@ impl Schedule {
         let extents = pieces(&problem, extents, &demands, caps)?;
 
         // What each factor's workspace holds, so that pieces which share a window copy it once.
-        let mut held = [None; 2];
-        for origin in origins(whole, extents) {
+        let (mut held, mut listed) = ([None; 2], None);
+        // If no pass can store the sum of its slices, a piece with no depth follows the last to do so.
+        let ends_apart = slices > 1 && problem.irregular.places_results();
+        let with_end = |origin @ [batch, m, n, k]: [usize; 4]| {
+            let end = (ends_apart && k + extents[3] >= whole[3]).then_some([batch, m, n, whole[3]]);
+            [origin].into_iter().chain(end)
+        };
+        for origin in origins(whole, extents).flat_map(with_end) {
             let mut piece = problem.window(origin, extents);
-            let is_last = origin[3] + extents[3] >= whole[3];
+            let is_last = origin[3] + if ends_apart { 0 } else { extents[3] } >= whole[3];
             let reducing = problem.reduction.as_ref().filter(|_| is_last).map(|to| {
                 Reducing::new(self, to, &mut piece, [whole, origin, extents], fold_width)
             });
-            if extents[3] < whole[3] {
+            if extents[3] < whole[3] || ends_apart {
                 self.carry(&mut piece, origin[3] == 0, is_last);
             }
             let stagings = staging::needed(&piece, kernel, caps);
@@ -104,7 +140,11 @@ impl Schedule {
                 self.stage(&piece, x, staging, fresh, caps).as_real()
             });
             let folding = reducing.as_ref().and_then(Reducing::in_kernel).transpose()?;
-            self.multiply(&piece, factors, (kernel, folding), (split, slices), caps);
+            let bands = self.list_bands_of(&piece, kernel, &mut listed, caps)?;
+            let how = Multiplying { kernel, folding, split, slices, bands };
+            for (part, first_row) in piece.with_tables(caps) {
+                self.multiply(&part, factors, &how, first_row, caps)?;
+            }
             reducing.map_or(Ok(()), |reducing| reducing.finish(self, caps))?;
         }
         Ok(())
@@ -126,8 +166,9 @@ impl Schedule {
     /// Makes a piece of K add to the sums of those before it. Only the last applies the epilogue.
     fn carry(&mut self, piece: &mut Problem, first: bool, last: bool) {
         let ty = piece.epilogue.accumulator;
-        let sums = self.workspace(CARRIED_SUMS, Operand { ty, ..piece.d });
+        let sums = self.sums_of(piece, CARRIED_SUMS, piece.d.layout.extents[ROW]);
         if !last {
+            piece.irregular.scatter = None;
             (piece.d, piece.epilogue) = (sums, Epilogue::identity(ty));
         }
         if !first {
@@ -135,15 +176,23 @@ impl Schedule {
         }
     }
 
+    /// A workspace for so many rows of the piece's sums. Groups share one matrix.
+    fn sums_of(&mut self, piece: &Problem, index: usize, rows: usize) -> Operand {
+        let ([batch, _, n, _], ty) = (piece.extents(), piece.epilogue.accumulator);
+        let apart = usize::from(piece.irregular.groups.is_none());
+        let layout = Layout::strided([batch, rows, n], [apart, 0, 0]);
+        self.shared_workspace(index, Operand { ty, layout, ..piece.d })
+    }
+
     /// The piece's product, from its factors as the kernel reads them.
     fn multiply(
         &mut self,
         piece: &Problem,
         [a, b]: [Operand; 2],
-        (kernel, folding): (Kernel, Option<InKernel>),
-        (split, slices): (Split, usize),
+        &Multiplying { kernel, ref folding, split, slices, bands }: &Multiplying,
+        first_row: usize,
         caps: &Caps,
-    ) {
+    ) -> Result<()> {
         let ([batch, m, k], [_, n, _]) = (a.layout.extents, b.layout.extents);
         let [batch, m, n, k] = [batch, m, n, k].map(|extent| extent as u32);
         let depth = k.div_ceil(slices as u32).max(1).next_multiple_of(kernel.block[2]);
@@ -152,12 +201,11 @@ impl Schedule {
         let split = if slices.count == 1 { Split::None } else { split };
         let tiles = m.div_ceil(kernel.block[0]) * n.div_ceil(kernel.block[1]);
 
-        let mut sums = Operand { ty: piece.epilogue.accumulator, ..piece.d };
-        if split != Split::None {
-            sums.layout.extents[ROW] *=
-                if split == Split::Parallel { slices.count as usize } else { 1 };
-            sums = self.workspace(SLICES, sums);
-        }
+        let sums = match split {
+            Split::None => Operand { ty: piece.epilogue.accumulator, ..piece.d },
+            Split::Serial => self.sums_of(piece, SLICES, m as usize),
+            Split::Parallel => self.sums_of(piece, SLICES, m as usize * slices.count as usize),
+        };
         let bare = Epilogue::identity(sums.ty.real());
         let (d, epilogue) = if split == Split::Parallel {
             (sums.as_real(), &bare)
@@ -171,6 +219,8 @@ impl Schedule {
         let blocks = packing.filter(|_| factors.scales_sums()).map(|x| piece.blocks_of_b(x));
         let packing = packing.filter(|_| blocks.is_none());
         let b = blocks.map_or_else(|| packing.map_or(b, |_| piece.words()), |[codes, _]| codes);
+        let irregular = piece.irregular;
+        let a = irregular.gather.map_or(a, |gather| gather.table);
         let loadings = [a, b].map(|operand| recipe.loading(operand, caps));
         let style = recipe.style(factors);
         let persistent = style == Style::Persistent;
@@ -192,7 +242,9 @@ impl Schedule {
         }
         // A run of four sums is only two complex columns.
         tensors.vectors.take_if(|_| epilogue.accumulator.is_complex());
-        match &folding {
+        // WGSL cannot store a part of a vector.
+        tensors.vectors.take_if(|_| irregular.half.is_some() && caps.wgsl().is_some());
+        match folding {
             Some(folding) => folding.push(&mut tensors, epilogue),
             None => tensors.push_output(epilogue),
         }
@@ -207,39 +259,59 @@ impl Schedule {
             tensors.push(Role::ScalesOfA, of_a.into(), Access::Strided);
             tensors.push(Role::ScalesOfB, of_b.into(), Access::Strided);
         }
-        let words = packing.map_or(Word::OF_MATRICES, |_| Word::OF_WEIGHTS);
+        tensors.vectors = None;
+        irregular.push(&mut tensors, bands)?;
+        let words = match irregular.kind().is_any() {
+            true => packing.map_or(Word::OF_IRREGULAR, |_| Word::OF_IRREGULAR_WEIGHTS),
+            false => packing.map_or(Word::OF_MATRICES, |_| Word::OF_WEIGHTS),
+        };
         let interface = tensors.interface(words, epilogue);
         let sizes = [(Word::M, m), (Word::N, n), (Word::K, k), (Word::Batches, batch)];
         let slicing = [(Word::Slices, slices.count), (Word::SliceDepth, slices.depth)];
         let sections = packing.into_iter().flat_map(Word::of_packing).map(|(x, at)| (x, at as u32));
-        let words = Words::new(words, sizes.into_iter().chain(slicing).chain(sections));
+        let words = Words::new(
+            words,
+            sizes.into_iter().chain(slicing).chain(sections).chain(irregular.words(first_row)),
+        );
         let spec = self.spec(Spec::Multiply(Multiply {
             kernel,
             factors,
             majors: loadings.map(|loading| loading.major),
             split,
             asynchronous: if persistent {
-                async_epilogue(folding.is_none().then_some(d), epilogue)
+                async_epilogue(
+                    folding.is_none().then_some(d),
+                    epilogue,
+                    irregular.scatter.is_some(),
+                )
             } else {
                 AsyncEpilogue::default()
             },
-            fold: folding.map(|folding| folding.fold),
+            fold: folding.as_ref().map(|folding| folding.fold),
+            irregular: irregular.kind(),
+            listed: false,
             interface,
         }));
-        let grid = recipe.order(factors).grid(kernel, [batch, m, n], slices.count, caps);
+        let height = kernel.block[0] * kernel.cluster[0];
+        let [batch, tiles_m] = bands
+            .map_or([batch, m.div_ceil(height)], |bands| [1, bands.layout.extents[ROW] as u32 - 1]);
+        let grid = recipe.order(factors).grid(kernel, [batch, tiles_m, n], slices.count, caps);
         self.steps.push(tensors.step(spec, grid, words));
         if split == Split::Parallel {
-            self.pass(sums, slices.count, piece.d, &piece.epilogue, caps);
+            let (origin, extents) = ([0; 3], [batch as usize, usize::MAX, usize::MAX]);
+            let [sums, d] = [sums, piece.d].map(|x| x.window(origin, extents));
+            self.pass(sums, slices.count, d, &piece.epilogue.window(origin, extents), caps);
         }
+        Ok(())
     }
 }
 
 /// `d` is where the results are stored, unless they are reduced.
-fn async_epilogue(d: Option<Operand>, epilogue: &Epilogue) -> AsyncEpilogue {
-    let streams = |Input { operand: Operand { ty, layout, .. }, written, .. }: &Input| {
+fn async_epilogue(d: Option<Operand>, epilogue: &Epilogue, scatters: bool) -> AsyncEpilogue {
+    let streams = |Input { operand: Operand { slot, ty, layout }, written, .. }: &Input| {
         let aligned =
             (8..=32).contains(&ty.bits()) && layout.has_vector_rows(ty.per_vector() as usize);
-        (aligned && !written)
+        (aligned && !written && !(scatters && *slot == Slot::D))
             .then_some(Stream { bits: ty.bits(), one_row: layout.strides[ROW] == 0 })
     };
     // TMA clips a store only to whole vectors.

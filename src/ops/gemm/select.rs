@@ -103,6 +103,7 @@ pub(crate) fn select(
             NotSupported,
             "the device was opened for {only}, not {kernel}"
         );
+        check_order(only, problem)?;
         if !candidates(only, factors).is_ok_and(|shipped| shipped.contains(&kernel)) {
             only.recipe().check(kernel, factors, caps)?;
         }
@@ -124,6 +125,15 @@ pub(crate) fn select(
     let reason =
         format!("the least estimated time of {} kernels for {factors}{why}", kernels.len());
     Ok(Choice { frugal, ..Choice::new(way, factors, caps, reason)? })
+}
+
+fn check_order(family: Family, problem: &Problem) -> Result<()> {
+    ensure!(
+        family.takes_irregular() || !problem.irregular.kind().is_any(),
+        NotSupported,
+        "cannot use {family}: it takes no groups, indices or triangle"
+    );
+    Ok(())
 }
 
 /// How many families are weighed.
@@ -160,6 +170,13 @@ fn eligible(
     candidates: impl Fn(Family, Factors) -> Result<Vec<Kernel>>,
 ) -> Result<Vec<Kernel>> {
     let factors = problem.factors();
+    let candidates = |family: Family, factors| {
+        check_order(family, problem)?;
+        let shipped = candidates(family, factors)?;
+        let own = |kernel| family.for_groups(kernel);
+        let is_grouped = problem.irregular.groups.is_some();
+        Ok(if is_grouped { shipped.into_iter().flat_map(own).collect() } else { shipped })
+    };
     let families = family.as_ref().map_or(preference(caps), std::slice::from_ref);
     let last = families.len() - 1;
     let is_weighed = |x: &&Family| reach != Reach::Best || !x.recipe().is_imitated(factors, caps);
@@ -175,14 +192,14 @@ fn eligible(
         // The most general family's refusal says the most, and one that is asked for is used.
         return candidates(families[last], factors);
     }
-    let [_, m, n, k] = problem.extents();
+    let extents @ [_, m, n, k] = problem.typical_extents();
     // Sizes are rounded up to powers of two, so that all of a tuning class is alike.
     let bits = |size: usize| usize::BITS - size.saturating_sub(1).leading_zeros();
     let (best, is_small) = (kernels[0], bits(m) + bits(n) + bits(k) <= SMALL_WORK_BITS);
     let copies = || copied_bytes(&best.family.orient(problem), best, caps).next().is_some();
     let lacks_simt = kernels.iter().all(|kernel| kernel.family != families[last]);
     let simt = (is_small && lacks_simt && family.is_none() && copies()).then_some(families[last]);
-    let is_special = |x: &&Family| family.is_none() && x.recipe().specializes_in(problem.extents());
+    let is_special = |x: &&Family| family.is_none() && x.recipe().specializes_in(extents);
     for family in simt.iter().chain(specialists(caps).iter().filter(is_special)) {
         kernels.extend(candidates(*family, factors).unwrap_or_default());
     }

@@ -34,6 +34,10 @@ pub(super) fn needed(problem: &Problem, kernel: Kernel, caps: &Caps) -> [Option<
         if problem.is_encoded(x) {
             return None;
         }
+        if x == 0 && problem.irregular.gather.is_some() {
+            let copy = Staging { ty, major: Major::K, rows: 1 };
+            return (!problem.gathers_in(kernel, caps)).then_some(copy);
+        }
         if operand.ty.is_complex() {
             let in_place = x == 0
                 && operand.has_plain_rows()

@@ -1,9 +1,6 @@
 //! A product by quantised weights: how its problem differs, and the steps around its kernel.
 
-use super::{
-    Kernel, Problem,
-    schedule::{PREPARED, SPARE},
-};
+use super::{Kernel, Problem, schedule::PREPARED};
 use crate::{
     base::{
         caps::Caps,
@@ -17,7 +14,7 @@ use crate::{
         epilogue::{Function, Term, Terms},
         formula::Leaf,
     },
-    ops::{Schedule, rows::Folded},
+    ops::Schedule,
 };
 
 /// Up to this many columns, a matrix of bytes is not worth a kernel that decodes.
@@ -28,22 +25,26 @@ pub(crate) struct Weights {
     pub packing: Packing,
     /// A row of K indices: the column of A that each stored weight meets, unless it is its own.
     pub order: Option<Operand>,
-    /// M × ⌈K / 128⌉, if A is in blocks of FP8.
+    /// ⌈K / 128⌉ for each row of A, or of the table that it is gathered from, if that is in blocks of FP8.
     pub a_scales: Option<Operand>,
-    /// Whether the problem's reduction is of D's columns. Any other product would be transposed.
-    pub reduces_columns: bool,
 }
 
 impl Weights {
     pub fn new(packing: Packing) -> Self {
-        Self { packing, order: None, a_scales: None, reduces_columns: false }
+        Self { packing, order: None, a_scales: None }
     }
 
     /// As [`Problem::window`]. A cut along K is at a whole block.
-    pub(super) fn window(self, [batch, m, _, k]: [usize; 4], extents: [usize; 4]) -> Self {
+    pub(super) fn window(
+        self,
+        [batch, m, _, k]: [usize; 4],
+        extents: [usize; 4],
+        gathers: bool,
+    ) -> Self {
+        let [m, rows] = if gathers { [0, usize::MAX] } else { [m, extents[1]] };
         let cut = |scales: Operand| {
             let blocks = extents[3].div_ceil(FP8_BLOCK);
-            scales.window([batch, m, k / FP8_BLOCK], [extents[0], extents[1], blocks])
+            scales.window([batch, m, k / FP8_BLOCK], [extents[0], rows, blocks])
         };
         Self { packing: self.packing.skipping(k), a_scales: self.a_scales.map(cut), ..self }
     }
@@ -52,8 +53,9 @@ impl Weights {
 impl Problem {
     /// With `stored` in place of its B, which was only a stand-in of the right shape.
     pub fn with_weights(self, stored: Operand, mut weights: Weights) -> Result<Self> {
-        let (ty, shape) = (self.a.ty, self.a.layout.shape());
-        let is_plain = self.a.layout.interleave.is_none();
+        let a = self.irregular.gather.map_or(self.a, |gather| gather.table);
+        let (ty, shape) = (a.ty, a.layout.shape());
+        let is_plain = a.layout.interleave.is_none();
         if let Some(scales) = &mut weights.a_scales {
             let is_fp8 = ty == E4M3 && weights.packing.encoding == Encoding::BLOCK_FP8;
             ensure!(is_fp8, InvalidProblem, "scales are for an e4m3 A by weights in blocks of FP8");
@@ -107,7 +109,8 @@ impl Problem {
         let all = || {
             let (epilogue, mut weights) = (&self.epilogue, self.weights?);
             let has_rows = epilogue.formula.leaves().any(|leaf| leaf == Leaf::Position(ROW));
-            let is_shared = batch > 1 && self.b.layout.strides[0] == 0;
+            let is_shared =
+                batch > 1 && self.b.layout.strides[0] == 0 && !self.irregular.kind().is_any();
             let merges = epilogue.operands().all(|x| merged(x).is_some());
             (is_shared && merges && !has_rows && self.reduction.is_none()).then_some(())?;
             weights.a_scales = weights.a_scales.map_or(Some(None), |x| merged(x).map(Some))?;
@@ -179,11 +182,15 @@ impl Schedule {
         if order.is_none() && a_scales.is_none() {
             return Ok(problem);
         }
-        let a = self.workspace(PREPARED, Operand { ty, ..problem.a });
+        let like = Operand { ty, ..problem.a };
+        let (a, from) = match problem.irregular.groups {
+            Some(_) => (self.shared_workspace(PREPARED, like), problem.a.distinct()),
+            None => (self.workspace(PREPARED, like), problem.a),
+        };
         if let Some(order) = order {
-            self.reorder_columns([problem.a, a], order, true, caps)?;
+            self.reorder_columns([from, a], order, true, caps)?;
         }
-        let matrices = problem.a.matrices().zip(a.matrices());
+        let matrices = from.matrices().zip(a.matrices());
         for ((from, to), scales) in matrices.zip(a_scales.into_iter().flat_map(Operand::matrices)) {
             for ([from, to], scales) in fp8_blocks([from, to], scales) {
                 let factors = [from, scales.broadcast(from.layout.shape())?].map(Term::Tensor);
@@ -193,12 +200,5 @@ impl Schedule {
         }
         let weights = Some(Weights { order: None, a_scales: None, ..weights });
         Ok(Problem { a, weights, ..problem })
-    }
-
-    /// If the problem reduces columns: that, and the product that stores D for it.
-    pub(super) fn store_for_columns(&mut self, problem: &Problem) -> Option<(Folded, Problem)> {
-        problem.weights.filter(|weights| weights.reduces_columns)?;
-        let d = self.workspace(SPARE, problem.d);
-        Some((problem.reduction.clone()?, Problem { d, reduction: None, ..problem.clone() }))
     }
 }

@@ -1,12 +1,15 @@
 //! Kernels that only move data: copies, fills, maps, gathers, scatters and the sum over slices of K.
 
+mod combine;
 mod indexed;
 mod map;
 mod schedule;
 mod source;
 mod square;
 
+pub(crate) use combine::Combining;
 pub(crate) use indexed::Indexed;
+pub(super) use schedule::pieces;
 
 use crate::{
     base::{numeric::ElementType, quantized::Encoding},
@@ -35,6 +38,8 @@ pub(crate) enum PassKind {
     Gather,
     /// D is such a table.
     Scatter,
+    /// A is such a table, of which each row of D adds up several, with weights.
+    Combine,
 }
 
 impl Pass {
@@ -69,6 +74,7 @@ impl PassKind {
             Self::Reduce(_) => "reduce",
             Self::Gather => "gather",
             Self::Scatter => "scatter",
+            Self::Combine => "combine",
         }
     }
 }

@@ -156,7 +156,7 @@ impl Schedule {
 }
 
 /// The extents of pieces that each fit one dispatch.
-pub(super) fn pieces(
+pub(in crate::ops) fn pieces(
     from: impl Iterator<Item = Operand> + Clone,
     to: Operand,
     caps: &Caps,

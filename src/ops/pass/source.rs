@@ -35,7 +35,7 @@ impl PassKind {
         match self {
             _ if caps.wgsl().is_some() => 4,
             Self::Reduce(_) | Self::Transpose(_) => 4,
-            Self::Copy | Self::Gather | Self::Scatter => {
+            Self::Copy | Self::Gather | Self::Scatter | Self::Combine => {
                 from.per_vector().min(to.per_vector()).clamp(4, 16).max(32 / to.bits())
             }
         }
@@ -66,6 +66,7 @@ impl Pass {
                 header.flag("GATHERS", kind == PassKind::Gather);
                 0
             }
+            PassKind::Combine => 0,
             PassKind::Transpose(cell) => {
                 header.constant("CELL", cell);
                 let square = Square::new(side, THREADS, run)?;
@@ -95,6 +96,7 @@ impl Pass {
                         PassKind::Gather | PassKind::Scatter => {
                             &[source, "pass/indexed.cuh", "pass/copy.cuh"]
                         }
+                        PassKind::Combine => &[source, "pass/combine.cuh"],
                         PassKind::Transpose(_) => &["pass/transpose.cuh"],
                         PassKind::Reduce(_) => &["pass/reduce.cuh"],
                     };
@@ -122,6 +124,7 @@ impl Pass {
             PassKind::Gather | PassKind::Scatter => {
                 &[shader!("pass/indexed"), shader!("pass/copy")]
             }
+            PassKind::Combine => &[shader!("pass/combine")],
             PassKind::Transpose(_) => &[shader!("pass/transpose")],
             PassKind::Reduce(_) => &[shader!("pass/reduce")],
         };
@@ -147,6 +150,7 @@ impl Geometry {
             PassKind::Copy | PassKind::Gather | PassKind::Scatter => {
                 runs.div_ceil((THREADS * self.runs()) as usize)
             }
+            PassKind::Combine => runs.div_ceil(THREADS as usize),
             PassKind::Transpose(_) => m.div_ceil(side) * n.div_ceil(side),
             PassKind::Reduce(ways) => runs.div_ceil((THREADS / ways) as usize),
         }

@@ -31,9 +31,13 @@ const TYPICAL: usize = 2048;
 const COMMON_SHARED_BYTES: u32 = 99 << 10;
 
 impl Runtime {
-    /// A named kernel or family is all that may run, so it is compiled alone.
+    /// A named kernel or family is all that may run, so it is compiled alone. So is a product
+    /// that indexes rows, which has no general kernel.
     pub fn reserve_for_product(&self, problem: &Problem, constraints: Constraints) -> Result<()> {
-        if self.keeps_reserve() && constraints.kernel.is_none() {
+        if self.keeps_reserve()
+            && constraints.kernel.is_none()
+            && !problem.irregular.kind().is_indexed()
+        {
             self.programs_of(&for_product(self, problem, constraints)?)?;
         }
         Ok(())
@@ -138,8 +142,7 @@ fn resized(problem: &Problem, [m, n, k]: [usize; 3], across: [bool; 2]) -> Probl
         layout: if across { Layout::column_major(shape) } else { Layout::row_major(shape) },
         ..operand
     };
-    let reduces_columns = problem.weights.is_some_and(|weights| weights.reduces_columns);
-    let results = if reduces_columns { n } else { m };
+    let results = if problem.reduces_columns { n } else { m };
     Problem {
         a: packed(problem.a, [m, k], across[0]),
         b: packed(

@@ -6,12 +6,13 @@ use crate::{
     backend::{Buffer, Commands},
     base::{
         error::{Result, ensure, try_vec},
+        layout::ROW,
         numeric::ElementType,
         operand::{Operand, Slot},
         quantized::Encoded,
     },
     codegen::epilogue::Scales,
-    ops::gemm::Problem,
+    ops::gemm::{Irregular, Problem},
     runtime::{
         Compiled, Runtime,
         binding::Arguments,
@@ -89,7 +90,7 @@ impl<'a> Scratch<'a> {
                 Some((stack.buffer.clone(), copy * stack.pitch))
             };
             let arguments = Arguments { place, scales: self.scales.clone(), workspace: None };
-            self.runtime.bind(schedule, programs, arguments)
+            self.runtime.backend().bind(self.runtime.dispatches(schedule, programs, arguments)?)
         };
         (0..self.copies).map(bind).collect()
     }
@@ -187,9 +188,29 @@ fn pattern(problem: &Problem, slot: Slot) -> Result<Option<Vec<u8>>> {
         (Some(encoding), Slot::B) if encoding.scales().is_some() => {
             Some(Encoded::whole_numbers(encoding, [ROWS, k])?.bytes)
         }
+        (_, Slot::Ends | Slot::Gathered | Slot::Scattered) => indices(problem, slot),
         (_, Slot::Order) => Some((0..k as i32).rev().flat_map(i32::to_le_bytes).collect()),
         _ => None,
     })
+}
+
+/// Even groups, or rows that are spread over their table and name none of a scattered one twice.
+fn indices(problem: &Problem, slot: Slot) -> Option<Vec<u8>> {
+    let (Irregular { gather, .. }, [groups, m, ..]) = (problem.irregular, problem.extents());
+    let Operand { ty, layout, .. } = problem.tensors().find(|x| x.slot == slot)?;
+    let rows = gather.map_or(1, |gather| gather.table.layout.extents[ROW].max(1));
+    let mut bytes = vec![0; ty.bytes(layout.end().max(1))];
+    for (at, place) in
+        layout.indices().enumerate().take(if slot == Slot::Ends { groups } else { m })
+    {
+        let value = match slot {
+            Slot::Ends => (at as u64 + 1) * m as u64 / groups as u64,
+            Slot::Gathered => at as u64 * 7919 % rows as u64,
+            _ => (m - 1 - at) as u64,
+        };
+        ty.store(&mut bytes, place, value as f64);
+    }
+    Some(bytes)
 }
 
 /// How many elements lie in `bytes`, a multiple of 16.

@@ -27,6 +27,7 @@ impl Class {
         words.extend(problem.factors().weights.map(|encoding| encoding.to_string()));
         words.extend(problem.gated.then(|| "gated".into()));
         words.extend(problem.reduction.as_ref().map(|to| to.fold.name().into()));
+        words.extend(problem.irregular.kind().names());
         words.extend(match problem.precision {
             Precision::Full => None,
             Precision::Tf32 => Some("tf32".into()),

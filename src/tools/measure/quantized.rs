@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr, sync::Mutex};
 
-use super::{Bench, Check, Entry, Measurement, Rate};
+use super::{Bench, Check, Entry, Relative};
 use crate::{
     api::{
         gemm::Gemm,
@@ -49,17 +49,6 @@ pub struct QuantizedCase {
     pub split: Option<SplitK>,
 }
 
-/// The measurements of one such case, which were taken in turns.
-#[derive(Debug)]
-pub struct QuantizedReport {
-    /// One for each kernel.
-    pub kernels: Vec<Measurement>,
-    /// By a plain matrix of A's type, unchecked.
-    pub dense: Measurement,
-    /// The bytes of the weights as their file holds them, and the operations in the product.
-    work: [f64; 2],
-}
-
 impl FromStr for Weighting {
     type Err = Error;
 
@@ -91,7 +80,7 @@ impl FromStr for Weighting {
 
 impl Weighting {
     /// The type of the floats that go with an A of `ty`, and the format whose scales have it.
-    fn for_a(&self, ty: ElementType) -> Result<(ElementType, WeightFormat)> {
+    pub(super) fn for_a(&self, ty: ElementType) -> Result<(ElementType, WeightFormat)> {
         let floats = if ty == E4M3 { BF16 } else { ty };
         ensure!(matches!(floats, F16 | BF16 | F32), NotSupported, "A cannot be {ty}");
         Ok(match self.1 {
@@ -128,15 +117,27 @@ impl BlankWeights {
 }
 
 /// The activations and the result, which all copies of the weights share.
-struct Operands {
-    a: Tensor<Dynamic>,
+pub(super) struct Operands {
+    pub a: Tensor<Dynamic>,
     scales: Option<Tensor<f32>>,
-    d: Tensor<Dynamic>,
+    pub d: Tensor<Dynamic>,
 }
 
 impl Operands {
-    fn gemm<'a>(&'a self, w: &'a Quantized) -> Gemm<'a> {
+    pub fn gemm<'a>(&'a self, w: &'a Quantized) -> Gemm<'a> {
         self.scales.iter().fold(Gemm::quantized(&self.a, w), Gemm::a_scales)
+    }
+
+    pub fn row_of_a(&self, row: usize) -> Result<Vec<f64>> {
+        let mut a = self.a.view().rows(row..=row)?.to_f64_vec()?;
+        if let Some(scales) = &self.scales {
+            for (block, scale) in
+                a.chunks_mut(FP8_BLOCK).zip(scales.view().rows(row..=row)?.to_f64_vec()?)
+            {
+                block.iter_mut().for_each(|x| *x *= scale);
+            }
+        }
+        Ok(a)
     }
 
     fn check(&self, sample: &Sample) -> Result<Check> {
@@ -147,14 +148,8 @@ impl Operands {
         let weights: Vec<_> = columns.map(|j| (j, Line::new(sample.row(j), a_ty))).collect();
         let mut found = Mismatch::default();
         for i in rows {
-            let row = |view: View<'_, Dynamic>| view.rows(i..=i)?.to_f64_vec();
-            let (mut a, d) = (row(self.a.view())?, row(self.d.view())?);
-            if let Some(scales) = &self.scales {
-                for (block, scale) in a.chunks_mut(FP8_BLOCK).zip(row(scales.view().erased())?) {
-                    block.iter_mut().for_each(|x| *x *= scale);
-                }
-            }
-            let a = Line::new(a, a_ty);
+            let (a, d) =
+                (Line::new(self.row_of_a(i)?, a_ty), self.d.view().rows(i..=i)?.to_f64_vec()?);
             for (j, w) in &weights {
                 found.compare([0, i, *j], d[*j], a.dot(w, a_ty).map(|x| d_ty.round(x)));
             }
@@ -169,7 +164,7 @@ impl Bench {
         &self,
         case: &QuantizedCase,
         is_wanted: impl Fn(Option<Kernel>) -> bool,
-    ) -> Result<QuantizedReport> {
+    ) -> Result<Relative> {
         let (&QuantizedCase { extents: [m, n, k], ty, split, .. }, device) = (case, &self.device);
         let (backend, (floats, format)) = (device.backend(), case.weights.for_a(ty)?);
         ensure!(n.saturating_mul(k) <= 1 << 36, NotSupported, "{n}x{k} weights are too many");
@@ -196,23 +191,14 @@ impl Bench {
             let check = if checks { operands.check(&sample)? } else { Check::Skipped };
             Ok((gemm(&all[0]).plan(&operands.d)?, Launches::new(backend, &launches), check))
         };
-        let mut entries = parallel_map(kernels.iter(), |&kernel| Entry::of(kernel, enter(kernel)));
-        entries.push(Entry::of(None, self.dense(&operands)));
-
-        let contenders = entries.iter().flat_map(Entry::contender);
-        let times = if self.method.times { self.race(contenders, copies) } else { vec![] };
-        let mut times = times.into_iter();
-        let mut kernels: Vec<_> = entries.into_iter().map(|x| x.finish(&mut times)).collect();
-        let dense = kernels.swap_remove(kernels.len() - 1);
+        let entries = parallel_map(kernels.iter(), |&kernel| Entry::of(kernel, enter(kernel)));
+        let dense = ("dense", Entry::of(None, self.dense(&operands)));
+        // The weights count as their file holds them.
         let bytes = sample.lengths().into_iter().sum::<usize>();
-        Ok(QuantizedReport {
-            kernels,
-            dense,
-            work: [bytes as f64, 2.0 * m as f64 * (n * k) as f64],
-        })
+        Ok(self.beside(entries, dense, copies, [bytes as f64, 2.0 * m as f64 * (n * k) as f64]))
     }
 
-    fn operands(
+    pub(super) fn operands(
         &self,
         [m, n, k]: [usize; 3],
         ty: ElementType,
@@ -242,21 +228,15 @@ impl Bench {
     }
 }
 
-impl QuantizedReport {
-    /// The time of one of its kernels, its rates, and how many times as fast as the dense product it is.
-    pub fn rates(&self, kernel: &Measurement) -> Option<String> {
-        let time = kernel.time()?;
-        let [bytes, operations] = self.work.map(|work| work / time.as_secs_f64());
-        let ratio =
-            self.dense.time().map(|dense| format!("{:>7.3}x dense", dense.div_duration_f64(time)));
-        let (bytes, operations) = (Rate(bytes, "B"), Rate(operations, "FLOP"));
-        Some(format!("{time:>9.2?} {bytes:>11} {operations:>14}{}", ratio.unwrap_or_default()))
+impl fmt::Display for Weighting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
     }
 }
 
 impl fmt::Display for QuantizedCase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { weights: Weighting(name, _), extents: [m, n, k], ty, .. } = self;
-        write!(f, "{m}x{n}x{k} {ty} by {name}")
+        let Self { weights, extents: [m, n, k], ty, .. } = self;
+        write!(f, "{m}x{n}x{k} {ty} by {weights}")
     }
 }

@@ -198,7 +198,7 @@ impl<'a> Product<'a> {
     }
 }
 
-fn dot([mut sum, mut magnitude]: [f64; 2], a: &[f64], b: &[f64]) -> [f64; 2] {
+pub(crate) fn dot([mut sum, mut magnitude]: [f64; 2], a: &[f64], b: &[f64]) -> [f64; 2] {
     // A test build does not inline iterators, and this loop is most of its time.
     let mut k = 0;
     while k < a.len() {

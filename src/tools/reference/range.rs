@@ -33,6 +33,11 @@ impl Range {
         Self(self.0.min(other.0), self.1.max(other.1))
     }
 
+    pub fn times(self, other: Self) -> Self {
+        let of = |own: f64| Self::exactly(own * other.0).hull(Self::exactly(own * other.1));
+        of(self.0).hull(of(self.1))
+    }
+
     pub fn negated(self) -> Self {
         Self(-self.1, -self.0)
     }

@@ -21,6 +21,7 @@ mod expressions;
 mod forms;
 mod fusion;
 mod group;
+mod grouped;
 mod interleaved;
 mod maps;
 mod mixed;
@@ -107,7 +108,7 @@ impl Suite {
     /// `split-k/sm80_64x64x64_32x32_4`, or `copies/selected` where no kernel is forced.
     ///
     /// The topics are `sweep`, `regressions`, `cutlass`, `expressions`, `split-k`, `custom`,
-    /// `complex`, `interleaved`, `outputs`, `quantized`, `attention`, `copies`, `maps` and `rows`.
+    /// `complex`, `interleaved`, `outputs`, `quantized`, `attention`, `grouped`, `copies`, `maps` and `rows`.
     pub fn kernels(self, text: &str) -> Self {
         Self { kernels: text.into(), ..self }
     }
@@ -224,7 +225,13 @@ fn topics(device: &Device, depth: Depth) -> Vec<Group> {
     for family in device.families() {
         // What is the same for a whole backend goes with the family that takes every type.
         if !family.repacks() && !family.streams() {
-            let topics = [copies::groups, maps::groups, rows::groups, quantized::beside_products];
+            let topics = [
+                copies::groups,
+                maps::groups,
+                rows::groups,
+                quantized::beside_products,
+                grouped::routing::groups,
+            ];
             groups.extend(topics.iter().flat_map(|topic| topic(device, depth)));
             groups.extend(expressions::after_a_split(device, family, depth));
         }
@@ -241,6 +248,7 @@ fn topics(device: &Device, depth: Depth) -> Vec<Group> {
             quantized::groups,
             mixed::groups,
             attention::groups,
+            grouped::groups,
         ];
         groups.extend(topics.iter().flat_map(|topic| topic(device, family, depth)));
     }

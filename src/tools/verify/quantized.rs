@@ -88,7 +88,7 @@ struct Product {
 }
 
 /// The nearest extents, no smaller, that `format` can have.
-fn fitted(format: WeightFormat, [n, k]: [usize; 2]) -> [usize; 2] {
+pub(super) fn fitted(format: WeightFormat, [n, k]: [usize; 2]) -> [usize; 2] {
     match format {
         Gguf(ty) => [n, k.next_multiple_of(ty.block_len())],
         Grouped(Gptq | ActOrder | Awq, ..) => [n, k].map(|extent| extent.next_multiple_of(8)),
@@ -96,12 +96,17 @@ fn fitted(format: WeightFormat, [n, k]: [usize; 2]) -> [usize; 2] {
     }
 }
 
-fn sample(format: WeightFormat, extents: [usize; 2]) -> Sample {
+pub(super) fn sample(format: WeightFormat, extents: [usize; 2]) -> Sample {
     Sample::new(format, extents, extents[1] as u64).expect("it is small")
 }
 
 /// The kernels of `family` for an A of `ty` by `format`.
-fn kernels(device: &Device, family: Family, ty: ElementType, format: WeightFormat) -> Vec<Kernel> {
+pub(super) fn kernels(
+    device: &Device,
+    family: Family,
+    ty: ElementType,
+    format: WeightFormat,
+) -> Vec<Kernel> {
     // Those for the widest encoding of so many bits fit every other.
     let wide = |bits, size, offset| Encoding::grouped(Code::Unsigned(bits), size, F32, offset);
     let weights = Some(match format {
@@ -254,10 +259,7 @@ impl Product {
             }
             Ending::Gated => {
                 let gated = |pair: &[Range]| {
-                    let (gate, up) = (pair[0].map(|x| x.max(0.0)), pair[1]);
-                    let corners = [gate.0 * up.0, gate.0 * up.1, gate.1 * up.0, gate.1 * up.1];
-                    let hull = corners.map(Range::exactly).into_iter().reduce(Range::hull);
-                    hull.unwrap_or(Range::ANY).widened(|x| unit * x.abs())
+                    pair[0].map(|x| x.max(0.0)).times(pair[1]).widened(|x| unit * x.abs())
                 };
                 sums.chunks(2).map(gated).collect()
             }

@@ -4,11 +4,13 @@
 
 mod bytes;
 mod floats;
+mod irregular;
 mod quantized;
 mod streaming;
 
 use bytemuck::Pod;
 
+use self::irregular::{Bands, Placing};
 use super::{
     Cpu,
     epilogue::{Addends, Epilogue},
@@ -50,6 +52,8 @@ struct Task<'a, T> {
     /// Whether the whole of B has plain lines along K. Asking the window would let the tiling change
     /// a sum's order.
     along_k: bool,
+    /// Whether B is streamed, and not packed. The same goes for that.
+    is_thin: bool,
     /// What the product is added to.
     sums: &'a mut [T],
     /// The sums from one row to the next: a multiple of [`COLUMN_UNIT`].
@@ -59,30 +63,27 @@ struct Task<'a, T> {
 
 impl Cpu {
     pub(super) fn multiply(&self, spec: &Multiply, locked: &Locked) -> Result<()> {
-        let [m] = locked.dispatch.params.words.get([Word::M]);
         let (b, simd) = (locked.matrix(Role::B), self.simd);
-        let is_thin = is_thin(m, b);
-        let dense = |task: Task<f32>| multiply_floats(simd, is_thin, task);
+        let dense = |task: Task<f32>| multiply_floats(simd, task);
         if let Some(encoding) = spec.factors.weights {
             let all = Weights::new(encoding, b, &locked.dispatch.params.words);
-            return self.tasks(spec, locked, is_thin, |task, origin| {
+            return self.tasks(spec, locked, |task, origin| {
                 let own = all.window(origin, task.b.extents()[0]);
                 quantized::multiply(simd, task, own, dense)
             });
         }
         match spec.factors.accumulator() {
-            F32 => self.tasks(spec, locked, is_thin, |task, _| dense(task)),
-            F64 => self.tasks(spec, locked, false, |task, _| floats::multiply::<f64>(simd, task)),
-            _ => self.tasks(spec, locked, is_thin, |task, _| bytes::multiply(simd, task)),
+            F32 => self.tasks(spec, locked, |task, _| dense(task)),
+            F64 => self.tasks(spec, locked, |task, _| floats::multiply::<f64>(simd, task)),
+            _ => self.tasks(spec, locked, |task, _| bytes::multiply(simd, task)),
         }
     }
 
     /// `multiply` is also told where its window of B starts.
     fn tasks<T: Pod>(
         &self,
-        Multiply { factors, interface, .. }: &Multiply,
+        spec @ Multiply { factors, interface, .. }: &Multiply,
         locked: &Locked,
-        is_thin: bool,
         multiply: impl Fn(Task<T>, [usize; 3]) -> Result<()> + Sync,
     ) -> Result<()> {
         use Word::*;
@@ -92,18 +93,34 @@ impl Cpu {
         let [a, b] = [Role::A, Role::B].map(|role| locked.matrix(role));
         let (epilogue, parts) =
             (Epilogue::new(self.simd, interface, locked), interface.sum.parts());
+        let (bands, placing) =
+            (Bands::new(self.simd, spec, locked), Placing::new(self.simd, spec, locked));
 
-        let (whole, along_k) = ([batch * slices, m, n], b.has_plain_rows());
-        let tile =
-            if is_thin { streamed_tile(whole, along_k, self.threads.count) } else { tile(whole) };
+        // Each band of a group is a matrix of its own.
+        let [batch, height] = bands.as_ref().map_or([batch, m], Bands::extents);
+        let streams = |rows| factors.accumulator() != F64 && is_thin(rows, b);
+        let (whole, along_k) = ([batch * slices, height, n], b.has_plain_rows());
+        let tile = match (streams(height), &bands) {
+            (true, _) => streamed_tile(whole, along_k, self.threads.count),
+            (false, Some(_)) => [height, LARGEST[1]],
+            (false, None) => tile(whole),
+        };
         let tiling = Tiling::new(whole, tile);
-        let work = [batch, m + LOAD, n + LOAD, k + LOAD].into_iter().fold(1, usize::saturating_mul);
+        let work =
+            [batch, height + LOAD, n + LOAD, k + LOAD].into_iter().fold(1, usize::saturating_mul);
         let threads = if work < PARALLEL { 1 } else { self.threads.count };
-        let threads = if is_thin { threads } else { Threads::with_room(threads.min(tiling.len())) };
+        let threads =
+            if streams(height) { threads } else { Threads::with_room(threads.min(tiling.len())) };
 
         self.threads.run(tiling.len(), threads, |task, Scratch { sums, panels, registers }| {
-            let ([matrix, row, column], extents @ [rows, columns]) = tiling.nth(task);
+            let ([matrix, row, column], [rows, columns]) = tiling.nth(task);
             let (batch, slice) = (matrix / slices, matrix % slices);
+            let [batch, row, rows] = bands.as_ref().map_or([batch, row, rows], |x| x.nth(batch));
+            let is_thin = streams(if bands.is_some() { rows } else { m });
+            let corner = [batch, row, column / parts];
+            if placing.as_ref().is_some_and(|x| !x.touches(corner, [rows, columns / parts])) {
+                return Ok(());
+            }
             let (first, pitch) = (slice * depth, columns.next_multiple_of(COLUMN_UNIT));
             let depth = depth.min(k.saturating_sub(first));
             let sums = sums.room(rows * pitch)?;
@@ -111,15 +128,23 @@ impl Cpu {
             if depth > 0 {
                 let a = a.window([batch, row, first], [rows, depth]);
                 let b = b.window([batch, column, first], [columns, depth]);
-                multiply(Task { a, b, along_k, sums, pitch, panels }, [batch, column, first])?;
+                multiply(
+                    Task { a, b, along_k, is_thin, sums, pitch, panels },
+                    [batch, column, first],
+                )?;
             }
-            let sums = Matrix::of(sums, factors.accumulator(), extents, pitch);
+            let sums = Matrix::of(sums, factors.accumulator(), [rows, columns], pitch);
             let matrix = if parts == 2 { sums.alternate_columns() } else { sums };
             let addends = Addends { matrix, origin: [0; 3], count: 1, below: 0 };
             // The slices' sums lie below one another.
             let origin = [batch, slice * m + row, column / parts];
-            // SAFETY: the tiling's windows do not overlap, and each is one task's.
-            unsafe { epilogue.finish(addends, origin, matrix.extents(), registers) }
+            // SAFETY: the tiling's windows do not overlap, nor do bands, and each is one task's.
+            unsafe {
+                match placing.as_ref().filter(|_| slices == 1) {
+                    Some(placing) => placing.finish(&epilogue, addends, origin, panels, registers),
+                    None => epilogue.finish(addends, origin, matrix.extents(), registers),
+                }
+            }
         })
     }
 }
@@ -128,8 +153,8 @@ fn is_thin(m: usize, b: Matrix) -> bool {
     m <= FEW_CPU_ROWS && (b.has_plain_rows() || b.t().has_plain_rows())
 }
 
-fn multiply_floats(simd: Simd, is_thin: bool, task: Task<f32>) -> Result<()> {
-    if is_thin { streaming::multiply(simd, task) } else { floats::multiply(simd, task) }
+fn multiply_floats(simd: Simd, task: Task<f32>) -> Result<()> {
+    if task.is_thin { streaming::multiply(simd, task) } else { floats::multiply(simd, task) }
 }
 
 /// Adds A·Bᵀ to `sums`, whose `pitch` is a multiple of [`COLUMN_UNIT`]. It uses the first two panels.
@@ -140,8 +165,8 @@ pub(super) fn add_product(
     pitch: usize,
     panels: &mut [Aligned; 3],
 ) -> Result<()> {
-    let task = Task { a, b, along_k: b.has_plain_rows(), sums, pitch, panels };
-    multiply_floats(simd, is_thin(a.extents()[0], b), task)
+    let (along_k, is_thin) = (b.has_plain_rows(), is_thin(a.extents()[0], b));
+    multiply_floats(simd, Task { a, b, along_k, is_thin, sums, pitch, panels })
 }
 
 /// The library's order of summation follows the shape that it is given, so threads have no say here.

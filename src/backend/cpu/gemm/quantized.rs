@@ -20,7 +20,7 @@ const PANEL: [usize; 2] = [128, 512];
 /// The task's own B is ignored. `dense` multiplies by a panel.
 pub(super) fn multiply(
     simd: Simd,
-    Task { a, sums, pitch, panels, .. }: Task<f32>,
+    Task { a, is_thin, sums, pitch, panels, .. }: Task<f32>,
     weights: Weights,
     dense: impl Fn(Task<f32>) -> Result<()>,
 ) -> Result<()> {
@@ -43,7 +43,7 @@ pub(super) fn multiply(
             let panel = room.room(own.rows() * line)?;
             own.decode(simd, depth, panel, line);
             let b = Matrix::of::<f32>(panel, F32, [own.rows(), depth], line);
-            dense(Task { a, b, along_k: true, sums: &mut sums[column..], pitch, panels })?;
+            dense(Task { a, b, along_k: true, is_thin, sums: &mut sums[column..], pitch, panels })?;
         }
     }
     panels[2] = room;

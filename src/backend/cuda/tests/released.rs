@@ -112,7 +112,7 @@ fn launches(request: &str) -> Result<Vec<String>> {
 }
 
 /// The kernel's name, its signature's digest, the grid, and the parameter block's words.
-fn describe(Dispatch { program, grid: [x, y, z], tensors, params }: &Dispatch) -> String {
+fn describe(Dispatch { program, grid: [x, y, z], tensors, params, .. }: &Dispatch) -> String {
     let spec: &Spec = program.get().unwrap();
     let arguments = (1..).zip(tensors).map(|(address, tensor)| Argument {
         address,

@@ -2,7 +2,7 @@
 
 use std::{io::Write, path::Path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use warptile::{
     __cli::{AttentionCase, Bench, Check},
     Device, ElementType,
@@ -10,19 +10,13 @@ use warptile::{
 
 use super::{
     Args, Disposition, judge,
-    sheet::{self, Row, Sheet},
+    sheet::{self, Row},
     values::{boolean, extent},
 };
 
 /// Each row's case, in `f16`.
 pub fn read(path: &Path) -> Result<Vec<AttentionCase>> {
-    let parse = |text: &str| {
-        let sheet = Sheet::parse(text, &["heads", "queries", "keys", "width"])?;
-        let cases = sheet.rows().map(|row| row.read(case)).collect::<Result<Vec<_>>>()?;
-        ensure!(!cases.is_empty(), "no shape follows the header on line {}", sheet.header.number);
-        Ok(cases)
-    };
-    parse(&sheet::read_text(path)?).with_context(|| path.display().to_string())
+    sheet::read_cases(path, &["heads", "queries", "keys", "width"], case)
 }
 
 fn case(row: Row<'_>) -> Result<AttentionCase> {

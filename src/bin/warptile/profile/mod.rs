@@ -10,7 +10,7 @@ mod kernels;
 mod listing;
 mod method;
 mod plot;
-mod quantized;
+mod relative;
 pub mod scores;
 pub mod shapes;
 mod sheet;
@@ -107,17 +107,27 @@ enum Operation {
     Quantized,
     /// Attention, from a file of --shapes, or else causal on 8 heads: --m queries and --n keys of width --k
     Attention,
+    /// Groups of rows beside a batch, from a file of --shapes, or else --batch_count groups of --m rows in all
+    Grouped,
+    /// The same groups with gathered and scattered rows, beside those in order
+    Indexed,
+    /// A product's lower triangle, beside the whole
+    Triangle,
 }
 
 impl Operation {
     /// Of one that is only printed: whether its kernels and splits can be chosen.
     fn has_kernels(self) -> bool {
-        matches!(self, Self::Quantized | Self::Attention)
+        self.is_only_printed() && !matches!(self, Self::Copy | Self::Rows)
     }
 
     /// Whether it has a report of its own, and no CSV.
     fn is_only_printed(self) -> bool {
-        matches!(self, Self::Copy | Self::Rows | Self::Quantized | Self::Attention)
+        !matches!(self, Self::Gemm | Self::Nearest)
+    }
+
+    fn has_weights(self) -> bool {
+        matches!(self, Self::Quantized | Self::Grouped | Self::Indexed)
     }
 }
 
@@ -165,7 +175,9 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
     }
     match args.operation {
         Operation::Copy | Operation::Rows => return bandwidth::run(&mut out, args, &device),
-        Operation::Quantized => return quantized::run(&mut out, args, &device),
+        Operation::Quantized | Operation::Grouped | Operation::Indexed | Operation::Triangle => {
+            return relative::run(&mut out, args, &device);
+        }
         Operation::Attention => return attention::run(&mut out, args, &device),
         Operation::Gemm | Operation::Nearest => {}
     }
@@ -342,8 +354,8 @@ impl Args {
                 "--verbose has no effect: there is no CSV to print instead",
             ),
             (
-                !self.sweep.weights.is_empty() && self.operation != Operation::Quantized,
-                "--weights has no effect without --operation=quantized",
+                !self.sweep.weights.is_empty() && !self.operation.has_weights(),
+                "--weights has no effect without --operation=quantized or grouped",
             ),
             (self.append && self.output.is_none(), "--append has no effect without --output"),
         ];

@@ -45,6 +45,21 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
+/// A case for each row of a file that has at least one, and these columns.
+pub fn read_cases<T>(
+    path: &Path,
+    needed: &[&str],
+    case: impl Fn(Row<'_>) -> Result<T>,
+) -> Result<Vec<T>> {
+    let parse = |text: &str| {
+        let sheet = Sheet::parse(text, needed)?;
+        let cases = sheet.rows().map(|row| row.read(&case)).collect::<Result<Vec<_>>>()?;
+        ensure!(!cases.is_empty(), "no shape follows the header on line {}", sheet.header.number);
+        Ok(cases)
+    };
+    parse(&read_text(path)?).with_context(|| path.display().to_string())
+}
+
 impl Sheet {
     /// The header is the first row with all the `needed` columns. What comes before it is a title.
     pub fn parse(text: &str, needed: &[&str]) -> Result<Self> {

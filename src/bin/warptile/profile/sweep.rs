@@ -5,7 +5,8 @@ use std::{collections::HashSet, path::PathBuf};
 use anyhow::{Result, anyhow, ensure};
 use warptile::{
     __cli::{
-        AttentionCase, Case, Format, QuantizedCase, RowCase, RowOperator, Transpose, Weighting,
+        AttentionCase, Case, Form, Format, IrregularCase, QuantizedCase, RowCase, RowOperator,
+        Transpose, Weighting,
     },
     BackendKind, Device, ElementType, Precision,
 };
@@ -56,8 +57,8 @@ pub struct Sweep {
     #[arg(long = "C", value_name = "LIST", value_delimiter = ',', default_value = "*")]
     #[arg(hide_default_value = true)]
     c: Vec<Tensor>,
-    /// Formats for --operation=quantized: a GGUF type, block-fp8, or one of int4, int8, gptq, act-order
-    /// and awq with a group [default: int4-g128,q4_k]
+    /// Formats for --operation=quantized or grouped: a GGUF type, block-fp8, or one of int4, int8, gptq, act-order
+    /// and awq with a group [default: int4-g128,q4_k, or for groups none]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub(super) weights: Vec<Weighting>,
     /// Scales the product
@@ -205,6 +206,33 @@ impl Sweep {
             }
         };
         let lens = [slices.len().max(1), weights.len(), types.len(), shapes.len()];
+        Ok(combinations(lens)?.map(case).collect())
+    }
+
+    /// Each shape in A's type, dense or by each format of weights.
+    pub fn irregular(&self, form: Form, device: &Device) -> Result<Vec<IrregularCase>> {
+        let of_shape = |Shape { extents: [batch, m, n, k], .. }| match form {
+            Form::Triangle => [1, m, n, k],
+            _ => [if self.batch_count.is_empty() { 8 } else { batch }, m, n, k],
+        };
+        let shapes = match &self.shapes {
+            Some(path) if form != Form::Triangle => super::relative::read_groups(path)?,
+            Some(path) => shapes::read(path)?.into_iter().map(of_shape).collect(),
+            None => self.shapes_from_flags(device)?.into_iter().map(of_shape).collect(),
+        };
+        let types: Vec<_> =
+            self.a.iter().flat_map(|a| self.types(a.ty, &[ElementType::F16])).collect();
+        let (slices, mode) =
+            (list(&self.split_k_slices)?, self.split_k_mode.first().copied().unwrap_or_default());
+        let weights = if form == Form::Triangle { &[] } else { &self.weights[..] };
+        let case = |[split, format, ty, shape]: [usize; 4]| IrregularCase {
+            form,
+            extents: shapes[shape],
+            ty: types[ty],
+            weights: weights.get(format).cloned(),
+            split: slices.get(split).map(|&slices| mode.split(slices as u32)),
+        };
+        let lens = [slices.len().max(1), weights.len().max(1), types.len(), shapes.len()];
         Ok(combinations(lens)?.map(case).collect())
     }
 

@@ -11,7 +11,7 @@ use crate::{
         weights::Decoding,
         wgsl::{Shader, shader},
     },
-    ops::gemm::Multiply,
+    ops::gemm::{Multiply, order::TileOrder},
 };
 
 /// A main loop, as WGSL texts and as the names of CUDA files.
@@ -25,6 +25,7 @@ pub(super) fn source(
     needs: Needs,
     caps: &Caps,
 ) -> Result<Source> {
+    let is_grid = spec.kernel.family.recipe().order(spec.factors) == TileOrder::Grid;
     let text = match Language::of(caps) {
         Language::Wgsl => {
             let mut shader = Shader::new(header, interface, caps)?;
@@ -33,6 +34,10 @@ pub(super) fn source(
                 Some(own) => own.include(&mut shader, Role::B, shader!("load/weight_patches")),
                 None => shader.bind_runs(Role::B),
             }
+            match is_grid {
+                true => spec.irregular.include(&mut shader),
+                false => shader.include(&[shader!("order/regular")]),
+            }
             shader.include(wgsl);
             shader.text()?
         }
@@ -40,7 +45,7 @@ pub(super) fn source(
             header.alias("FactorA", element(interface.tensor(Role::A).ty));
             header.alias("FactorB", element(interface.tensor(Role::B).ty));
             decoding.iter().for_each(|decoding| decoding.describe_in_cuda(&mut header));
-            assemble(header, interface, cuda)
+            assemble(header, interface, &[&spec.irregular.cuda_files(), cuda].concat())
         }
     };
     Ok(Source { name: spec.name(), text, needs, instruction: None })

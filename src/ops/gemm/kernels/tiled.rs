@@ -19,12 +19,13 @@ impl Header {
     /// What every product has: its interface, its block and the order of its tiles.
     pub(super) fn outline(
         &mut self,
-        Multiply { kernel, split, fold, interface, .. }: &Multiply,
+        Multiply { kernel, split, fold, irregular, interface, .. }: &Multiply,
         threads: u32,
         stages: u32,
     ) {
         self.interface(interface, kernel.family.streams());
         fold.iter().for_each(|fold| fold.describe(interface.tensor(Role::D).ty, self));
+        irregular.describe(self);
         self.flag("SPLIT_K", *split != Split::None);
         self.constant("THREADS", threads);
         for (name, extent) in ["BLOCK_M", "BLOCK_N", "BLOCK_K"].into_iter().zip(kernel.block) {
@@ -132,12 +133,20 @@ pub(super) fn cuda_source(
         None if spec.split == Split::Serial => &["store/serial_split.cuh"],
         None => &["store/unordered_split.cuh"],
     };
+    let entry = if spec.listed { "gemm/listed.cuh" } else { "gemm/tiled.cuh" };
     Source {
         name: spec.name(),
         text: assemble(
             header,
             &spec.interface,
-            &[loader.as_slice(), &[warp, main_loop], way_out, &["gemm/tiled.cuh"]].concat(),
+            &[
+                &spec.irregular.cuda_files(),
+                loader.as_slice(),
+                &[warp, main_loop],
+                way_out,
+                &[entry],
+            ]
+            .concat(),
         ),
         needs: Needs::new(tile.threads, tile.shared_bytes),
         instruction: Some(instruction),
@@ -162,7 +171,8 @@ pub(super) fn start_wgsl<'a>(
     });
     header.flag("SHORT_OUTPUT", short_output);
     let mut shader = Shader::new(header, &spec.interface, caps)?;
-    shader.include(&[shader!("order/grid"), shader!("store/slab"), shader!("gemm/tiled")]);
+    spec.irregular.include(&mut shader);
+    shader.include(&[shader!("store/slab"), shader!("gemm/tiled")]);
     match spec.fold {
         Some(fold) => {
             fold.include(spec.interface.tensor(Role::D).ty, &mut shader);

@@ -226,6 +226,18 @@ impl Recipe for Hopper {
         Loading { major, access: Access::Vector, repack: !has_boxes(lines) }
     }
 
+    /// In whole vectors, and with no TMA to round `f32`.
+    fn gathers(&self, table: Operand, _: &Caps) -> bool {
+        let ty = table.ty;
+        ty != F32 && !ty.is_complex() && table.layout.has_vector_rows(ty.per_vector() as usize)
+    }
+
+    /// A cluster's blocks have one group, so with more than one row of them its last band is padded further.
+    fn for_groups(&self, kernel: Kernel) -> Vec<Kernel> {
+        let clusters: &[_] = if kernel.cluster[0] > 1 { &[[1, 2], [1, 1]] } else { &[] };
+        [kernel].into_iter().chain(clusters.iter().map(|&x| kernel.with_cluster(x))).collect()
+    }
+
     fn style(&self, factors: Factors) -> Style {
         if factors.a == F64 { Style::Tiled } else { Style::Persistent }
     }

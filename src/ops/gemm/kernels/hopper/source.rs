@@ -21,6 +21,7 @@ use crate::{
 pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
     let (kernel, ty, mut header) = (spec.kernel, spec.factors.a, Header::new(Language::Cuda));
     let ([cluster_m, cluster_n], step_k) = (kernel.cluster, 2 * ty.per_vector());
+    let irregular = spec.irregular;
     let (chunk, sums) = (tile.buffer.panel()[0], tile.accumulators.values());
     let boxed_output = spec.asynchronous.stores && tile.buffers > 0;
     let most_weight = if spec.fold.is_some() { 12 } else { 3 };
@@ -50,6 +51,8 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
     ] {
         header.constant(name, value);
     }
+    header.constant("SWEEP", kernel.band);
+    header.alias("FactorA", cuda::element(ty));
     header.flag("BOXED_OUTPUT", boxed_output);
     header.flag("FOLDS", spec.fold.is_some());
     header.flag("PROMOTES", ty.is_fp8());
@@ -78,7 +81,11 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
         BoxShape { transposed, extents: [panel, lines / sharers], shrinks, rounds }
     });
     let d_box = BoxShape { extents: tile.buffer.panel(), ..BoxShape::default() };
-    let boxes = [Some(a_box), decoding.is_none().then_some(b_box), boxed_output.then_some(d_box)];
+    let boxes = [
+        (!irregular.gathers).then_some(a_box),
+        decoding.is_none().then_some(b_box),
+        boxed_output.then_some(d_box),
+    ];
     for (name, shared, base, shape) in [("a", a, 0, a_box), ("b", b, a.size(), b_box)] {
         header.scoped(name, |header| {
             let [panel, lines] = shared.panel();
@@ -113,9 +120,13 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
     };
 
     let folding = spec.fold.into_iter().flat_map(|fold| [fold.cuda_file(), "gemm/hopper/fold.cuh"]);
-    let scaler = spec.factors.scales_sums().then_some("gemm/hopper/scaler.cuh");
+    let order =
+        irregular.cuda_files().into_iter().chain(irregular.triangle.map(|_| "order/triangle.cuh"));
+    let feeder =
+        (spec.factors.scales_sums() || irregular.gathers).then_some("gemm/hopper/feeder.cuh");
     let consumer = decoding.map_or("gemm/hopper/consumer.cuh", |_| "gemm/hopper/decoder.cuh");
-    let files: Vec<_> = folding.chain(scaler).chain([consumer, "gemm/hopper/kernel.cuh"]).collect();
+    let files: Vec<_> =
+        order.chain(folding).chain(feeder).chain([consumer, "gemm/hopper/kernel.cuh"]).collect();
     Source {
         name: spec.name(),
         text: cuda::assemble_with(header, &spec.interface, &files, streamed),
@@ -130,17 +141,17 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
 
 /// How the epilogue's inputs are fetched ahead of their use.
 fn inputs(header: &mut Header, spec: &Multiply, tile: &WarpgroupTile) {
-    let inputs = spec.interface.inputs().map(|x| (cuda::element(x.ty), x.role));
+    let inputs = spec.interface.inputs().take(spec.asynchronous.streams.len());
+    let inputs = inputs.map(|x| (cuda::element(x.ty), x.role));
     header.constant("INPUTS", inputs.clone().count() as u32);
     header.line("DEVICE void prefetch_inputs(const Params &params, Span span) {");
     for (index, (ty, name)) in inputs.clone().enumerate() {
-        if stream(spec, tile, index).is_none() || tile.inboxes < tile.chunks() {
+        let is_streamed = stream(spec, tile, index).is_some() && tile.inboxes >= tile.chunks();
+        if !is_streamed && !(spec.irregular.scatters && spec.interface.is_scattered(index)) {
             header.line(format!("    prefetch_run<{ty}>(params.{name}, span);"));
         }
     }
-    header.line(
-        "}\nDEVICE void stream_inputs(const Params &params, arch::Corner chunk, u8 *inbox) {",
-    );
+    header.line("}\nDEVICE void stream_inputs(const Params &params, Box chunk, u8 *inbox) {");
     for (index, (form, base)) in
         (0..inputs.count()).filter_map(|i| Some((i, stream(spec, tile, i)?)))
     {

@@ -161,8 +161,7 @@ impl Recipe for Skinny {
             Some(_) => ("", "load/weight_patches.cuh"),
             None => (shader!("load/patches"), "load/patches.cuh"),
         };
-        let main_loop =
-            ([shader!("order/grid"), wgsl, shader!("gemm/skinny")], [cuda, "gemm/skinny.cuh"]);
+        let main_loop = ([wgsl, shader!("gemm/skinny")], [cuda, "gemm/skinny.cuh"]);
         let needs = Needs::new(threads, tile.shared_bytes);
         streaming::source(header, spec, (decoding, (&main_loop.0, &main_loop.1)), needs, caps)
     }

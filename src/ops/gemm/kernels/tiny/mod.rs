@@ -111,6 +111,10 @@ impl Recipe for Tiny {
         ])
     }
 
+    fn takes_irregular(&self) -> bool {
+        false
+    }
+
     fn maps(&self, spec: &Multiply, caps: &Caps) -> Result<Maps> {
         Self::teams(spec, caps).map(|_| Maps::Implicit)
     }
