@@ -3,7 +3,6 @@
 
 constexpr f32 LOWEST = -3.4028234663852886e38f, LOG2_E = 1.4426950408889634f;
 
-DEVICE f32 minus_infinity() { return arch::f32_from_bits(0xff800000); }
 DEVICE f32 fast_exp(f32 x) { return arch::power_of_two(x * LOG2_E); }
 
 // A row's greatest score, or about that, and the sum of exp(score - most). With no key they are

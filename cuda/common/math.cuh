@@ -127,3 +127,5 @@ template <u32 N, typename T> DEVICE Vector<T, N> splat(T value) {
     for (u32 i = 0; i < N; i++) run.at[i] = value;
     return run;
 }
+
+DEVICE f32 minus_infinity() { return arch::f32_from_bits(0xff800000); }

@@ -10,15 +10,15 @@
 
 struct WeightRing {
     using Chunk = Weights<W>;
-    static constexpr u32 ROWS = 16, IN_SLOT = SLOT_K / W::RUN;
+    static constexpr u32 ROWS = 16, IN_SLOT = SLOT_K / W::RUN, TILES = SLOT_K / BLOCK_K;
     static_assert(SLOT_K % BLOCK_K == 0 && 8 % IN_SLOT == 0, "a slot is whole tiles");
 
     const Params &params;
     // Its first row, within the tile.
     u32 first_row;
     u32 batch = 0, n = 0, end = 0;
-    // The next tile's slot and its first chunk there, and the column at which that slot starts.
-    u32 slot = 0, first = 0, k = 0;
+    // The slot that is being read, and the column at which that starts.
+    u32 slot = 0, k = 0;
 
     // A chunk's number in a slot. Those of every other row share no bank.
     DEVICE u32 index_of(u32 row, u32 chunk) const {
@@ -68,17 +68,19 @@ struct WeightRing {
     DEVICE void begin(const Work &work) {
         settle();
         batch = work.batch, n = work.n + first_row, end = work.k + work.depth;
-        slot = first = 0, k = work.k;
+        slot = 0, k = work.k;
 #pragma unroll 1
         for (u32 ahead = 0; ahead < SLOTS; ahead++) request(ahead, k + ahead * SLOT_K);
     }
 
-    // The next tile's chunks of two adjacent rows, of which `row` is the even one.
-    DEVICE void take(u32 row, Chunk (&chunks)[BLOCK_K / W::RUN][2]) {
-        if (first == IN_SLOT) {
+    // The chunks of this lane's two adjacent rows, for a `tile` of the slot. That after the last is
+    // the first of the next slot.
+    DEVICE void take(u32 tile, Chunk (&chunks)[BLOCK_K / W::RUN][2]) {
+        const u32 row = arch::lane() / 4 * 2, first = tile % TILES * (BLOCK_K / W::RUN);
+        if (tile == TILES) {
             arch::sync_warp();
             request(slot, k + SLOTS * SLOT_K);
-            slot = slot + 1 == SLOTS ? 0 : slot + 1, first = 0, k += SLOT_K;
+            slot = slot + 1 == SLOTS ? 0 : slot + 1, k += SLOT_K;
         }
         if (first == 0) {
             arch::wait_for_copies<SLOTS - 1>();
@@ -93,6 +95,5 @@ struct WeightRing {
             Chunk::each_piece(params, params.b.data, 0,
                               Collect{slot, (even ^ odd % 8) + odd / 8 * 8, to});
         }
-        first += BLOCK_K / W::RUN;
     }
 };

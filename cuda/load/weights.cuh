@@ -136,19 +136,25 @@ template <typename W> struct Weights {
         return weights;
     }
 
-    // The same as a word of two 16-bit floats, each rounded once.
+    // The same trick for 16-bit floats: from 2⁷ in bf16, and from 2¹⁰ in f16.
+    static constexpr u32 PAIR_UNITS = W::IS_BF16 ? 0x43004300 : 0x64006400;
+
+    // Two weights, from codes that are `placed` below those bits. In f16 they may lie `shift` too high.
+    DEVICE u32 scaled_pair(u32 j, u32 placed, u32 shift) const {
+        constexpr u32 ONES = W::IS_BF16 ? 0x3f803f80 : 0x3c003c00, NEGATIVE = 0x80008000;
+        const auto twice = [](u32 bits) { return arch::permute(bits, 0, 0x1010); };
+        const u32 smaller = shift * 0x04000400;
+        const u32 less = NEGATIVE | (PAIR_UNITS - smaller) | (zero_point(j) << shift) * 0x10001;
+        const u32 levels = arch::fma_pairs<W::IS_BF16>(placed, ONES - smaller, less);
+        if constexpr (W::SCALE_BITS == 0) return levels;
+        const u32 bias = W::BIASES ? twice(offset(j)) : NEGATIVE;
+        return arch::fma_pairs<W::IS_BF16>(levels, twice(scale(j)), bias);
+    }
+
+    // Two weights as a word of two 16-bit floats, each rounded once.
     DEVICE u32 two_halves(u32 j, u32 codes, u32 half) const {
         if constexpr (W::IN_PAIRS) {
-            // The same trick, from 2⁷ in bf16 and from 2¹⁰ in f16.
-            constexpr u32 UNITS = W::IS_BF16 ? 0x43004300 : 0x64006400, NEGATIVE = 0x80008000;
-            constexpr u32 ONES = W::IS_BF16 ? 0x3f803f80 : 0x3c003c00;
-            const auto twice = [](u32 bits) { return arch::permute(bits, 0, 0x1010); };
-            const u32 placed = arch::permute(codes, UNITS, 0x5150 + half * 0x202);
-            const u32 less = NEGATIVE | UNITS | zero_point(j) * 0x10001;
-            const u32 levels = arch::fma_pairs<W::IS_BF16>(placed, ONES, less);
-            if constexpr (W::SCALE_BITS == 0) return levels;
-            const u32 bias = W::BIASES ? twice(offset(j)) : NEGATIVE;
-            return arch::fma_pairs<W::IS_BF16>(levels, twice(scale(j)), bias);
+            return scaled_pair(j, arch::permute(codes, PAIR_UNITS, 0x5150 + half * 0x202), 0);
         } else {
             const Vector<f32, 2> x = two_floats(j, codes, half);
             return arch::narrow_pair<W::IS_BF16>(x.at[0], x.at[1]);
@@ -171,6 +177,10 @@ template <typename W> struct Weights {
         if constexpr (W::LOOKS_UP) {
             const u32 levels = entries(words[octet] >> i % 2 * 16);
             return two_halves(2 * octet, arch::permute(levels, 0, 0x20 + i / 2 * 0x11), 0);
+        } else if constexpr (W::IN_PAIRS && !W::IS_BF16 && W::LOW_BITS + W::HIGH_BITS == 4) {
+            // Leaving a high nibble where it is saves a shift.
+            const u32 bytes = arch::permute(words[octet], 0, 0x4140 + i % 2 * 0x202), shift = i / 2 * 4;
+            return scaled_pair(2 * octet, (bytes & 0x000f000f << shift) | PAIR_UNITS, shift);
         } else {
             return two_halves(2 * octet, bytes(2 * octet, i >= 2), i % 2);
         }

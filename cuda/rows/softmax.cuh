@@ -19,7 +19,7 @@ DEVICE State nothing() { return {LOWEST, 0}; }
 
 DEVICE State measure(Share &values) {
     State own = nothing();
-    values.pad(arch::f32_from_bits(0xff800000));
+    values.pad(minus_infinity());
 #pragma unroll
     for (u32 i = 0; i < Share::SIZE; i++) own.most = fmax(own.most, values[i]);
 #pragma unroll

@@ -14,7 +14,9 @@ const PART: usize = 512;
 pub struct Llama {
     /// For each part of the prompt: its tokens, and its graph.
     parts: Vec<(Tensor<i32>, Graph)>,
-    step: Graph,
+    /// Each with the most keys that it sees. With few, attention is quicker for not splitting them.
+    steps: Vec<(usize, Graph)>,
+    length: usize,
     state: State,
 }
 
@@ -82,12 +84,15 @@ impl Llama {
                 Some((tokens, graph)) if count == PART => (tokens.share(), graph.clone()),
                 _ => {
                     let tokens = Tensor::zeros(device, [count])?;
-                    (tokens.share(), weights.graph(&config, &tokens, &mut state)?)
+                    (tokens.share(), weights.graph(&config, &tokens, room, &mut state)?)
                 }
             });
         }
-        let step = weights.graph(&config, &state.token.share(), &mut state)?;
-        Ok(Self { parts, step, state })
+        let limits = [128, 1024, 8192].into_iter().filter(|&keys| keys < room).chain([room]);
+        let step =
+            |keys| Ok((keys, weights.graph(&config, &state.token.share(), keys, &mut state)?));
+        let steps = limits.map(step).collect::<Result<_>>()?;
+        Ok(Self { parts, steps, length: 0, state })
     }
 
     /// Gives the token that follows the prompt.
@@ -100,13 +105,20 @@ impl Llama {
         for (part, (tokens, graph)) in prompt.chunks(PART).zip(&mut self.parts) {
             tokens.write(bytemuck::cast_slice(part))?;
             graph.run()?;
+            self.length += part.len();
         }
         Ok(self.state.token.to_vec()?[0] as u32)
     }
 
     /// Gives the token that follows the last.
     pub fn step(&mut self) -> Result<u32> {
-        self.step.run()?;
+        self.length += 1;
+        self.steps
+            .iter()
+            .find(|step| self.length <= step.0)
+            .context("the caches are full")?
+            .1
+            .run()?;
         Ok(self.state.token.to_vec()?[0] as u32)
     }
 
@@ -115,6 +127,7 @@ impl Llama {
     }
 
     pub fn forget(&mut self) -> Result<()> {
+        self.length = 0;
         Ok(self.state.length.write(&[0])?)
     }
 }
@@ -172,8 +185,14 @@ impl Weights {
         })
     }
 
-    /// Adds `tokens` to the caches, and finds the next.
-    fn graph(&mut self, config: &Config, tokens: &Tensor<i32>, state: &mut State) -> Result<Graph> {
+    /// Adds `tokens` to the caches, and finds the next. They will hold at most so many `keys`.
+    fn graph(
+        &mut self,
+        config: &Config,
+        tokens: &Tensor<i32>,
+        keys: usize,
+        state: &mut State,
+    ) -> Result<Graph> {
         let (device, count, width) = (tokens.device(), tokens.extents()[2], self.norm.extents()[2]);
         let (&Config { heads, key_heads, epsilon, .. }, pairs) = (config, config.frequencies.len());
         let (depth, all_heads) = (2 * pairs, heads + 2 * key_heads);
@@ -216,7 +235,7 @@ impl Weights {
             ]);
 
             let queries = by_head(qkv.view(), depth)?.slice(0, ..heads)?;
-            let cache = by_head(layer.cache.view(), depth)?;
+            let cache = by_head(layer.cache.view().rows(..keys)?, depth)?;
             let attention =
                 Attention::new(queries, cache.slice(0, ..key_heads)?, cache.slice(0, key_heads..)?);
             let results = attended.view_mut().reshape([count, heads, depth])?.permute([1, 0, 2])?;

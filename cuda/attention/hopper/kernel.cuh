@@ -54,9 +54,9 @@ struct Consumer {
         arch::wait_for_multiplies<0>();
         pin(weights), pin(rows.sums[0]);
         if (!sees_all) {
-            const auto found = findings(values);
-            if (found.at[0] | found.at[1]) rows.note_scrubbed(key);
-            arch::sync_warp();
+            // Only the lane that releases the stage reads them.
+            const auto found = arch::lane() == 0 ? findings(values) : Vector<u32, SCRUBBERS>{};
+            if (arch::any_lane(found.at[0] | found.at[1])) rows.note_scrubbed(key);
         }
         release(values);
     }

@@ -27,7 +27,7 @@ struct Warpgroup {
         pin(sums);
 #pragma unroll 1
         for (u32 tile = 0; tile < k_tiles; tile++, last = cursor, cursor.advance()) {
-            cursor.filled().wait(cursor.parity);
+            cursor.await();
             arch::begin_multiplies();
 #pragma unroll
             for (u32 i = 0; i < K_STEPS * TILES_M; i++)
@@ -44,17 +44,18 @@ struct Warpgroup {
 
     // The tensor cores keep only about 14 bits of a sum of 8-bit floats. So each stage starts from
     // zero and is scaled and added in true f32, while the other warpgroup has the tensor cores.
-    template <typename F> DEVICE void multiply_promoting(u32 k_tiles, F all_started) {
+    template <typename F> DEVICE void multiply_promoting(u32 k_tiles, u32 zero, F all_started) {
 #pragma unroll 1
         for (u32 tile = 0; tile < k_tiles; tile++, cursor.advance()) {
-            cursor.filled().wait(cursor.parity);
+            cursor.await();
 #pragma unroll
             for (u32 m = 0; m < TILES_M; m++) {
                 Sum partial[TILE_SUMS], scales[2] = {1, 1};
                 if constexpr (SCALES) {
                     // A lane's pairs of sums alternate between two rows.
                     const u32 row = sum_row(first + arch::thread_index() % 128, m * TILE_SUMS);
-                    scales[0] = cursor.scales()[row], scales[1] = cursor.scales()[row + 8];
+                    const f32 *own = cursor.scales();
+                    scales[0] = own[row] * own[BLOCK_M], scales[1] = own[row + 8] * own[BLOCK_M];
                 }
                 arch::begin_multiplies();
 #pragma unroll
@@ -62,6 +63,7 @@ struct Warpgroup {
                 arch::commit_multiplies();
                 arch::wait_for_multiplies<0>();
                 pin(partial);
+                if (m == TILES_M - 1 && SCALES) arch::sync_warp(zero);
                 if (m == TILES_M - 1) cursor.release();
 #pragma unroll
                 for (u32 i = 0; i < TILE_SUMS; i++)
@@ -96,7 +98,7 @@ DEVICE void consume(const Params &params, const Maps &maps, u32 warp) {
         storer.prepare(work);
         Warpgroup group = {first / 128 * 128, cursor};
         if constexpr (TEAMS > 1) turn_of(team).wait(parity);
-        if constexpr (PROMOTES) group.multiply_promoting(work.k_tiles, pass_turn);
+        if constexpr (PROMOTES) group.multiply_promoting(work.k_tiles, params.zero, pass_turn);
         else group.multiply(work.k_tiles, pass_turn);
         storer.store(work, group.sums);
     }

@@ -11,52 +11,59 @@ static_assert(TEAMS == 1 && BLOCK_N == 128 && BLOCK_K == 2 * W::RUN,
               "a warp has 16 rows of two chunks");
 
 using Sums = Sum[ACCUMULATORS];
-// Those of one chunk's two instructions.
-using Fragments = u32[8];
 
-DEVICE void decode(Fragments &to, const Weights<W> (&rows)[2]) {
+// A warp cannot go on while its `wgmma`s wait to read its registers. So the warpgroups take turns:
+// one decodes a whole stage while the other multiplies.
+struct Decoder {
+    WeightRing &ring;
+    u32 group;
+    Cursor cursor = {};
+    // That of its next turn. The first warpgroup's first is free.
+    u32 parity = 1 - group;
+
+    DEVICE void step(Sums &sums, Weights<W> (&chunks)[2][2]) {
+        u32 weights[16];
 #pragma unroll
-    for (u32 i = 0; i < 8; i++) to[i] = rows[i % 2].pair(i / 2, arch::lane() % 4);
-}
-
-// Starts on one chunk, and waits for the one before. The next is decoded while it runs.
-DEVICE void start(Sums &sums, Fragments &weights, Cursor stage, u32 chunk) {
-    pin(weights);
-    arch::begin_multiplies();
+        for (u32 i = 0; i < 16; i++)
+            weights[i] = chunks[i / 8][i % 2].pair(i % 8 / 2, arch::lane() % 4);
+        pin(weights);
+        cursor.await();
+        turn_of(group).wait(parity);
+        parity ^= 1;
+        arch::begin_multiplies();
 #pragma unroll
-    for (u32 step = 0; step < 2; step++)
-        wgmma(sums, weights + 4 * step, stage.operand<A>(0, 0, chunk * W::RUN + step * STEP_K));
-    arch::commit_multiplies();
-    arch::wait_for_multiplies<1>();
-}
-
-DEVICE void multiply(Sums &sums, WeightRing &ring, Cursor &cursor, u32 k_tiles) {
-    Fragments first, second;
-    Cursor last;
-    Weights<W> chunks[2][2];
-    ring.take(arch::lane() / 4 * 2, chunks);
-    pin(sums);
-#pragma unroll 1
-    for (u32 tile = 0; tile < k_tiles; tile++, last = cursor, cursor.advance()) {
-        decode(first, chunks[0]);
-        cursor.filled().wait(cursor.parity);
-        start(sums, first, cursor, 0);
-        if (tile > 0) last.release();
-        decode(second, chunks[1]);
-        ring.take(arch::lane() / 4 * 2, chunks);
-        start(sums, second, cursor, 1);
+        for (u32 i = 0; i < K_STEPS; i++)
+            wgmma(sums, weights + 4 * i, cursor.operand<A>(0, 0, i * STEP_K));
+        arch::commit_multiplies();
+        if (arch::lane() == 0) turn_of(1 - group).arrive();
     }
-    arch::wait_for_multiplies<0>();
-    pin(sums);
-    if (k_tiles > 0) last.release();
-}
+
+    DEVICE void multiply(Sums &sums, u32 k_tiles) {
+        Weights<W> chunks[2][2];
+        ring.take(0, chunks);
+        pin(sums);
+#pragma unroll 1
+        for (u32 tile = 0; tile < k_tiles;) {
+            // Unrolled, each tile's place in its slot is a constant.
+#pragma unroll
+            for (u32 i = 0; i < WeightRing::TILES; i++, tile++, cursor.advance()) {
+                if (i > 0 && tile == k_tiles) break;
+                step(sums, chunks);
+                ring.take(i + 1, chunks);
+                arch::wait_for_multiplies<0>();
+                pin(sums);
+                cursor.release();
+            }
+        }
+    }
+};
 
 // `warp` counts the consumers' warps.
 DEVICE void consume(const Params &params, const Maps &maps, u32 warp) {
     Storer<Output, BUFFERS> storer = {params, maps.d, warp, 32 * warp};
     WeightRing ring = {params, WeightRing::ROWS * warp};
     Queue queue(params);
-    Cursor cursor;
+    Decoder decoder = {ring, warp / 4};
     Work next;
     bool more = queue.take(next);
     arch::follow_last_kernel();
@@ -66,7 +73,7 @@ DEVICE void consume(const Params &params, const Maps &maps, u32 warp) {
         const Work work = next;
         Sums sums = {}, pairs;
         storer.prepare(work);
-        multiply(sums, ring, cursor, work.k_tiles);
+        decoder.multiply(sums, work.k_tiles);
         // The next tile's weights come while this one is stored.
         more = queue.take(next);
         if (more) ring.begin(next);

@@ -9,7 +9,7 @@ struct Folder : Storer<Output, BUFFERS> {
 
     // A lane's pairs alternate between its two rows. Their indices count along with the columns.
     template <bool INSIDE>
-    DEVICE void fold(arch::Corner chunk, u32 index, const Pair *sums, State *rows) const {
+    DEVICE void fold(Box chunk, u32 index, const Pair *sums, State *rows) const {
         Vector<Result, 2> results[PAIRS];
         evaluate<INSIDE>(chunk, index, sums, results);
         const u32 first = indices_at<1>(params, place_of<true>(chunk, index, 0)).at[0];
@@ -32,7 +32,7 @@ struct Folder : Storer<Output, BUFFERS> {
     DEVICE void store(const Work &work, const Sum *sums) const {
         constexpr u32 ACROSS = WIDTH / CHUNK, ROWS = 2 * TILES_M;
         State open[2], rows[ROWS] = {};
-        each_chunk(work, sums, [&](arch::Corner chunk, u32 index, const Pair *own) {
+        each_chunk(work, sums, [&](Box chunk, u32 index, const Pair *own) {
             if (index % ACROSS == 0) open[0] = open[1] = nothing();
             if (chunk.across + 16 <= params.m && chunk.along + CHUNK <= params.n)
                 fold<true>(chunk, index, own, open);
@@ -49,7 +49,7 @@ struct Folder : Storer<Output, BUFFERS> {
             State all = rows[start];
 #pragma unroll
             for (u32 i = start + 1; i < start + 4 && i < ROWS; i++) all = i == own ? rows[i] : all;
-            const arch::Corner chunk = nth_chunk(work, own / 2 * ACROSS);
+            const Box chunk = nth_chunk(work, own / 2 * ACROSS);
             const u32 row = chunk.across + sum_row(arch::lane(), own % 2 * 2);
             if (own < ROWS && row < params.m && chunk.along < params.n)
                 store_folded(params, {chunk.batch, row, chunk.along / WIDTH, 1}, all);

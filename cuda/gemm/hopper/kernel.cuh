@@ -14,8 +14,8 @@ KERNEL(THREADS)(const GRID_CONSTANT Params params, const GRID_CONSTANT Maps maps
     const u32 warp = arch::warp_index();
     if (warp < 4) {
         if constexpr (LENDS_REGISTERS) arch::shrink_registers<40>();
-        if (warp == 0 && arch::is_leader()) produce(params, maps);
-        if (warp > 0) feed_stages<FEEDS>(params, warp - 1);
+        const bool leads = warp == 0 && arch::is_leader();
+        if (FEEDS || leads) produce(params, maps, !FEEDS || leads);
     } else {
         if constexpr (LENDS_REGISTERS) arch::grow_registers<232>();
         if (BOXED_OUTPUT && arch::thread_index() == 128) arch::prefetch(maps.d);

@@ -8,19 +8,24 @@ struct Maps {
     arch::TensorMap a, b, d;
 };
 
-// The barrier at which a team of consumers is given the tensor cores.
+// The barrier at which a warpgroup of consumers is given the tensor cores, if they take TURNS.
 DEVICE arch::Barrier turn_of(u32 team) { return nth_barrier(2 * STAGES + team); }
 
 struct Cursor : Ring<0, STAGES, STAGE_SIZE, 0> {
-    // One for each row of the stage, if the kernel SCALES.
+    // If the kernel SCALES: one for each row of A, and then B's.
     DEVICE f32 *scales() const {
-        return reinterpret_cast<f32 *>(arch::shared_memory() + FEEDING_BASE) + stage * BLOCK_M;
+        return reinterpret_cast<f32 *>(arch::shared_memory() + FEEDING_BASE) + stage * (BLOCK_M + 2);
     }
 
     // Factor X's tile from a place on, which is `mn` beyond a warpgroup's `origin`.
     template <typename X> DEVICE u64 operand(u32 origin, u32 mn, u32 k) const {
         const u32 start = address() + X::offset(origin, 0);
         return descriptor<X::LINE_BYTES, X::PANEL_BYTES>(start, X::BASE + X::offset(mn, k));
+    }
+
+    DEVICE void await() const {
+        filled().wait(parity);
+        if constexpr (GATHERS) arch::publish_to_tma();
     }
 
     // This warp of a consumer is done with the stage.
@@ -30,14 +35,12 @@ struct Cursor : Ring<0, STAGES, STAGE_SIZE, 0> {
     }
 };
 
-// Only `feeder.cuh` gives the producer's other warps any work.
 constexpr bool FEEDS = SCALES || GATHERS;
-template <bool> DEVICE void feed_stages(const Params &, u32) {}
 
 // A stage is empty once every warp that reads it is done, in every block that a multicast reaches.
 DEVICE void init_barriers() {
     const u32 t = arch::thread_index();
-    if (t < STAGES) Cursor{{t}}.init(FEEDS ? 2 : 1, TEAM_WARPS * CLUSTER);
-    if (t < TEAMS) turn_of(t).init(TEAM_WARPS);
+    if (t < STAGES) Cursor{{t}}.init(FEEDS ? 129 : 1, TEAM_WARPS * CLUSTER);
+    if (t < TURNS) turn_of(t).init(8 / TURNS);
     arch::publish_barriers<CLUSTER>();
 }

@@ -1,4 +1,5 @@
-// One thread keeps the ring full. It runs ahead into the next tile while the last is stored.
+// One thread keeps the ring full, or its whole warpgroup if the kernel FEEDS. It runs ahead into
+// the next tile while the last is stored.
 #pragma once
 #include "gemm/hopper/pipeline.cuh"
 
@@ -25,11 +26,20 @@ template <typename X> DEVICE u32 tile_bytes(u32 rows) {
     return X::PANELS * X::LINE_BYTES * (X::SHRINKS ? min(rows, X::LINES) : X::LINES);
 }
 
-DEVICE void produce(const Params &params, const Maps &maps) {
+// From `feeder.cuh`.
+template <typename P> struct Feeder;
+
+struct NoFeeder {
+    DEVICE NoFeeder(const Params &, const Work &) {}
+    DEVICE void feed(Cursor, u32) const {}
+};
+
+// The thread that `leads` starts TMA's loads.
+DEVICE void produce(const Params &params, const Maps &maps, bool leads) {
     constexpr u32 FIRST_COLUMN = (1 << CLUSTER_M) - 1,
                   FIRST_ROW = ((1 << CLUSTER) - 1) / FIRST_COLUMN;
     const u32 row = FIRST_ROW << rank_m(), column = FIRST_COLUMN << (rank_n() * CLUSTER_M);
-    if (params.k > 0) {
+    if (leads && params.k > 0) {
         if constexpr (!GATHERS) arch::prefetch(maps.a);
         if constexpr (!DECODES) arch::prefetch(maps.b);
     }
@@ -45,17 +55,22 @@ DEVICE void produce(const Params &params, const Maps &maps) {
         // The map of a factor that is broadcast has one matrix.
         const u32 a_batch = params.a.batch_stride == 0 ? 0 : params.a.matrix(work.batch);
         const u32 b_batch = params.b.batch_stride == 0 ? 0 : params.b.matrix(work.batch);
+        const Choose<FEEDS, Feeder<Params>, NoFeeder>::Type feeder(params, work);
 #pragma unroll 1
         for (u32 tile = 0, k = work.k; tile < work.k_tiles;
              tile++, k += BLOCK_K, cursor.advance()) {
             cursor.emptied().wait(cursor.parity ^ 1);
-            cursor.filled().arrive_expecting(bytes);
-            if constexpr (!GATHERS)
-                load_tile<A, CLUSTER_N>(maps.a, cursor, a_batch, work.m, k, rank_n(), row);
-            if constexpr (!DECODES)
-                load_tile<B, CLUSTER_M>(maps.b, cursor, b_batch, work.n, k, rank_m(), column);
+            if (leads) {
+                cursor.filled().arrive_expecting(bytes);
+                if constexpr (!GATHERS)
+                    load_tile<A, CLUSTER_N>(maps.a, cursor, a_batch, work.m, k, rank_n(), row);
+                if constexpr (!DECODES)
+                    load_tile<B, CLUSTER_M>(maps.b, cursor, b_batch, work.n, k, rank_m(), column);
+            }
+            feeder.feed(cursor, k);
         }
     }
+    if constexpr (FEEDS) arch::commit_copies(), arch::wait_for_copies<0>();
     // The other blocks' consumers arrive at this block's barriers, so it must outlast them.
     for (u32 stage = 0; CLUSTER > 1 && stage < STAGES; stage++, cursor.advance())
         cursor.emptied().wait(cursor.parity ^ 1);

@@ -16,6 +16,8 @@ template <typename Output, u32 BUFFERS> struct Storer {
     // The warp's number among the consumers, and its first thread within its team.
     u32 warp, first;
     u32 buffer = 0;
+    // One of the rows that the tile is scattered to. Loading it brings the rest into the cache.
+    u32 early_row = 0;
 
     DEVICE Box nth_chunk(const Work &work, u32 index) const {
         return {{work.n + sum_column(first, 2 * PAIRS * index),
@@ -37,7 +39,9 @@ template <typename Output, u32 BUFFERS> struct Storer {
 
     // By the time that the sums are complete, the first chunks' inputs are here, and the rest in
     // L2.
-    DEVICE void prepare(const Work &work) const {
+    DEVICE void prepare(const Work &work) {
+        const u32 spread = work.m + arch::lane() * BLOCK_M / 31;
+        if (SCATTERS) early_row = place_in_d(params, span_within<1>(work.end, 1, spread, 0, work.batch)).row;
 #pragma unroll
         for (u32 index = 0; index < INBOXES; index++) stream(work, index);
 #pragma unroll 1
@@ -196,6 +200,7 @@ template <typename Output, u32 BUFFERS> struct Storer {
     }
 
     DEVICE void store(const Work &work, const Sum *sums) {
+        if (SCATTERS) arch::pin(early_row);
         each_chunk(work, sums, [&](Box chunk, u32 index, const Pair *own) {
             if constexpr (BUFFERS == 0) store_directly(chunk, work.slice, own);
             else store_buffered(chunk, index, own);

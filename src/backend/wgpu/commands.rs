@@ -16,8 +16,8 @@ use crate::{
 /// The dispatches of one launch or graph.
 pub(super) struct Recorded {
     dispatches: Vec<Bound>,
-    /// The first submission of a graph's next run. wgpu submits a command buffer only once, and encoding one takes about as
-    /// long as small kernels do, so it is done while the device works on the last.
+    /// A graph's first submission, encoded while the device works on its last run. wgpu takes a
+    /// command buffer only once, and encoding one takes about as long as small kernels do.
     next: Option<Mutex<Option<wgpu::CommandBuffer>>>,
 }
 
@@ -37,15 +37,18 @@ impl Recorded {
     }
 
     pub fn submit(&self, context: &Context, caps: &Caps) -> Result<()> {
-        let Some(next) = &self.next else { return submit(context, caps, &[self], None) };
-        let (mut next, dispatches) = (lock(next), self.dispatches.iter().collect::<Vec<_>>());
+        let (mut next, dispatches) =
+            (self.next.as_ref().map(lock), self.dispatches.iter().collect::<Vec<_>>());
         let submissions = within_budget(&dispatches, caps.submission_work, |x| x.work);
         let encode = |now| context.encode(|encoder| record(encoder, now, None, [false; 2]));
         for now in &submissions {
-            context.submit_made("launching", || next.take().unwrap_or_else(|| encode(now)))?;
+            let ready = next.as_mut().and_then(|next| next.take());
+            context.submit_made("launching", || ready.unwrap_or_else(|| encode(now)))?;
         }
         // A failure here is the next run's to meet.
-        *next = submissions.first().and_then(|now| context.guard("launching", || encode(now)).ok());
+        if let Some((next, now)) = next.as_mut().zip(submissions.first()) {
+            **next = context.guard("launching", || encode(now)).ok();
+        }
         Ok(())
     }
 }
@@ -81,8 +84,8 @@ fn record(
     }
 }
 
-/// Submits the launches in order, in as many submissions as keep each short for a watchdog.
-fn submit(
+/// Submits the launches together, in as few submissions as keep each short for a watchdog.
+fn submit_timed(
     context: &Context,
     caps: &Caps,
     launches: &[&Recorded],
@@ -137,7 +140,7 @@ impl Timer {
         // With no dispatch, nothing would write the timestamps.
         let timestamps =
             self.0.as_ref().filter(|_| launches.iter().any(|launch| !launch.dispatches.is_empty()));
-        submit(context, caps, launches, timestamps.map(|(queries, _)| queries))?;
+        submit_timed(context, caps, launches, timestamps.map(|(queries, _)| queries))?;
         context.wait()?;
         let Some((queries, resolved)) = timestamps else { return Ok(start.elapsed()) };
         context

@@ -97,6 +97,8 @@ pub(super) struct Model {
     /// Whether D's rows are reduced.
     folds: bool,
     irregular: Irregular,
+    /// M, or that of all groups.
+    all_rows: f64,
     /// The time of copying the factors first.
     staging: f64,
 }
@@ -139,6 +141,7 @@ impl Model {
             on_tensor_cores,
             folds: problem.reduction.is_some(),
             irregular: problem.irregular,
+            all_rows: problem.extents()[1] as f64,
             epilogue: f64::from(
                 problem.epilogue.formula.weight() + folding + if is_plain { 0 } else { LONE_STORE },
             ),
@@ -267,7 +270,9 @@ impl Model {
         let resident = self.resident(kernel).min(waves);
 
         let (rows, columns) = (block_m.min(m), block_n.min(n));
-        let [a, b] = self.loaded(kernel, [rows, columns]).map(|lines| lines * block_k);
+        // TMA does not stop at the end of a group.
+        let lines = if is_persistent { block_m.min(self.all_rows) } else { rows };
+        let [a, b] = self.loaded(kernel, [lines, columns]).map(|lines| lines * block_k);
         let [a, b] = [a * factor, b * self.b_bytes];
         let mut pace = rates.slowness * (1.0 + rates.reuse / 2.0 * (1.0 / warp_m + 1.0 / warp_n));
         if self.style == Style::Streaming {

@@ -4,7 +4,7 @@
 
 namespace arch {
 
-using emulator::sync_warp;
+DEVICE void sync_warp(u32 = 0) { emulator::sync_warp(); }
 
 DEVICE u32 lane() { return thread_index() % 32; }
 DEVICE u32 uniform(u32 value) { return value; }
@@ -24,6 +24,11 @@ struct Barrier {
     DEVICE void init(u32 arrivals) const { emulator::init_barrier(address, arrivals); }
     DEVICE void arrive() const { emulator::arrive(address, 0); }
     DEVICE void arrive_expecting(u32 bytes) const { emulator::arrive(address, bytes); }
+    DEVICE void arrive_after_copies() const {
+        commit_copies();
+        wait_for_copies<0>();
+        arrive();
+    }
     DEVICE void arrive_in(u32 rank) const { emulator::arrive(in_block(rank, address), 0); }
     DEVICE void wait(u32 parity) const { emulator::await_phase(address, parity); }
 };

@@ -133,6 +133,12 @@ pub(super) trait Isa: Copy {
     #[inline(always)]
     fn prefetch<T>(self, _address: *const T) {}
 
+    /// The same for what comes well after this, in a long run that is read once.
+    #[inline(always)]
+    fn stream<T>(self, address: *const T) {
+        self.prefetch(address.wrapping_byte_add(1024));
+    }
+
     /// From the bits of `f16`.
     #[inline(always)]
     fn widen_halves(self, halves: Vector<u16>) -> Vector<f32> {

@@ -205,6 +205,12 @@ impl Isa for Avx512 {
         unsafe { _mm_prefetch(address.cast(), _MM_HINT_T0) };
     }
 
+    /// A server's memory is further off than the first-level cache has loads in flight for.
+    #[inline(always)]
+    fn stream<T>(self, address: *const T) {
+        unsafe { _mm_prefetch(address.wrapping_byte_add(8192).cast(), _MM_HINT_T1) };
+    }
+
     #[inline(always)]
     fn widen_halves(self, halves: Vector<u16>) -> Vector<f32> {
         by_register!(1, |halves| unsafe { _mm512_cvtph_ps(halves) })

@@ -9,7 +9,7 @@ use std::{array, hint::black_box};
 use bytemuck::{cast, cast_slice};
 
 use super::{
-    AHEAD, RUN, joined,
+    RUN, joined,
     scalings::{STRETCH, Scalings, unit},
 };
 use crate::{
@@ -188,7 +188,7 @@ impl FixedPoint {
             [cast_slice(zeros), scales].map(|x| &x.as_chunks::<UNITS>().0[..codes.len()]);
         for Term { digits, totals, units, index } in &self.terms {
             let words = &codes[*index];
-            isa.prefetch(words.as_ptr().wrapping_byte_add(AHEAD));
+            isa.stream(words.as_ptr());
             let codes = bytes(*words, *index);
             let zeros = cast(isa.repeat(&zeros[*index], places));
             let products = isa.mul_sub_whole(zeros, *totals, isa.dot_codes(codes, digits));

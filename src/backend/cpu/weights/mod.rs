@@ -29,8 +29,6 @@ use crate::{
 
 /// The most weights in a vector of words. Rows of floats are padded to a multiple.
 pub(super) const RUN: usize = 8 * LANES;
-/// How many bytes ahead in a row it asks for.
-const AHEAD: usize = 1024;
 /// Where each weight of a word is: the first four are the low nibbles of its bytes.
 const NIBBLES: [u32; 8] = [0, 8, 16, 24, 4, 12, 20, 28];
 
@@ -226,7 +224,7 @@ impl<'a> Weights<'a> {
             let (whole, rest) = codes.as_chunks();
             let last = (!rest.is_empty()).then(|| padded(rest));
             for (at, words) in whole.iter().chain(&last).enumerate() {
-                isa.prefetch(words.as_ptr().wrapping_byte_add(AHEAD));
+                isa.stream(words.as_ptr());
                 let index = start / (N * LANES) + at;
                 let scale = isa.pick(padded(&scalings.scales[each * at..][..8]), places);
                 let offset = isa.pick(padded(&scalings.offsets[each * at..][..8]), places);

@@ -201,10 +201,10 @@ fn compiles_for(arch: u32) {
     let only = env::var("WARPTILE_COMPILE_ONLY").ok();
     // A name with a topic is one of the suite's.
     let topic = only.as_deref().filter(|text| text.contains('/'));
-    let topics = topic
-        .map_or(vec!["rows/", "maps/", "outputs/", "quantized/", "attention/", "grouped/"], |topic| {
-            vec![topic]
-        });
+    let topics = topic.map_or(
+        vec!["rows/", "maps/", "outputs/", "quantized/", "attention/", "grouped/"],
+        |topic| vec![topic],
+    );
     let (mut specs, has_products) = (operators(&caps, &topics, seed, all), topic.is_none());
     specs.extend(if has_products { chosen(&caps, seed, all) } else { vec![] });
     assert!(

@@ -110,7 +110,7 @@ impl Hopper {
             let block = FP8_BLOCK as u32;
             let is_within = k == block && block.is_multiple_of(n);
             ensure!(is_within, NotSupported, "for blocks of FP8, K is {block} and N divides that");
-            return Ok(kernel.stages * m * 4);
+            return Ok(kernel.stages * (m + 2) * 4);
         }
         let Some(ring) = WeightRing::of(spec) else { return Ok(0) };
         ensure!(

@@ -32,6 +32,7 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
         ("CLUSTER_M", cluster_m),
         ("CLUSTER_N", cluster_n),
         ("TEAMS", tile.teams),
+        ("TURNS", tile.turns()),
         ("TEAM_WARPS", tile.team_warps()),
         ("TILES_M", kernel.warp[0] / 64),
         ("STEP_K", step_k),

@@ -164,6 +164,11 @@ impl WarpgroupTile {
         2 * self.accumulators.values() / self.buffer.panel()[0]
     }
 
+    /// How many warpgroups take turns at the tensor cores.
+    pub fn turns(&self) -> u32 {
+        if self.decodes { 2 } else { self.teams }
+    }
+
     pub fn team_warps(&self) -> u32 {
         CONSUMER_WARPS / self.teams
     }
@@ -190,7 +195,7 @@ impl WarpgroupTile {
     }
 
     pub fn shared_bytes(&self) -> u32 {
-        self.barriers_base() + 8 * (2 * self.shapes.stages + self.teams)
+        self.barriers_base() + 8 * (2 * self.shapes.stages + self.turns())
     }
 }
 
