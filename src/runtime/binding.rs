@@ -1,5 +1,10 @@
 //! Giving a schedule its memory and its scalars.
 
+use std::{
+    cell::RefCell,
+    collections::{HashMap, hash_map::Entry},
+};
+
 use super::Runtime;
 use crate::{
     backend::{Binding, Buffer, Dispatch, Program},
@@ -35,12 +40,21 @@ impl Runtime {
         programs: &[Program],
         Arguments { place, scales, workspace }: Arguments<impl Fn(Slot) -> Option<Place>>,
     ) -> Result<Vec<Dispatch>> {
+        // Each is taken once, as the device may replace its own between one step and the next.
+        let taken = RefCell::new(HashMap::<Slot, Buffer>::new());
+        let scratch = |slot, bytes| -> Result<Place> {
+            let buffer = match taken.borrow_mut().entry(slot) {
+                Entry::Occupied(known) => known.get().clone(),
+                Entry::Vacant(new) => new.insert(self.scratch(slot, bytes)?).clone(),
+            };
+            Ok((buffer, 0))
+        };
         let place = |slot| match (slot, &workspace) {
             (Slot::Workspace(index), Some((own, start))) if schedule.workspaces[index] > 0 => {
                 Ok((own.clone(), start + schedule.workspaces[..index].iter().sum::<usize>()))
             }
-            (Slot::Workspace(index), _) => Ok((self.scratch(slot, schedule.workspaces[index])?, 0)),
-            (Slot::Turns, _) => Ok((self.scratch(slot, schedule.turns)?, 0)),
+            (Slot::Workspace(index), _) => scratch(slot, schedule.workspaces[index]),
+            (Slot::Turns, _) => scratch(slot, schedule.turns),
             _ => place(slot)
                 .ok_or_else(|| error!(Internal, "the plan reads {slot}, which is missing")),
         };

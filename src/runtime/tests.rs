@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::binding::Arguments;
 use crate::{
     Device, ErrorKind, Family, Gemm, Kernel, Plan, Result, SplitK, Tensor,
     backend::Absent,
     base::{caps::Caps, error::Error},
-    codegen::source::Source,
+    codegen::{epilogue::Scales, source::Source},
     f16,
     ops::Spec,
 };
@@ -76,6 +77,25 @@ fn nothing_replaces_a_named_kernel_or_hides_another_failure() -> Result<()> {
     let (device, refused) = refusing("t4", "_", ErrorKind::Internal);
     let why = plan(&device, [4096; 2], None).unwrap_err();
     assert_eq!(why.to_string(), format!("no {}", refused.lock().unwrap()[0]));
+    Ok(())
+}
+
+#[test]
+fn a_launch_keeps_one_workspace_while_the_device_replaces_its_own() -> Result<()> {
+    let device = Device::options().stand_in("h100").open()?;
+    let (runtime, plan) = (&device.runtime, plan(&device, [64, 1 << 16], None)?);
+    let (compiled, operand) = (plan.compiled(), runtime.allocate(16)?);
+    // As another thread's larger launch would.
+    let place = |_| {
+        crate::base::sync::lock(&runtime.scratch).clear();
+        Some((operand.clone(), 0))
+    };
+    let scales = Scales { alpha: 1.0.into(), beta: 0.0.into(), literals: vec![] };
+    let arguments = Arguments { place, scales, workspace: None };
+    let dispatches = runtime.dispatches(&compiled.schedule, &compiled.programs, arguments)?;
+    let buffers = dispatches.iter().flat_map(|x| &x.tensors).map(|x| &x.buffer);
+    let workspaces: Vec<_> = buffers.filter(|buffer| !buffer.is(&operand)).collect();
+    assert!(matches!(workspaces[..], [written, read] if written.is(read)));
     Ok(())
 }
 
