@@ -59,21 +59,39 @@ fn share(t: u32, step: u32) {
     }
 }
 
+const GROUPS = BLOCK_N / 4u;
+// So many threads share the adding of a group's layers, as one would wait on each load in turn.
+const WAYS = min(LAYERS, 8u);
+
+fn share_at(run: u32, layer: u32) -> u32 {
+    return run / GROUPS * THREADS + thread_of(run % GROUPS, layer);
+}
+
+fn add_layers(run: u32, first: u32, apart: u32, end: u32) -> vec4<Sum> {
+    var total = vec4<Sum>();
+    for (var layer = first; layer < end; layer += apart) {
+        total += shares[share_at(run, layer)];
+    }
+    return total;
+}
+
 // Adds the layers, in a fixed order.
 fn store_tile(t: u32, work: Work) {
-    const GROUPS = BLOCK_N / 4u;
     for (var step = 0u; step < OUTPUT_STEPS; step++) {
         workgroupBarrier();
         share(t, step);
         workgroupBarrier();
+        if LAYERS > WAYS {
+            for (var i = t; i < ROWS_AT_ONCE * GROUPS * WAYS; i += THREADS) {
+                shares[share_at(i / WAYS, i % WAYS)] = add_layers(i / WAYS, i % WAYS, WAYS, LAYERS);
+            }
+            workgroupBarrier();
+        }
         for (var i = t; i < ROWS_AT_ONCE * GROUPS; i += THREADS) {
             let row = work.m + step * ROWS_AT_ONCE + i / GROUPS;
             let column = work.n + i % GROUPS * 4u;
             if row < work.end && column < params.n {
-                var run = vec4<Sum>();
-                for (var layer = 0u; layer < LAYERS; layer++) {
-                    run += shares[i / GROUPS * THREADS + thread_of(i % GROUPS, layer)];
-                }
+                let run = add_layers(i, 0u, 1u, WAYS);
                 store_sums(work.slice, row, column, min(params.n - column, 4u), run);
             }
         }
