@@ -121,7 +121,13 @@ def quantized(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -
     m, n, k = size(row, "m"), size(row, "n"), size(row, "k")
 
     def load(group: int, x: torch.Tensor, w: torch.Tensor) -> Operands:
-        return [x, wt.Quantized.from_floats(w, group_size=group, device=device).T]
+        """In Humming's format: a scale for each group, and a zero point of 8."""
+        groups = functional.pad(w, (0, -k % group)).view(n, -1, group)
+        scales = groups.abs().amax(-1) / 7
+        codes = (groups / scales[..., None] + 8).round().to(torch.uint8).view(n, -1, 2)
+        packed = codes[..., 0] | codes[..., 1] << 4
+        own = wt.Quantized.from_groups(packed, scales, bits=4, group_size=group, k=k, device=device)
+        return [x, own.T]
 
     def exact(x: torch.Tensor, w: wt.Quantized) -> torch.Tensor:
         return x @ from_dlpack(w.T.dequantize()).to(x).T
@@ -221,7 +227,7 @@ def grouped(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -> 
         return [noise(m, k), noise(groups, n, k).div_(math.sqrt(k)).mT, ends]
 
     def each(x: torch.Tensor, w: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
-        return torch.cat([rows @ own for rows, own in zip(x.split(counts), w, strict=True)])
+        return torch.cat([rows @ own for rows, own in zip(torch.split(x, counts), w, strict=True)])
 
     def fused(x: torch.Tensor, w: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
         return torch._grouped_mm(x, w, offs=offsets)
@@ -238,7 +244,9 @@ def grouped(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -> 
     # With many rows, 4-bit weights save only memory.
     if m <= 16 * groups:
         loaders: dict[str, Callable[..., Operands]] = {"warptile": load}
-        yield Case(f"{label} 4-bit", shape, operands, wt.grouped_matmul, peers, exact, loaders, 4, 0.5)
+        yield Case(
+            f"{label} 4-bit", shape, operands, wt.grouped_matmul, peers, exact, loaders, 4, 0.5
+        )
 
 
 SUITES = {
