@@ -117,5 +117,9 @@ struct QuantizedWeights;
 struct FusedAttention;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/grouped.md")]
+struct GroupedProducts;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/guide.md")]
 struct Guide;

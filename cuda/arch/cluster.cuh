@@ -7,10 +7,6 @@ namespace arch {
 DEVICE u32 lane() { return thread_index() % 32; }
 DEVICE void sync_warp() { __syncwarp(); }
 
-// The same, for a warp whose first lane is about to arrive for all. Where the compiler knows the
-// mask it drops the instruction, and racecheck then sees nothing that orders the other lanes.
-DEVICE void sync_warp(u32 unknown_zero) { __syncwarp(~unknown_zero); }
-
 // A value that is the same in all lanes, from a shuffle, so that the compiler knows it to be.
 DEVICE u32 uniform(u32 value) { return __shfl_sync(~0u, value, 0); }
 DEVICE u32 warp_index() { return uniform(thread_index() / 32); }
@@ -50,7 +46,8 @@ struct Barrier {
 
     // Arrives once all the `copy_async`s that this thread has started have landed.
     DEVICE void arrive_after_copies() const {
-        asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+        asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address)
+                     : "memory");
     }
 
     // Arrives at the same barrier of the cluster's block `rank`.

@@ -17,7 +17,8 @@ KERNEL(THREADS)(const GRID_CONSTANT List list) {
         else beyond = middle;
     }
     struct alignas(16) Entry : Params {};
-    const Params &params = reinterpret_cast<const Entry *>(list.firsts + (list.count + 3) / 4 * 4)[own];
+    const Params &params =
+        reinterpret_cast<const Entry *>(list.firsts + (list.count + 3) / 4 * 4)[own];
     const u32 block = arch::block_index() - list.firsts[own];
     const u32 tiles = tiles_in(params.m, BLOCK_M) * tiles_in(params.n, BLOCK_N);
     multiply_tile(params, block % tiles, block / tiles);

@@ -21,7 +21,8 @@ DEVICE void multiply(const Params &params, const Work &work, u32 first, Quad *su
 #pragma unroll
     for (u32 value = 0; value < PATCHES * BLOCK_M; value++) {
         const u32 i = value / BLOCK_M, row = value % BLOCK_M;
-        const Span span = run_along_k<EDGE>(work, loaded_row(params, work, row), own, patch_k(0, i));
+        const Span span =
+            run_along_k<EDGE>(work, loaded_row(params, work, row), own, patch_k(0, i));
         const Quad a = stream_run<FactorA>(params.a, span);
 #pragma unroll
         for (u32 j = 0; j < 16; j++) {

@@ -1,4 +1,5 @@
-// One tile of a tiled kernel. Its `Warp`, its `main_loop` and its `Slice` were included before this.
+// One tile of a tiled kernel. Its `Warp`, its `main_loop` and its `Slice` were included before
+// this.
 #pragma once
 #include "load/dense.cuh"
 #include "order/grid.cuh"

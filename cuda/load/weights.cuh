@@ -139,7 +139,8 @@ template <typename W> struct Weights {
     // The same trick for 16-bit floats: from 2⁷ in bf16, and from 2¹⁰ in f16.
     static constexpr u32 PAIR_UNITS = W::IS_BF16 ? 0x43004300 : 0x64006400;
 
-    // Two weights, from codes that are `placed` below those bits. In f16 they may lie `shift` too high.
+    // Two weights, from codes that are `placed` below those bits. In f16 they may lie `shift` too
+    // high.
     DEVICE u32 scaled_pair(u32 j, u32 placed, u32 shift) const {
         constexpr u32 ONES = W::IS_BF16 ? 0x3f803f80 : 0x3c003c00, NEGATIVE = 0x80008000;
         const auto twice = [](u32 bits) { return arch::permute(bits, 0, 0x1010); };
@@ -179,7 +180,8 @@ template <typename W> struct Weights {
             return two_halves(2 * octet, arch::permute(levels, 0, 0x20 + i / 2 * 0x11), 0);
         } else if constexpr (W::IN_PAIRS && !W::IS_BF16 && W::LOW_BITS + W::HIGH_BITS == 4) {
             // Leaving a high nibble where it is saves a shift.
-            const u32 bytes = arch::permute(words[octet], 0, 0x4140 + i % 2 * 0x202), shift = i / 2 * 4;
+            const u32 bytes = arch::permute(words[octet], 0, 0x4140 + i % 2 * 0x202),
+                      shift = i / 2 * 4;
             return scaled_pair(2 * octet, (bytes & 0x000f000f << shift) | PAIR_UNITS, shift);
         } else {
             return two_halves(2 * octet, bytes(2 * octet, i >= 2), i % 2);

@@ -23,7 +23,8 @@ DEVICE i64 on_diagonal(const Params &params, u32 column) {
 }
 
 DEVICE bool is_kept(const Params &params, u32 row, u32 column) {
-    return LOWER ? row >= on_diagonal(params, column) : !UPPER || row <= on_diagonal(params, column);
+    return LOWER ? row >= on_diagonal(params, column)
+                 : !UPPER || row <= on_diagonal(params, column);
 }
 
 // As in `order/regular.cuh`. Loaders may have taken any row for one that A lacks.

@@ -14,7 +14,8 @@ KERNEL(THREADS)(const GRID_CONSTANT Params params) {
             const Span entry = {arch::batch_index(), row, term, 1};
             const u32 named = u32(indices_at<1>(params, entry).at[0]) - params.first_row;
             const Span span = span_within<RUN>(params.own_rows, params.n, named, column);
-            const Sum given = values_at<1>(params, entry).at[0], weight = span.count > 0 ? given : 0;
+            const Sum given = values_at<1>(params, entry).at[0],
+                      weight = span.count > 0 ? given : 0;
             const auto run = load_source<Source>(params, span, 0);
 #pragma unroll
             for (u32 i = 0; i < RUN; i++) sums.at[i] = fma(weight, run.at[i], sums.at[i]);

@@ -8,13 +8,16 @@ DEVICE void list(const Params &params, u32 index, u32 group, u32 first, u32 end)
 }
 
 // Gives how many bands this thread's groups have. If it LISTS them, that is from entry `index` on.
-template <bool LISTS> DEVICE u32 cut(const Params &params, Vector<u32, 2> groups, u32 row, u32 index) {
+template <bool LISTS>
+DEVICE u32 cut(const Params &params, Vector<u32, 2> groups, u32 row, u32 index) {
     u32 count = 0;
     for (u32 group = groups.at[0]; group < groups.at[1]; group++) {
         const u32 end = max(end_of(params, group), row);
-        const u32 own = group < params.first_group ? 0 : (end - row + params.height - 1) / params.height;
+        const u32 own =
+            group < params.first_group ? 0 : (end - row + params.height - 1) / params.height;
         for (u32 i = 0; LISTS && i < own; i++)
-            list(params, index + count + i, group - params.first_group, row + i * params.height, end);
+            list(params, index + count + i, group - params.first_group, row + i * params.height,
+                 end);
         count += own, row = end;
     }
     return count;

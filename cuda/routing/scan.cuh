@@ -22,6 +22,7 @@ template <bool GREATEST> DEVICE Scan scan(u32 own) {
 
 // This thread's part of so many items, in order: the first, and the end.
 DEVICE Vector<u32, 2> share_of(u32 count) {
-    const u32 each = (count + THREADS - 1) / THREADS, first = min(arch::thread_index() * each, count);
+    const u32 each = (count + THREADS - 1) / THREADS,
+              first = min(arch::thread_index() * each, count);
     return {{first, min(first + each, count)}};
 }

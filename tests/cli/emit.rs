@@ -17,7 +17,9 @@ fn cuda_is_printed_whole_for_the_kernel_asked_for() -> warptile::Result<()> {
     assert!(plain.out == format!("// ==== 1-{}.cu ====\n{}\n", source.name, source.text));
 
     assert!(folder.succeeds(&format!("{flags} --m=8")).out == plain.out);
-    for more in ["--beta", "--bias", "--activation silu", "--epilogue bias-gelu-residual"] {
+    for more in
+        ["--beta", "--bias", "--groups 8", "--activation silu", "--epilogue bias-gelu-residual"]
+    {
         assert!(folder.succeeds(&format!("{flags} {more}")).out != plain.out, "{more}");
     }
     Ok(())

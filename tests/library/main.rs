@@ -11,6 +11,7 @@ mod experts;
 #[path = "../common/fork.rs"]
 mod fork;
 mod graphs;
+mod grouped;
 mod memory;
 mod nans;
 mod outputs;

@@ -135,6 +135,16 @@ typedef struct wt_matmul_options {
   bool reduce_columns;
   // Gets where each maximum or minimum is, as int32.
   const DLTensor *indices;
+  // Where each group of rows ends. Group g takes matrix g of B, or the g-th part of the weights' rows.
+  const DLTensor *ends;
+  // The row of A for each of the product's.
+  const DLTensor *gather;
+  // The row of D that each goes to.
+  const DLTensor *scatter;
+  // "lower" or "upper": only that triangle of D is computed.
+  const char *triangle;
+  // Fills the other triangle from it.
+  bool mirrored;
   // Whether A and B are each conjugated.
   bool conjugate[2];
   // "nearest_even" or "toward_zero".
@@ -146,6 +156,14 @@ typedef struct wt_matmul_options {
   // Into how many slices K is split. With 0 that is selected.
   uint32_t split_k;
 } wt_matmul_options;
+
+// One of the products of `wt_matmul_list`. `options` is optional, and has no epilogue or indices.
+typedef struct wt_product {
+  const DLTensor *a;
+  const DLTensor *b;
+  const struct wt_matmul_options *options;
+  const DLTensor *d;
+} wt_product;
 
 // Every pointer is optional.
 typedef struct wt_norm_options {
@@ -212,6 +230,11 @@ enum wt_status wt_matmul(const struct wt_context *context,
                          const DLTensor *b,
                          const struct wt_matmul_options *options,
                          const DLTensor *d);
+
+// `count` products of any sizes, as one launch. None may use what another writes.
+enum wt_status wt_matmul_list(const struct wt_context *context,
+                              const struct wt_product *products,
+                              size_t count);
 
 // `A W^T`, for N x K weights. If A is float8_e4m3fn, `a_scales` has those of its blocks, as from
 // `wt_quantize`. Otherwise that is null. `options` is optional.
@@ -285,6 +308,23 @@ enum wt_status wt_scatter(const struct wt_context *context,
                           const DLTensor *rows,
                           const DLTensor *indices,
                           const DLTensor *table);
+
+// Sorts `[tokens, k]` choices of experts into the rows of a grouped product. The outputs are int32:
+// where each expert's rows end, each row's token to gather, and each choice's row to combine.
+enum wt_status wt_route(const struct wt_context *context,
+                        const DLTensor *choices,
+                        const DLTensor *ends,
+                        const DLTensor *tokens,
+                        const DLTensor *rows);
+
+// `output[.., i, :]` is the sum over j of `weights[.., i, j] * table[.., indices[.., i, j], :]`. An
+// index that is no row adds nothing. `epilogue` is optional.
+enum wt_status wt_combine(const struct wt_context *context,
+                          const DLTensor *table,
+                          const DLTensor *indices,
+                          const DLTensor *weights,
+                          const struct wt_expr *epilogue,
+                          const DLTensor *output);
 
 // Why this thread's last call that failed did so. It is never null, and lasts until the next failure.
 const char *wt_last_error(void);

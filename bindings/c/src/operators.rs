@@ -1,7 +1,7 @@
 //! The operators. Each enqueues its work and returns, unless an output is on the host.
 #![expect(clippy::undocumented_unsafe_blocks, reason = "each relies on the header's one rule")]
 
-use std::{ffi::c_char, ptr};
+use std::{ffi::c_char, ptr, slice};
 
 use dlpark::ffi::DLTensor;
 use warptile::{Complex, Result, Rounding};
@@ -14,7 +14,7 @@ use crate::{
     context::Context,
     expr::Expr,
     required,
-    status::Status,
+    status::{Status, report},
     text,
     weights::Weights,
 };
@@ -112,7 +112,43 @@ pub unsafe extern "C" fn wt_matmul(
     unsafe {
         call(context, d, |call| {
             let b = Factor::Dense(call.read("B", b)?);
-            matmul(call, [a, None], b, options)
+            matmul(call, [a, None], b, options).map(|own| Operator::Matmul(own.into()))
+        })
+    }
+}
+
+/// One of the products of `wt_matmul_list`. `options` is optional, and has no epilogue or indices.
+#[repr(C)]
+pub struct Product<'a> {
+    a: Option<&'a DLTensor>,
+    b: Option<&'a DLTensor>,
+    options: Option<&'a MatmulOptions<'a>>,
+    d: Option<&'a DLTensor>,
+}
+
+/// `count` products of any sizes, as one launch. None may use what another writes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wt_matmul_list(
+    context: Option<&Context>,
+    products: *const Product<'_>,
+    count: usize,
+) -> Status {
+    if count == 0 || products.is_null() {
+        return report(|| required("the list", (count == 0).then_some(&())).copied());
+    }
+    unsafe {
+        let products = slice::from_raw_parts(products, count);
+        call(context, products[0].d, |call| {
+            let (mut list, mut later) = (vec![], vec![]);
+            for &Product { a, b, options, d } in products {
+                let b = Factor::Dense(call.read("B", b)?);
+                let own = matmul(call, [a, None], b, options)?;
+                if !list.is_empty() {
+                    later.push(call.write(required("D", d)?, own.reads_output())?);
+                }
+                list.push(own);
+            }
+            Ok(Operator::Matmuls(list, later))
         })
     }
 }
@@ -128,7 +164,12 @@ pub unsafe extern "C" fn wt_matmul_quantized(
     options: Option<&MatmulOptions<'_>>,
     d: Option<&DLTensor>,
 ) -> Status {
-    unsafe { call(context, d, |call| matmul(call, [a, a_scales], factor(weights)?, options)) }
+    unsafe {
+        call(context, d, |call| {
+            let own = matmul(call, [a, a_scales], factor(weights)?, options)?;
+            Ok(Operator::Matmul(own.into()))
+        })
+    }
 }
 
 fn factor(weights: Option<&Weights>) -> Result<Factor> {
@@ -140,13 +181,13 @@ unsafe fn matmul(
     [a, a_scales]: [Option<&DLTensor>; 2],
     b: Factor,
     options: Option<&MatmulOptions<'_>>,
-) -> Result<Operator> {
+) -> Result<Matmul> {
     let defaults = wt_matmul_defaults();
     let own = options.unwrap_or(&defaults);
     let [alpha, beta] = [own.alpha, own.beta].map(|[re, im]| Complex::new(re, im));
     unsafe {
         let reduced = text(own.reduction)?.map(reduction).transpose()?;
-        Ok(Operator::Matmul(Box::new(Matmul {
+        Ok(Matmul {
             a: call.read("A", a)?,
             b,
             a_scales: call.optional(a_scales)?,
@@ -172,7 +213,7 @@ unsafe fn matmul(
             precision: text(own.precision)?.map(precision).transpose()?.unwrap_or_default(),
             kernel: text(own.kernel)?.map(str::parse).transpose()?,
             split_k: Some(own.split_k).filter(|&slices| slices > 0),
-        })))
+        })
     }
 }
 

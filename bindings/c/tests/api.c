@@ -152,7 +152,7 @@ static void attention(const wt_context *context) {
 
 static void experts(const wt_context *context) {
     float x[] = {1, 2}, w[] = {10, 20, 30}, shares[] = {1, 2, 3, 4}, made[4] = {0}, y[2] = {0};
-    int32_t choices[] = {2, 0, 0, -1}, ends[3], tokens[4], rows[4];
+    int32_t choices[] = {2, 0, 0, -1}, ends[3] = {0}, tokens[4], rows[4];
     OK(wt_route(context, INTS(choices, 2, 2), INTS(ends, 3), INTS(tokens, 4), INTS(rows, 2, 2)));
     HOLDS(int32_t, ends, 2, 2, 3);
     wt_matmul_options options = wt_matmul_defaults();
@@ -169,6 +169,13 @@ static void experts(const wt_context *context) {
     options.triangle = "upper";
     OK(wt_matmul(context, FLOATS(x, 2, 1), FLOATS(x, 1, 2), &options, FLOATS(made, 2, 2)));
     HOLDS(float, made, 1, 2, 30, 4);
+
+    const wt_product list[] = {{FLOATS(x, 1, 2), FLOATS(x, 2, 1), NULL, FLOATS(y, 1, 1)},
+                               {FLOATS(x, 2, 1), FLOATS(w, 1, 2), NULL, FLOATS(made, 2, 2)}};
+    OK(wt_matmul_list(context, list, 2));
+    OK(wt_matmul_list(context, NULL, 0));
+    HOLDS(float, y, 5, 60);
+    HOLDS(float, made, 10, 20, 20, 40);
 }
 
 int main(int count, char **arguments) {

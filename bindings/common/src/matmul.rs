@@ -1,11 +1,11 @@
 //! A product as NumPy has it: its factors may be vectors.
 
 use warptile::{
-    Activation, Complex, Dynamic, Gemm, Kernel, Precision, Reduction, Result, Rounding, SplitK,
-    Triangle, ViewMut,
+    Activation, Complex, Dynamic, Gemm, Kernel, Launch, Precision, Reduction, Result, Rounding,
+    SplitK, Triangle, ViewMut,
 };
 
-use crate::{Array, Expression, Factor, ensure, named};
+use crate::{Array, Expression, Factor, array::Written, ensure, named};
 
 /// The settings of a [`Gemm`], under the same names.
 #[derive(Clone)]
@@ -50,7 +50,7 @@ impl Irregular {
         self.gather.is_some() || self.ends.is_some() || self.mirrored || self.leaves_some_of_d()
     }
 
-    pub(crate) fn leaves_some_of_d(&self) -> bool {
+    fn leaves_some_of_d(&self) -> bool {
         self.scatter.is_some()
             || (self.ends.is_some() && !self.zero_rest)
             || (self.triangle.is_some() && !self.mirrored)
@@ -85,6 +85,29 @@ pub fn reduction(name: &str) -> Result<Reduction> {
 }
 
 impl Matmul {
+    /// Whether it uses what D held before.
+    pub fn reads_output(&self) -> bool {
+        self.irregular.leaves_some_of_d() || self.epilogue.reads_output()
+    }
+
+    /// [`Gemm::bind_list`], for at least one output.
+    pub(crate) fn bind_list(list: &mut [Self], outputs: &mut [Array]) -> Result<Launch> {
+        ensure!(list.len() == outputs.len(), InvalidProblem, "each product needs one output");
+        for (index, (own, d)) in list.iter_mut().zip(&mut *outputs).enumerate() {
+            let is_plain = own.epilogue.0.is_empty() && own.indices.is_none();
+            ensure!(
+                is_plain,
+                NotSupported,
+                "in a list, product {index} takes no epilogue or indices"
+            );
+            own.make_matrices(d)?;
+        }
+        let gemms = list.iter().map(|own| own.gemm(None)).collect::<Result<Vec<_>>>()?;
+        let mut written: Vec<_> = outputs.iter().map(Array::to_write).collect();
+        let views = written.iter_mut().map(Written::view_mut);
+        Gemm::bind_list(outputs[0].tensor().device(), gemms.iter().zip(views))
+    }
+
     /// Gives vectors the axis that they lack, here and in `d`, and makes one product of a batch that
     /// shares B.
     pub(crate) fn make_matrices(&mut self, d: &mut Array) -> Result<()> {

@@ -14,6 +14,8 @@ use crate::{Array, Attend, Expression, Factor, Matmul, array::Written, error, na
 #[expect(missing_docs, reason = "those types document them")]
 pub enum Operator {
     Matmul(Box<Matmul>),
+    /// A list of products, and the outputs of all but the first.
+    Matmuls(Vec<Matmul>, Vec<Array>),
     Attention(Box<Attend>),
     Map(Expression),
     Softmax {
@@ -110,9 +112,12 @@ enum Made {
 impl Operator {
     /// Whether it uses what its output held before.
     pub fn reads_output(&self) -> bool {
-        matches!(self, Self::Scatter { .. })
-            || matches!(self, Self::Matmul(matmul) if matmul.irregular.leaves_some_of_d())
-            || self.expressions().into_iter().flatten().any(Expression::reads_output)
+        match self {
+            Self::Scatter { .. } => true,
+            Self::Matmul(matmul) => matmul.reads_output(),
+            Self::Matmuls(list, _) => list.first().is_some_and(Matmul::reads_output),
+            _ => self.expressions().into_iter().flatten().any(Expression::reads_output),
+        }
     }
 
     /// Binds it to `output`. Any workspace is from `allocate`, or without that the device's.
@@ -143,7 +148,8 @@ impl Operator {
             Self::Gather { epilogue, .. } | Self::Combine { epilogue, .. } => {
                 [None, Some(epilogue)]
             }
-            Self::Scatter { .. }
+            Self::Matmuls(..)
+            | Self::Scatter { .. }
             | Self::Route { .. }
             | Self::Copy(..)
             | Self::Quantize { .. }
@@ -165,8 +171,13 @@ impl Operator {
     }
 
     fn apply(mut self, mut output: Array, verb: Verb<'_>) -> Result<Made> {
-        if let Self::Matmul(matmul) = &mut self {
-            matmul.make_matrices(&mut output)?;
+        match &mut self {
+            Self::Matmul(matmul) => matmul.make_matrices(&mut output)?,
+            Self::Matmuls(list, later) if matches!(verb, Verb::Bind(_)) => {
+                later.insert(0, output);
+                return Matmul::bind_list(list, later).map(Made::Launch);
+            }
+            _ => {}
         }
         let (mut first, mut second) =
             (output.to_write(), self.second_output().map(Array::to_write));
@@ -203,6 +214,7 @@ impl Operator {
                 }
                 made!(gemm, d; |plan: &Plan| Some(plan.kernel().to_string()))
             }
+            Self::Matmuls(..) => Err(error!(InvalidProblem, "a list of products has no plan")),
             Self::Attention(own) => {
                 let attention = ended!(own.attention(given, second));
                 if matches!(verb, Verb::Tune) {

@@ -107,6 +107,14 @@ impl Operator {
         }))))
     }
 
+    /// These products, with the outputs of all but the first.
+    #[staticmethod]
+    fn matmuls(products: Vec<Bound<'_, Self>>, later: Vec<Bound<'_, Array>>) -> Result<Self> {
+        let list = products.iter().map(|own| own.get().product().map(|matmul| *matmul));
+        let later = later.iter().map(|array| array.get().0.clone()).collect();
+        Ok(Self(common::Operator::Matmuls(list.collect::<warptile::Result<_>>()?, later)))
+    }
+
     /// This product, with its rows or columns reduced.
     fn reduced(&self, name: &str, columns: bool, indices: Option<&Array>) -> Result<Self> {
         let mut matmul = self.product()?;

@@ -20,7 +20,11 @@ def test_each_group_has_its_own_matrix_and_bias(device, noise):
 
 
 def test_a_layer_of_quantised_experts(device, noise):
-    x, choices, weights = noise(5, 32), np.array([[2, 0], [0, 0], [1, -1], [2, 3], [9, 1]]), noise(5, 2)
+    x, choices, weights = (
+        noise(5, 32),
+        np.array([[2, 0], [0, 0], [1, -1], [2, 3], [9, 1]]),
+        noise(5, 2),
+    )
     each = [wt.Quantized.from_floats(noise(4, 32), group_size=32, device=device) for _ in range(3)]
     dense = [np.asarray(expert.dequantize()) for expert in each]
 
@@ -52,3 +56,15 @@ def test_a_triangle_is_left_alone_or_mirrored_exactly(device, noise):
     gram = wt.matmul(a, a.T, conjugate=(False, True), mirrored=True, device=device)
     assert_close(gram, a @ a.conj().T, 1e-4)
     assert (gram == gram.conj().T).all()
+
+
+def test_a_list_of_products_of_any_sizes(device, noise):
+    a, b = [noise(3, 8), noise(70, 5), noise(4)], [noise(8, 9), noise(5, 2), noise(4, 6)]
+    out = [None, np.zeros((70, 2), "float32"), None]
+    results = wt.matmul_list(a, b, alpha=2, device=device, out=out)
+    for result, x, y in zip(results, a, b, strict=True):
+        assert_close(result, 2 * x @ y)
+    assert results[1] is out[1]
+    assert wt.matmul_list([], []) == []
+    with pytest.raises(ValueError, match="equally long"):
+        wt.matmul_list(a, b[1:])

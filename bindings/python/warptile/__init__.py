@@ -14,7 +14,7 @@ from ._device import Device
 from ._expr import Expr, acc, column, load, previous, row, where
 from ._native import VERSION as _VERSION
 from ._native import Plan
-from ._products import grouped_matmul, matmul, matmul_reduce
+from ._products import grouped_matmul, matmul, matmul_list, matmul_reduce
 from ._quantized import Quantized, quantize
 from ._recording import Graph, plan, tune
 from ._routing import combine, route
@@ -40,6 +40,7 @@ __all__ = [
     "layer_norm",
     "load",
     "matmul",
+    "matmul_list",
     "matmul_reduce",
     "plan",
     "previous",

@@ -1,5 +1,6 @@
 """Matrix products."""
 
+from collections.abc import Sequence
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -144,6 +145,35 @@ def grouped_matmul(
     default = _result_type(types, [], activation, (added,), terms)
     output = call.result(out, (count, columns // (1 + gated)), dtype, default, terms, keeps=True)
     return call.finish(operator.grouped(limits, out is None, rows), output)[0]
+
+
+def matmul_list(
+    a: Sequence[Any],
+    b: Sequence[Any],
+    *,
+    alpha: complex = 1,
+    dtype: Any = None,
+    precision: str = "full",
+    device: DeviceLike = None,
+    out: Sequence[Any] | None = None,
+) -> list[Any]:
+    """`[alpha * x @ y for x, y in zip(a, b)]` as one launch, for dense factors of any sizes.
+
+    No product may use what another writes. Where only M differs, `grouped_matmul` is quicker.
+    """
+    lefts, rights = list(a), list(b)
+    outs = [None] * len(lefts) if out is None else list(out)
+    if not len(lefts) == len(rights) == len(outs):
+        raise ValueError("`a`, `b` and `out` must be equally long")
+    if not lefts:
+        return []
+    call, products, outputs = Call(device, *lefts, *rights, *outs), [], []
+    settings = (False, False), "nearest_even", precision, None, None
+    for x, y, own in zip(map(call.read, lefts), map(call.read, rights), outs, strict=True):
+        default = _result_type(_wider(x.dtype, y.dtype), [alpha], None, (), [])
+        outputs.append(call.result(own, _shape(x, y, False), dtype, default))
+        products.append(Operator.matmul(x, y, None, None, alpha, 1, None, False, [], *settings))
+    return call.finish(Operator.matmuls(products, outputs[1:]), outputs[0])
 
 
 def matmul_reduce(

@@ -26,7 +26,9 @@ def route(choices: Any, experts: int, *, device: DeviceLike = None, out: Any = N
     if len(chosen.shape) != 2:
         raise ValueError(f"the choices must be [tokens, k], and not of the shape {chosen.shape}")
     shapes = (count("experts", experts),), (chosen.shape[0] * chosen.shape[1],), chosen.shape
-    ends, tokens, rows = (call.result(*own, "i32", "i32") for own in zip(outputs, shapes, strict=True))
+    ends, tokens, rows = (
+        call.result(*own, "i32", "i32") for own in zip(outputs, shapes, strict=True)
+    )
     return tuple(call.finish(Operator.route(chosen, ends, rows), tokens))
 
 
@@ -48,7 +50,9 @@ def combine(
     indices = call.narrowed(indices)
     rows, places, after = call.read(table), call.read(indices), call.terms(epilogue)
     if min(len(rows.shape), len(places.shape)) < 2:
-        raise ValueError(f"the table and the indices are {rows.shape} and {places.shape}, not matrices")
+        raise ValueError(
+            f"the table and the indices are {rows.shape} and {places.shape}, not matrices"
+        )
     shape = (*broadcast(rows.shape[:-2], places.shape[:-2]), places.shape[-2], rows.shape[-1])
     output = call.result(out, shape, dtype, ended(rows.dtype, after), after)
     return call.finish(Operator.combine(rows, places, call.read(weights), after), output)[0]

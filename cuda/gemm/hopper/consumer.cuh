@@ -63,7 +63,7 @@ struct Warpgroup {
                 arch::commit_multiplies();
                 arch::wait_for_multiplies<0>();
                 pin(partial);
-                if (m == TILES_M - 1 && SCALES) arch::sync_warp(zero);
+                if (m == TILES_M - 1 && SCALES) arch::sync_warp();
                 if (m == TILES_M - 1) cursor.release();
 #pragma unroll
                 for (u32 i = 0; i < TILE_SUMS; i++)

@@ -9,6 +9,7 @@ template <typename P> struct Feeder {
     static constexpr u32 ROWS = (BLOCK_M + 127) / 128, FP8_BLOCK = 128;
     static_assert(!SCALES || (BLOCK_K == FP8_BLOCK && FP8_BLOCK % BLOCK_N == 0),
                   "a stage lies within one block of B");
+    static_assert(!GATHERS || ROWS == 1, "a thread has one gathered row");
 
     const P &params;
     const Work &work;
@@ -40,19 +41,15 @@ template <typename P> struct Feeder {
         const u32 column = arch::lane() % LANES * (128 / FactorA::BITS);
         const u64 first = params.a.at(params.a.matrix(work.batch), 0, k + column);
 #pragma unroll
-        for (u32 i = 0; i < ROWS; i++) {
-            const u32 owners = min(BLOCK_M - 128 * i, 128u) / 4;
-            // A tall tile's copies would overfill the producer's 40 registers if all were unrolled.
-#pragma unroll(ROWS > 1 ? 2 : 8)
-            for (u32 owner = 0; owner < owners; owner += APART) {
-                const u32 lane = owner + arch::lane() / LANES, row = arch::shuffle(rows[i], lane);
-                const u64 start = first + row * params.a.row_stride;
+        for (u32 owner = 0; owner < BLOCK_M / 4; owner += APART) {
+            const u32 lane = owner + arch::lane() / LANES, row = arch::shuffle(rows[0], lane);
+            const u8 *from =
+                params.a.data + byte_offset<FactorA>(first + row * params.a.row_stride);
 #pragma unroll
-                for (u32 along = 0; along < BLOCK_K; along += A::PANEL)
-                    arch::copy_async(to.bytes() + A::offset(line_of(i, lane), along + column),
-                                     params.a.data + byte_offset<FactorA>(start + along),
-                                     row < rows_of_a(params) && k + along + column < params.k);
-            }
+            for (u32 along = 0; along < BLOCK_K; along += A::PANEL)
+                arch::copy_async(to.bytes() + A::offset(line_of(0, lane), along + column),
+                                 from + byte_offset<FactorA>(along),
+                                 row < rows_of_a(params) && k + along + column < params.k);
         }
     }
 

@@ -14,7 +14,8 @@ DEVICE arch::Barrier turn_of(u32 team) { return nth_barrier(2 * STAGES + team); 
 struct Cursor : Ring<0, STAGES, STAGE_SIZE, 0> {
     // If the kernel SCALES: one for each row of A, and then B's.
     DEVICE f32 *scales() const {
-        return reinterpret_cast<f32 *>(arch::shared_memory() + FEEDING_BASE) + stage * (BLOCK_M + 2);
+        return reinterpret_cast<f32 *>(arch::shared_memory() + FEEDING_BASE) +
+               stage * (BLOCK_M + 2);
     }
 
     // Factor X's tile from a place on, which is `mn` beyond a warpgroup's `origin`.

@@ -41,7 +41,8 @@ template <typename Output, u32 BUFFERS> struct Storer {
     // L2.
     DEVICE void prepare(const Work &work) {
         const u32 spread = work.m + arch::lane() * BLOCK_M / 31;
-        if (SCATTERS) early_row = place_in_d(params, span_within<1>(work.end, 1, spread, 0, work.batch)).row;
+        if (SCATTERS)
+            early_row = place_in_d(params, span_within<1>(work.end, 1, spread, 0, work.batch)).row;
 #pragma unroll
         for (u32 index = 0; index < INBOXES; index++) stream(work, index);
 #pragma unroll 1
@@ -76,8 +77,7 @@ template <typename Output, u32 BUFFERS> struct Storer {
 
     // All of the epilogue's loads come before any store, so they are in flight together.
     template <bool INSIDE>
-    DEVICE void evaluate(Box chunk, u32 index, const Pair *sums,
-                         Vector<Result, 2> *results) const {
+    DEVICE void evaluate(Box chunk, u32 index, const Pair *sums, Vector<Result, 2> *results) const {
 #pragma unroll
         for (u32 pair = 0; pair < PAIRS; pair++)
             results[pair] =
@@ -128,9 +128,11 @@ template <typename Output, u32 BUFFERS> struct Storer {
             const u32 row = 32 * i / CHUNK, column = 32 * i % CHUNK;
             const u32 m = corner.row + row, n = corner.column + column;
             if (!INSIDE && (m >= chunk.end || n >= params.n || !is_kept(params, m, n))) continue;
-            const Span to = SCATTERS ? place_in_d(params, {chunk.batch, m, corner.column, 1}) : corner;
+            const Span to =
+                SCATTERS ? place_in_d(params, {chunk.batch, m, corner.column, 1}) : corner;
             if (to.count > 0)
-                store_bits<Output>(params.d, params.d.index(to, column, SCATTERS ? 0 : row), values[i]);
+                store_bits<Output>(params.d, params.d.index(to, column, SCATTERS ? 0 : row),
+                                   values[i]);
         }
     }
 
@@ -142,10 +144,12 @@ template <typename Output, u32 BUFFERS> struct Storer {
         for (u32 i = 0; i < 16 * LANES; i += 32) {
             const u32 row = (i + arch::lane()) / LANES, column = arch::lane() % LANES * VECTOR;
             const u32 end = min(chunk.end, chunk.across + 16);
-            const Span to = place_in_d(params, span_within<VECTOR>(end, params.n, chunk.across + row,
-                                                                   chunk.along + column, chunk.batch));
+            const Span to =
+                place_in_d(params, span_within<VECTOR>(end, params.n, chunk.across + row,
+                                                       chunk.along + column, chunk.batch));
             if (to.count > 0)
-                *reinterpret_cast<Run *>(params.d.data + byte_offset<Output>(params.d.index(to, 0))) =
+                *reinterpret_cast<Run *>(params.d.data +
+                                         byte_offset<Output>(params.d.index(to, 0))) =
                     *reinterpret_cast<const Run *>(from + buffer_offset(row, column));
         }
     }
@@ -163,12 +167,14 @@ template <typename Output, u32 BUFFERS> struct Storer {
         if constexpr (BOXED_OUTPUT) arch::publish_to_tma();
         arch::sync_warp();
         // Lanes are done with the buffer when these return, so it stays the next.
-        if (!is_covered(params, chunk.across, chunk.along, 16, CHUNK)) return drain<false>(chunk, own);
+        if (!is_covered(params, chunk.across, chunk.along, 16, CHUNK))
+            return drain<false>(chunk, own);
         if (!BOXED_OUTPUT) return inside ? drain<true>(chunk, own) : drain<false>(chunk, own);
         if (SCATTERS || (GROUPED && !inside)) return drain_vectors(chunk, own);
 
         buffer = buffer + 1 == BUFFERS ? 0 : buffer + 1;
-        const arch::Corner box = {chunk.along, chunk.across, GROUPED ? 0 : params.d.matrix(chunk.batch)};
+        const arch::Corner box = {chunk.along, chunk.across,
+                                  GROUPED ? 0 : params.d.matrix(chunk.batch)};
         if (arch::is_leader()) arch::store_box(map, box, arch::shared_address(own));
     }
 

@@ -116,6 +116,14 @@ impl<'a> Gemm<'a> {
             return plain([a, b, d], terms);
         }
         self.check_irregular([a, d])?;
+        if let Some(groups) = self.group_count() {
+            let matrices = b.layout.extents[BATCH];
+            ensure!(
+                matrices == groups || matrices == 1,
+                InvalidProblem,
+                "there are {groups} ends of groups, but B has {matrices} matrices"
+            );
+        }
         let (m, [.., rows, n]) = (self.rows(), d.layout.shape().extents);
         let rows = if self.scattered.is_some() { m } else { rows };
         let shape = match self.group_count() {

@@ -11,7 +11,7 @@ use crate::{
         view::ViewMut,
     },
     backend::Dispatch,
-    base::error::{Result, ensure},
+    base::error::{Error, Result, ensure},
     codegen::interface::Word,
     ops::{
         Spec,
@@ -45,7 +45,7 @@ impl<'a> Gemm<'a> {
     ) -> Result<Launch> {
         let products: Vec<_> =
             products.into_iter().map(|(x, d)| (x, d.into().0.erased())).collect();
-        let of = |index| move |why: crate::Error| why.context(format!("product {index}"));
+        let of = |index| move |why: Error| why.context(format!("product {index}"));
         let mut problems = vec![];
         for (index, (gemm, d)) in products.iter().enumerate() {
             ensure!(

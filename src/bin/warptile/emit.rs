@@ -37,6 +37,9 @@ pub struct Args {
     #[arg(long = "batch_count", value_name = "N")]
     #[arg(default_value = "1", value_parser = extent)]
     batch_count: usize,
+    /// Share the rows among so many groups, each with a B of its own
+    #[arg(long, value_name = "N", value_parser = extent, conflicts_with_all = ["batch_count", "attention"])]
+    groups: Option<usize>,
     /// The factors' type, where --A and --B name none; a pair such as u8,i8 gives each its own
     #[arg(long = "type", value_name = "T", value_parser = values::factors)]
     types: Option<[ElementType; 2]>,
@@ -120,25 +123,27 @@ impl Args {
         let &Self { m, n, k, batch_count, a, b, c, .. } = self;
         let named = [a, b].into_iter().find_map(|flag| flag?.ty);
         let [ty, b_ty] = self.types.unwrap_or([named.unwrap_or(ElementType::F16); 2]);
-        let operand =
-            |flag: Option<values::Tensor>, ty, column_major, [rows, columns]: [usize; 2]| {
-                let (shape, ty) =
-                    ([batch_count, rows, columns], flag.and_then(|x| x.ty).unwrap_or(ty));
-                let layout = match flag.and_then(|x| x.column_major).unwrap_or(column_major) {
-                    true => Layout::column_major(shape),
-                    false => Layout::row_major(shape),
-                };
-                Tensor::zeros_of(device, ty, shape).map(|tensor| (tensor, layout))
+        let operand = |flag: Option<values::Tensor>, ty, column_major, shape: [usize; 3]| {
+            let ty = flag.and_then(|x| x.ty).unwrap_or(ty);
+            let layout = match flag.and_then(|x| x.column_major).unwrap_or(column_major) {
+                true => Layout::column_major(shape),
+                false => Layout::row_major(shape),
             };
-        let output = || operand(c, ty.default_output(), false, [m, n]);
-        let [a, b, d] =
-            [operand(a, ty, false, [m, k])?, operand(b, b_ty, true, [k, n])?, output()?];
+            Tensor::zeros_of(device, ty, shape).map(|tensor| (tensor, layout))
+        };
+        let output = || operand(c, ty.default_output(), false, [batch_count, m, n]);
+        let a = operand(a, ty, false, [batch_count, m, k])?;
+        let (b, d) =
+            (operand(b, b_ty, true, [self.groups.unwrap_or(batch_count), k, n])?, output()?);
+        let ends = self.groups.map(|count| Tensor::<i32>::zeros(device, [count])).transpose()?;
         let bias = Tensor::zeros_of(device, d.0.element_type(), [n])?;
         let residual = (self.epilogue == Epilogue::BiasGeluResidual).then(output).transpose()?;
 
-        let weights = self.weights.as_ref().map(|format| format.blank(&a.0, n)).transpose()?;
+        let rows = n.saturating_mul(self.groups.unwrap_or(1));
+        let weights = self.weights.as_ref().map(|format| format.blank(&a.0, rows)).transpose()?;
         let (a, b) = (a.0.view_as(a.1)?, b.0.view_as(b.1)?);
         let mut gemm = self.product.apply(weights.as_ref().map_or(Gemm::new(a, b), |w| w.gemm(a)));
+        gemm = ends.iter().fold(gemm, Gemm::groups);
         gemm = self.beta.into_iter().fold(gemm, Gemm::beta);
         if self.bias {
             gemm = gemm.bias(&bias);

@@ -30,6 +30,8 @@ const FOLD_WEIGHT: u32 = 5;
 const FOLD_ROW: f64 = 16.0;
 /// How many times as long TMA takes to fill a line with zeros as to load it.
 const ZERO_FILL: f64 = 2.5;
+/// On Hopper, the bytes that the producer's threads gather in a cycle.
+const GATHERING: f64 = 17.0;
 /// How much of each processor's tile of D the cache takes at once. The rest waits for memory, and
 /// another tile's multiplies do not hide that.
 const BURST_BYTES: f64 = 65536.0;
@@ -96,6 +98,8 @@ pub(super) struct Model {
     dispatch: f64,
     /// Whether D's rows are reduced.
     folds: bool,
+    /// Whether the kernel itself gathers A's rows.
+    gathers: bool,
     irregular: Irregular,
     /// M, or that of all groups.
     all_rows: f64,
@@ -109,7 +113,7 @@ pub(super) fn overlapped<const N: usize>(times: [f64; N]) -> f64 {
 }
 
 impl Model {
-    /// For the family of `kernel`.
+    /// For the kernels that have the family of `kernel`, and gather as it does.
     pub fn new(problem: &Problem, kernel: Kernel, caps: &Caps) -> Self {
         let (problem, recipe) = (kernel.family.orient(problem), kernel.family.recipe());
         let (factors, d) = (recipe.takes(problem.factors()), problem.d);
@@ -140,6 +144,7 @@ impl Model {
             }),
             on_tensor_cores,
             folds: problem.reduction.is_some(),
+            gathers: problem.gathers_in(kernel, caps),
             irregular: problem.irregular,
             all_rows: problem.extents()[1] as f64,
             epilogue: f64::from(
@@ -284,13 +289,14 @@ impl Model {
             f64::from(kernel.stages.max(2) - 1) * if is_persistent { 1.0 } else { resident };
         let multiplying = block_m * block_n * block_k / self.peak * pace;
         let decoding = block_n * block_k * self.decoding / 128.0;
+        let gathers = is_persistent && self.gathers;
         let step = [
             if is_persistent && decoding > 0.0 {
                 multiplying.max(DECODING_STEP[0] * self.b_bytes + DECODING_STEP[1] * decoding)
             } else {
                 multiplying + decoding
             },
-            (a + b) / rates.loads,
+            if gathers { rows * block_k * factor / GATHERING } else { (a + b) / rates.loads },
             rates.latency / in_flight,
         ];
         let main_loop = steps * (overlapped(step) + rates.step);

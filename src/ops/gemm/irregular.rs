@@ -262,7 +262,7 @@ impl Problem {
         let (recipe, scales) = (kernel.family.recipe(), self.weights.and_then(|x| x.a_scales));
         let factors = recipe.takes(self.factors());
         let fits = |x: Operand| chunk::overflowing_axis(x, x.layout.extents, caps).is_none();
-        recipe.gathers(table, caps)
+        recipe.gathers(kernel, table, caps)
             && factors.a == table.ty
             && !table.layout.is_empty()
             && self.reduction.is_none()

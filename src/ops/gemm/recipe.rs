@@ -42,7 +42,7 @@ pub(super) trait Recipe {
     fn loading(&self, operand: Operand, caps: &Caps) -> Loading;
 
     /// Whether it can take the rows of this A through indices.
-    fn gathers(&self, table: Operand, caps: &Caps) -> bool {
+    fn gathers(&self, _: Kernel, table: Operand, caps: &Caps) -> bool {
         let Loading { major, access, repack } = self.loading(table, caps);
         let is_loaded_whole = access == Access::Vector || self.streams();
         caps.compiles() && !table.ty.is_complex() && major == Major::K && is_loaded_whole && !repack

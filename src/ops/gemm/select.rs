@@ -214,7 +214,8 @@ fn estimates(
     kernels: &[Kernel],
 ) -> Vec<(f64, Way)> {
     let mut ways = vec![];
-    for kernels in kernels.chunk_by(|a, b| a.family == b.family) {
+    let kind = |kernel: &Kernel| (kernel.family, problem.gathers_in(*kernel, caps));
+    for kernels in kernels.chunk_by(|a, b| kind(a) == kind(b)) {
         let model = Model::new(problem, kernels[0], caps);
         for &kernel in kernels {
             let own = model.splits(kernel).filter(|&slices| slices == 1 || !frugal);

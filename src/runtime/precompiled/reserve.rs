@@ -154,7 +154,6 @@ fn resized(problem: &Problem, [m, n, k]: [usize; 3], across: [bool; 2]) -> Probl
             packing: Packing::new(weights.packing.encoding, k),
             order: weights.order.map(|order| packed(order, [1, k], false)),
             a_scales: weights.a_scales.map(|x| packed(x, [m, k.div_ceil(FP8_BLOCK)], false)),
-            ..weights
         }),
         d: packed(problem.d, [m, n], false),
         epilogue: problem.epilogue.map_inputs(|input| packed(input, [m, n], false)),

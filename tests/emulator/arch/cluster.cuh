@@ -4,7 +4,7 @@
 
 namespace arch {
 
-DEVICE void sync_warp(u32 = 0) { emulator::sync_warp(); }
+using emulator::sync_warp;
 
 DEVICE u32 lane() { return thread_index() % 32; }
 DEVICE u32 uniform(u32 value) { return value; }

@@ -226,10 +226,12 @@ impl Recipe for Hopper {
         Loading { major, access: Access::Vector, repack: !has_boxes(lines) }
     }
 
-    /// In whole vectors, and with no TMA to round `f32`.
-    fn gathers(&self, table: Operand, _: &Caps) -> bool {
+    /// In whole vectors, and with no TMA to round `f32`. A taller tile would take longer to copy
+    /// than to multiply.
+    fn gathers(&self, kernel: Kernel, table: Operand, _: &Caps) -> bool {
         let ty = table.ty;
-        ty != F32 && !ty.is_complex() && table.layout.has_vector_rows(ty.per_vector() as usize)
+        let has_vectors = table.layout.has_vector_rows(ty.per_vector() as usize);
+        kernel.block[0] <= 128 && ty != F32 && !ty.is_complex() && has_vectors
     }
 
     /// A cluster's blocks have one group, so with more than one row of them its last band is padded further.

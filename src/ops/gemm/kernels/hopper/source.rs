@@ -148,7 +148,8 @@ fn inputs(header: &mut Header, spec: &Multiply, tile: &WarpgroupTile) {
     header.line("DEVICE void prefetch_inputs(const Params &params, Span span) {");
     for (index, (ty, name)) in inputs.clone().enumerate() {
         let is_streamed = stream(spec, tile, index).is_some() && tile.inboxes >= tile.chunks();
-        if !is_streamed && !(spec.irregular.scatters && spec.interface.is_scattered(index)) {
+        let is_scattered = spec.irregular.scatters && spec.interface.is_scattered(index);
+        if !is_streamed && !is_scattered {
             header.line(format!("    prefetch_run<{ty}>(params.{name}, span);"));
         }
     }
