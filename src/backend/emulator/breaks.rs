@@ -18,9 +18,9 @@ fn assert_caught(family: Family, suite: &Suite, edit: Edit, symptom: &str) {
 #[test]
 fn a_wrong_test_of_an_edge() {
     let [edges, _] = &testing::essentials();
-    let edit: Edit = |text| text.replace("if (row >= params.m ||", "if (row > params.m ||");
+    let edit: Edit = |text| text.replace("if (row >= work.end ||", "if (row > work.end ||");
     assert_caught(Sm75, edges, edit, "just over a tile");
-    let edit: Edit = |text| text.replace("if row < params.m &&", "if row <= params.m &&");
+    let edit: Edit = |text| text.replace("if row < work.end &&", "if row <= work.end &&");
     assert_caught(WgslSimt, edges, edit, "the kernel ended");
 }
 
