@@ -35,16 +35,3 @@ fn work_of(group: vec3<u32>) -> Work {
     let depth = select(params.k, min(params.k - min(k, params.k), params.slice_depth), SPLIT_K);
     return Work(slice, band.m, n, k, depth, tiles_in(depth, BLOCK_K), band.end);
 }
-
-// An IRREGULAR product's grid has workgroups for all the tiles that it could have.
-fn is_spare(group: vec3<u32>) -> bool {
-    if !IRREGULAR {
-        return false;
-    }
-    if group.x >= band_count() * tiles_in(params.n, BLOCK_N) {
-        return true;
-    }
-    let work = work_of(group);
-    let below = is_kept(work.m + BLOCK_M - 1u, work.n / SUM_PARTS);
-    return !(below | is_kept(work.m, (work.n + BLOCK_N - 1u) / SUM_PARTS));
-}

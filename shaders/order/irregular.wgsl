@@ -19,6 +19,18 @@ fn is_kept(row: u32, column: u32) -> bool {
     return select(!UPPER | (above >= diagonal), above <= diagonal, LOWER);
 }
 
+// The grid has workgroups for all the tiles that the product could have. With an early return here,
+// FXC would refuse the barriers that follow.
+fn is_spare(group: vec3<u32>) -> bool {
+    var spare = group.x >= band_count() * tiles_in(params.n, BLOCK_N);
+    if !spare {
+        let work = work_of(group);
+        let below = is_kept(work.m + BLOCK_M - 1u, work.n / SUM_PARTS);
+        spare = !(below | is_kept(work.m, (work.n + BLOCK_N - 1u) / SUM_PARTS));
+    }
+    return spare;
+}
+
 // As in `order/regular`. A run that crosses the diagonal is cut there, which takes a strided D.
 fn store_sums(slice: u32, row: u32, column: u32, count: u32, run: vec4<Sum>) {
     let span = Span(slice * params.m + row, column / SUM_PARTS, count / SUM_PARTS);
