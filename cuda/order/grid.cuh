@@ -11,9 +11,9 @@ DEVICE Work work_of_block(const Params &params, u32 slice, u32 block = arch::blo
     return {band.batch, slice, band.m, n, k, depth, tiles_in(depth, BLOCK_K), band.end};
 }
 
-// An IRREGULAR product's grid has blocks for all the tiles that it could have.
+// The grid of groups, or of a triangle, has blocks for all the tiles that it could have.
 DEVICE bool is_spare_block(const Params &params) {
-    if (!IRREGULAR) return false;
+    if (!GROUPED && !LOWER && !UPPER) return false;
     arch::follow_last_kernel();
     if (arch::block_index() >= band_count(params, BLOCK_M) * tiles_in(params.n, BLOCK_N))
         return true;

@@ -2,7 +2,7 @@
 
 use super::{
     expr::{Expr, acc, load},
-    job::{Job, as_column, verbs},
+    job::{Job, as_column, epilogue, verbs},
     plan::Plan,
     storage::Dynamic,
     tensor::Tensor,
@@ -157,9 +157,8 @@ impl<'a> Attention<'a> {
         Self { pages: Some(table.into().erased()), ..self }
     }
 
-    /// Stores `expression`, in which [`acc`] is the result.
-    pub fn epilogue(self, expression: Expr<'a>) -> Self {
-        Self { epilogue: Some(expression.following(self.epilogue.as_ref())), ..self }
+    epilogue! {
+        /// Stores `expression`, in which [`acc`] is the result.
     }
 
     /// Uses one of its [candidates](Self::candidates), or of another family's.

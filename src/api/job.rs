@@ -207,3 +207,14 @@ macro_rules! verbs {
     };
 }
 pub(crate) use verbs;
+
+/// The method that adds to an operator's field `epilogue`, with these docs.
+macro_rules! epilogue {
+    ($(#[$doc:meta])*) => {
+        $(#[$doc])*
+        pub fn epilogue(self, expression: Expr<'a>) -> Self {
+            Self { epilogue: Some(expression.following(self.epilogue.as_ref())), ..self }
+        }
+    };
+}
+pub(crate) use epilogue;

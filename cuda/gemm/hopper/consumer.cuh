@@ -44,7 +44,7 @@ struct Warpgroup {
 
     // The tensor cores keep only about 14 bits of a sum of 8-bit floats. So each stage starts from
     // zero and is scaled and added in true f32, while the other warpgroup has the tensor cores.
-    template <typename F> DEVICE void multiply_promoting(u32 k_tiles, u32 zero, F all_started) {
+    template <typename F> DEVICE void multiply_promoting(u32 k_tiles, F all_started) {
 #pragma unroll 1
         for (u32 tile = 0; tile < k_tiles; tile++, cursor.advance()) {
             cursor.await();
@@ -98,7 +98,7 @@ DEVICE void consume(const Params &params, const Maps &maps, u32 warp) {
         storer.prepare(work);
         Warpgroup group = {first / 128 * 128, cursor};
         if constexpr (TEAMS > 1) turn_of(team).wait(parity);
-        if constexpr (PROMOTES) group.multiply_promoting(work.k_tiles, params.zero, pass_turn);
+        if constexpr (PROMOTES) group.multiply_promoting(work.k_tiles, pass_turn);
         else group.multiply(work.k_tiles, pass_turn);
         storer.store(work, group.sums);
     }

@@ -3,7 +3,7 @@
 use crate::{
     api::{
         expr::{Expr, acc},
-        job::{Job, as_column, verbs},
+        job::{Job, as_column, epilogue, verbs},
         quantized::Quantized,
         storage::Dynamic,
         view::View,
@@ -72,9 +72,8 @@ impl<'a> Gather<'a> {
         Self { weights: Some(table), ..Self::new(&table.words, indices) }
     }
 
-    /// Stores `expression`, in which [`acc`] is the table's element.
-    pub fn epilogue(self, expression: Expr<'a>) -> Self {
-        Self { epilogue: Some(expression.following(self.epilogue.as_ref())), ..self }
+    epilogue! {
+        /// Stores `expression`, in which [`acc`] is the table's element.
     }
 
     verbs!();
@@ -208,9 +207,8 @@ impl<'a> Combine<'a> {
         Self { table: table.into().erased(), indices, weights, epilogue: None }
     }
 
-    /// Stores `expression`, in which [`acc`] is the sum.
-    pub fn epilogue(self, expression: Expr<'a>) -> Self {
-        Self { epilogue: Some(expression.following(self.epilogue.as_ref())), ..self }
+    epilogue! {
+        /// Stores `expression`, in which [`acc`] is the sum.
     }
 
     verbs!();

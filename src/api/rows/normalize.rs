@@ -3,7 +3,7 @@
 use crate::{
     api::{
         expr::{Expr, acc, load},
-        job::{Job, verbs},
+        job::{Job, epilogue, verbs},
         storage::Dynamic,
         view::{View, ViewMut},
     },
@@ -122,9 +122,8 @@ impl<'a> Norm<'a> {
         Self { input: (self.input + own.clone()).cast(view.ty).save_in(own), ..self }
     }
 
-    /// Stores `expression`, in which [`acc`] is the result of all the above.
-    pub fn epilogue(self, expression: Expr<'a>) -> Self {
-        Self { epilogue: Some(expression.following(self.epilogue.as_ref())), ..self }
+    epilogue! {
+        /// Stores `expression`, in which [`acc`] is the result of all the above.
     }
 
     verbs!();

@@ -4,7 +4,7 @@ use super::{chosen, results};
 use crate::{
     api::{
         expr::{Expr, acc},
-        job::{Job, verbs},
+        job::{Job, epilogue, verbs},
     },
     base::{
         error::{Result, ensure},
@@ -105,10 +105,9 @@ impl<'a> Reduce<'a> {
         argmin => Min, true;
     }
 
-    /// Stores `expression`, in which [`acc`] is the row's value. Its tensors have a value for
-    /// each row, as the output does.
-    pub fn epilogue(self, expression: Expr<'a>) -> Self {
-        Self { epilogue: Some(expression.following(self.epilogue.as_ref())), ..self }
+    epilogue! {
+        /// Stores `expression`, in which [`acc`] is the row's value. Its tensors have a value for
+        /// each row, as the output does.
     }
 
     verbs!();

@@ -111,7 +111,6 @@ impl Irregularity {
     }
 
     pub(super) fn describe(self, header: &mut Header) {
-        header.flag("IRREGULAR", self.is_any());
         self.flags().into_iter().for_each(|(name, is_set)| header.flag(name, is_set));
     }
 
