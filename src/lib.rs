@@ -16,7 +16,7 @@
 //! # Ok::<(), warptile::Error>(())
 //! ```
 //!
-//! Between products, [`Attention`], [`Map`], [`Norm`], [`Softmax`], [`Reduce`], [`TopK`], [`Gather`] and [`Scatter`]
+//! Between products, [`Attention`], [`Conv`], [`Pool`], [`Map`], [`Norm`], [`Softmax`], [`Reduce`], [`TopK`], [`Gather`] and [`Scatter`]
 //! keep a model on the device, and a [`Graph`] runs all of it in one call. Its weights may be [`Quantized`].
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
@@ -47,6 +47,7 @@ mod testing;
 
 pub use api::{
     attention::Attention,
+    conv::{Conv, PerAxis, Pool},
     device::{Device, DeviceOptions},
     expr::{Expr, acc, column, load, previous, row},
     gemm::Gemm,

@@ -36,6 +36,37 @@ DEVICE void multicast_box(u32 to, const TensorMap &map, Corner at, Barrier barri
                  : "memory");
 }
 
+// The first of a column of pixels in an image of up to three dimensions, and the offset from each to
+// the one that is loaded. The map says how they follow each other.
+struct Pixels {
+    u32 channel, at[3], image;
+    u16 offsets[3];
+};
+
+// A load in im2col mode, into this block or with MULTICAST into those of `ranks`.
+template <u32 DIMENSIONS, bool MULTICAST>
+DEVICE void load_pixels(u32 to, const TensorMap &map, Pixels from, Barrier barrier, u16 ranks) {
+#define LOAD(rank, form, at, offsets_and_mask)                                                     \
+    asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.im2col"                     \
+                 ".mbarrier::complete_tx::bytes" form " [%0], [%1, {%3, " at ", %7}], [%2], "      \
+                 offsets_and_mask ";" ::"r"(to),                                                   \
+                 "l"(&map), "r"(barrier.address), "r"(from.channel), "r"(from.at[0]),              \
+                 "r"(from.at[1]), "r"(from.at[2]), "r"(from.image), "h"(from.offsets[0]),          \
+                 "h"(from.offsets[1]), "h"(from.offsets[2]), "h"(ranks)                            \
+                 : "memory")
+#define LOAD_ANY(form, mask)                                                                       \
+    if constexpr (DIMENSIONS == 1) LOAD("3d", form, "%4", "{%8}" mask);                            \
+    else if constexpr (DIMENSIONS == 2) LOAD("4d", form, "%4, %5", "{%8, %9}" mask);               \
+    else LOAD("5d", form, "%4, %5, %6", "{%8, %9, %10}" mask)
+    if constexpr (MULTICAST) {
+        LOAD_ANY(".multicast::cluster", ", %11");
+    } else {
+        LOAD_ANY("", "");
+    }
+#undef LOAD_ANY
+#undef LOAD
+}
+
 // Lets TMA see what this thread has written to shared memory.
 DEVICE void publish_to_tma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

@@ -32,11 +32,11 @@ template <typename Loader> struct AsyncCopier {
     }
 };
 
-// What must be decoded passes through registers instead, a tile before it goes to the ring.
-template <typename Warp, typename Loader> struct DecodingCopier : Prefetcher<Warp, Loader> {
+// What a loader REARRANGES passes through registers instead, a tile before it goes to the ring.
+template <typename Warp, typename Loader> struct RegisterCopier : Prefetcher<Warp, Loader> {
     i32 unfetched;
 
-    DEVICE DecodingCopier(const Params &params, const Work &work)
+    DEVICE RegisterCopier(const Params &params, const Work &work)
         : Prefetcher<Warp, Loader>(params, work), unfetched(i32(work.k_tiles) - 1) {
         copy(0, true);
     }
@@ -47,13 +47,15 @@ template <typename Warp, typename Loader> struct DecodingCopier : Prefetcher<War
     }
 };
 
+template <typename Warp, typename Loader>
+using Copier = typename Choose<Loader::REARRANGES, RegisterCopier<Warp, Loader>, AsyncCopier<Loader>>::Type;
+
 template <typename LoaderA, typename LoaderB, typename Warp>
 DEVICE void main_loop(const Params &params, const Work &work, Warp &warp) {
     static_assert(STAGES >= 2, "one stage is read while another fills");
     static_assert(K_STEPS % 2 == 0, "each tile starts on the same buffer of fragments");
-    AsyncCopier<LoaderA> a(params, work);
-    using CopierB = Choose<LoaderB::DECODES, DecodingCopier<Warp, LoaderB>, AsyncCopier<LoaderB>>;
-    typename CopierB::Type b(params, work);
+    Copier<Warp, LoaderA> a(params, work);
+    Copier<Warp, LoaderB> b(params, work);
     arch::commit_copies();
 #pragma unroll
     for (u32 ahead = 1; ahead < STAGES - 1; ahead++) {

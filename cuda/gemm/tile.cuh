@@ -7,9 +7,11 @@
 
 static_assert(THREADS % 32 == 0, "a block is whole warps");
 
-// From `load/weight_tiles.cuh`, if the kernel DECODES.
+// From `load/weight_tiles.cuh`, if the kernel DECODES, and from `load/im2col.cuh` if it CONVOLVES.
 template <typename X> struct WeightLoader;
-using LoaderOfA = Choose<GATHERS, VectorLoader<A, true>, DenseLoader<A>>::Type;
+template <typename X> struct Im2colLoader;
+using LoaderOfRows = Choose<GATHERS, VectorLoader<A, true>, DenseLoader<A>>::Type;
+using LoaderOfA = Choose<CONVOLVES, Im2colLoader<A>, LoaderOfRows>::Type;
 using LoaderOfB = Choose<DECODES, WeightLoader<B>, DenseLoader<B>>::Type;
 
 DEVICE void multiply_tile(const Params &params, u32 block, u32 batch) {

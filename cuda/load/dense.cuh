@@ -23,7 +23,7 @@ DEVICE Rows rows_of(B, const Params &params, const Work &work) {
 // What is fetched is stashed as it is.
 template <typename X> struct Verbatim {
     using Operand = X;
-    static constexpr bool DECODES = false;
+    static constexpr bool REARRANGES = false;
     static constexpr u32 FETCHES = X::COPIES;
 
     template <typename Copy> static DEVICE Copy stashed(const Copy *fetched, u32 i) {

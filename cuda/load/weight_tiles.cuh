@@ -7,7 +7,7 @@
 template <typename X> struct WeightLoader {
     using Operand = X;
     using Copy = Weights<W>;
-    static constexpr bool DECODES = true;
+    static constexpr bool REARRANGES = true;
     static constexpr u32 PER_FETCH = W::RUN / X::VECTOR, FETCHES = X::COPIES / PER_FETCH;
 
     const Params &params;

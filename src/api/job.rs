@@ -128,6 +128,10 @@ impl<'a> Job<'a> {
         Schedule::normalize(rows, self.caps())
     }
 
+    pub fn scales(&self) -> Scales {
+        Scales { alpha: 1.0.into(), beta: 1.0.into(), literals: self.literals.clone() }
+    }
+
     pub fn plan(self, schedule: Schedule) -> Result<Plan<()>> {
         let device = &self.d.storage.device;
         device.runtime.programs(&schedule)?;
@@ -135,13 +139,13 @@ impl<'a> Job<'a> {
     }
 
     pub fn bind(self, schedule: Schedule, allocate: Option<Allocate<'_>>) -> Result<Launch> {
-        let Self { d, views, written, literals } = self;
+        let (scales, Self { d, views, written, .. }) = (self.scales(), self);
         let device = &d.storage.device;
         let workspace = allocated(device, &schedule, allocate)?;
         let arguments = Arguments {
             view: |slot| views.iter().find(|view| view.0 == slot).map(|view| view.1),
             written,
-            scales: Scales { alpha: 1.0.into(), beta: 1.0.into(), literals },
+            scales,
             workspace: workspace.as_ref().map(|tensor| tensor.view().erased()),
         };
         Launch::new(device, &schedule, &device.runtime.programs(&schedule)?, arguments)

@@ -1,6 +1,7 @@
 //! What a program uses: devices, tensors, views, and a builder for each operator.
 
 pub(crate) mod attention;
+pub(crate) mod conv;
 pub(crate) mod copy;
 pub(crate) mod device;
 pub(crate) mod expr;

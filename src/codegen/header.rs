@@ -4,7 +4,7 @@
 use super::{
     formula::{Formula, Leaf, Save},
     index::Index,
-    interface::{Access, Interface, Role},
+    interface::{Access, Interface, Role, Word},
     language::Language::{self, Cuda, Wgsl},
 };
 use crate::base::layout::ROW;
@@ -80,7 +80,12 @@ impl Header {
             let nested = tensor.nested && self.language == Cuda;
             (tensor.role.to_string(), if nested { format!("Nested<{ty}>") } else { ty.into() })
         });
-        let words = words.iter().map(|word| (word.to_string(), "u32".into()));
+        let words = words.iter().filter_map(|word| match (word, self.language) {
+            (Word::Axes(_, 1..), _) => None,
+            (Word::Axes(..), Wgsl) => Some((word.to_string(), "vec4<u32>".into())),
+            (Word::Axes(..), Cuda) => Some((format!("{word}[4]"), "u32".into())),
+            _ => Some((word.to_string(), "u32".into())),
+        });
         let scalars = (0..).zip(scalars).map(|(i, ty)| (format!("scalar{i}"), ty.to_string()));
         let fields: Vec<_> = tensors.chain(words).chain(scalars).collect();
         self.line("struct Params {");

@@ -129,11 +129,12 @@ pub(crate) enum Word {
     /// How many threads share a segment of a row.
     Team,
     /// The rows of an indexed table: the first that a dispatch has, how many it has, and all of them.
+    /// The first is also that of an im2col matrix.
     FirstRow,
     OwnRows,
     AllRows,
-    /// The column that a dispatch starts from in each row of quantised weights, and the bytes from
-    /// the start of that row to each of its later sections.
+    /// The column that a dispatch starts from in an im2col matrix or in quantised weights, and the
+    /// bytes from the start of a row of those to each of its later sections.
     FirstK,
     HighAt,
     ScalesAt,
@@ -166,6 +167,29 @@ pub(crate) enum Word {
     /// The bits of an `f32`. The scale is divided by any cap.
     Scale,
     Cap,
+    /// One of a window's numbers, for one of its four axes. Together those are one field.
+    Axes(Measure, u8),
+    /// Those of a pixel that one matrix of the batch reads.
+    Channels,
+}
+
+/// The fields of a window's axes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Measure {
+    Extent,
+    Outputs,
+    Taps,
+    Stride,
+    Dilation,
+    Origin,
+    Pitch,
+}
+
+impl Measure {
+    pub const ALL: [Self; 7] = {
+        use Measure::*;
+        [Extent, Outputs, Taps, Stride, Dilation, Origin, Pitch]
+    };
 }
 
 impl Word {
@@ -207,6 +231,22 @@ impl Word {
             Group, Packing, Left, Right, AlignsEnds, Pages, PageSize, Tiles, Section, FirstBlock,
             Blocks, Scale, Cap,
         ]
+    };
+
+    /// Those of a kernel that slides a window. The vectors come first, where WGSL has them aligned.
+    pub const OF_WINDOWS: &[Self] = &{
+        use Word::*;
+        let mut all = [Zero; 38];
+        let (axes, rest) = all.split_at_mut(28);
+        rest.copy_from_slice(&[
+            M, N, K, Zero, Batches, Slices, SliceDepth, Channels, FirstRow, FirstK,
+        ]);
+        let mut index = 0;
+        while index < axes.len() {
+            axes[index] = Axes(Measure::ALL[index / 4], index as u8 % 4);
+            index += 1;
+        }
+        all
     };
 
     const SECTIONS: [Self; 4] = [Self::FirstK, Self::HighAt, Self::ScalesAt, Self::OffsetsAt];
@@ -264,6 +304,14 @@ impl fmt::Display for Word {
             Self::Blocks => "blocks",
             Self::Scale => "scale",
             Self::Cap => "cap",
+            Self::Axes(Measure::Extent, _) => "extents",
+            Self::Axes(Measure::Outputs, _) => "outputs",
+            Self::Axes(Measure::Taps, _) => "taps",
+            Self::Axes(Measure::Stride, _) => "strides",
+            Self::Axes(Measure::Dilation, _) => "dilations",
+            Self::Axes(Measure::Origin, _) => "origins",
+            Self::Axes(Measure::Pitch, _) => "pitches",
+            Self::Channels => "channels",
         })
     }
 }

@@ -59,6 +59,8 @@ pub(crate) struct BoxShape {
     pub shrinks: bool,
     /// Whether `f32` is rounded to TF32 on the way. The tensor cores would truncate it.
     pub rounds: bool,
+    /// The dimensions of the image, if lines are the pixels under one tap of a sliding window.
+    pub im2col: Option<usize>,
 }
 
 impl BoxShape {

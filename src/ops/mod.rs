@@ -1,6 +1,7 @@
 //! The operators. Each turns a checked request into a [`Schedule`], and prints its own kernels.
 
 pub(crate) mod attention;
+pub(crate) mod conv;
 pub(crate) mod gemm;
 pub(crate) mod pass;
 pub(crate) mod routing;
@@ -88,6 +89,11 @@ impl Spec {
             }
             Self::Attention(spec) => spec.work(blocks, words, caps),
             Self::Routing(_) => caps.moving_work(ty, blocks * u64::from(words[M] * words[K]), 0),
+            Self::Pass(Pass { kind: pass::PassKind::Stencil(stencil), .. }) => {
+                let window = crate::schedule::window::Window::of(words, stencil.dimensions);
+                let pixels: usize = window.axes.iter().map(|axis| axis.outputs).product();
+                pass::Stencil::work(pixels as u64 * u64::from(words[N]), words[K].into(), caps)
+            }
             Self::Rows(_) | Self::Pass(_) => caps.moving_work(ty, elements, 0),
         }
     }

@@ -6,7 +6,7 @@
 use super::{
     Spec,
     gemm::{AsyncEpilogue, Multiply, Precision, Split, Stream},
-    pass::{Pass, PassKind},
+    pass::{Pass, PassKind, Stencil},
     rows::{Block, RowKernel},
 };
 use crate::codegen::{
@@ -26,6 +26,7 @@ impl Spec {
                 fold,
                 irregular,
                 listed,
+                dimensions,
                 ..
             }) => {
                 let AsyncEpilogue { stores, streams } = asynchronous;
@@ -36,6 +37,7 @@ impl Spec {
                 lines.extend(fold.map(|fold| format!("folds to {}, revision 1", fold.name())));
                 lines.extend(irregular.names().map(|name| format!("{name}, revision 1")));
                 lines.extend(listed.then(|| "listed, revision 1".into()));
+                lines.extend(dimensions.map(|_| "im2col, revision 1".into()));
                 lines.extend(streams.iter().map(|stream| match stream {
                     Some(Stream { bits, one_row }) => format!("streamed {bits} {one_row}"),
                     None => "loaded".into(),
@@ -118,6 +120,9 @@ impl Spelling for PassKind {
             Self::Gather => "Gather, revision 1".into(),
             Self::Scatter => "Scatter, revision 1".into(),
             Self::Combine => "Combine, revision 1".into(),
+            Self::Stencil(Stencil { dimensions, taps, stride, .. }) => {
+                format!("Stencil({dimensions}, {taps}, {stride}), revision 1")
+            }
         }
     }
 }

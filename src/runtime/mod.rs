@@ -2,6 +2,7 @@
 
 mod attention;
 pub(crate) mod binding;
+mod conv;
 mod memory;
 mod planning;
 #[cfg(feature = "cuda-unpinned")]

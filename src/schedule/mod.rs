@@ -5,6 +5,7 @@ pub(crate) mod chunk;
 mod encode;
 mod params;
 mod tensors;
+pub(crate) mod window;
 
 #[cfg(any(feature = "wgpu", feature = "cuda-unpinned"))]
 pub(crate) use encode::Argument;
@@ -63,14 +64,21 @@ impl<S: PartialEq> Schedule<S> {
     /// An operand like `like` in workspace `index`, with aligned, padded rows.
     pub fn workspace(&mut self, index: usize, like: Operand) -> Operand {
         let layout = chunk::padded(like.ty, like.layout.extents);
-        let bytes = like.ty.bytes(layout.span()).next_multiple_of(WORKSPACE_ALIGNMENT);
-        self.workspaces.resize(self.workspaces.len().max(index + 1), 0);
-        self.workspaces[index] = self.workspaces[index].max(bytes);
+        self.reserve(index, like.ty.bytes(layout.span()).next_multiple_of(WORKSPACE_ALIGNMENT));
         Operand { slot: Slot::Workspace(index), layout, ..like }
     }
 
-    /// Adds the steps of `next`, which uses no workspace but those that it was given.
+    fn reserve(&mut self, index: usize, bytes: usize) {
+        self.workspaces.resize(self.workspaces.len().max(index + 1), 0);
+        self.workspaces[index] = self.workspaces[index].max(bytes);
+    }
+
+    /// Adds the steps of `next`, whose workspaces are those of the same numbers here.
     pub fn append(&mut self, next: Self) {
+        for (index, bytes) in next.workspaces.into_iter().enumerate() {
+            self.reserve(index, bytes);
+        }
+        (self.turns, self.slices) = (self.turns.max(next.turns), self.slices.max(next.slices));
         let specs: Vec<_> = next.specs.into_iter().map(|spec| self.spec(spec)).collect();
         self.steps
             .extend(next.steps.into_iter().map(|step| Step { spec: specs[step.spec], ..step }));

@@ -67,16 +67,35 @@ void init_barrier(unsigned address, unsigned arrivals);
 void arrive(unsigned address, unsigned expected_bytes);
 void await_phase(unsigned address, unsigned parity);
 
-// What cuTensorMapEncodeTiled is told. Strides count bytes, and a line's swizzle is as wide as it.
+// What cuTensorMapEncodeTiled is told, or for an image of some dimensions, cuTensorMapEncodeIm2col.
+// Strides count bytes, and a line's swizzle is as wide as it.
 struct alignas(64) TensorMap {
     unsigned char *data;
-    unsigned long long element_bytes, extents[3], strides[2], box[2], rounds_to_tf32;
+    unsigned element_bytes, box[2], rounds_to_tf32, dimensions;
+    union {
+        struct {
+            unsigned long long extents[3], strides[2];
+        } tiled;
+        struct {
+            unsigned long long strides[4];
+            unsigned extents[5];
+            int lower[3], upper[3];
+            unsigned steps[5];
+        } image;
+    };
 };
 struct Corner {
     unsigned along, across, batch;
 };
 
-// cp.async.bulk.tensor. A store is a group of its own.
+// The first of a column of pixels, and the offset from each to the one that is loaded.
+struct Pixels {
+    unsigned channel, at[3], image;
+    unsigned short offsets[3];
+};
+
+// cp.async.bulk.tensor, tiled and in im2col mode. A store is a group of its own.
+void load_pixels(unsigned to, const TensorMap &map, Pixels at, unsigned barrier);
 void load_box(unsigned to, const TensorMap &map, Corner at, unsigned barrier);
 void store_box(const TensorMap &map, Corner at, unsigned from);
 void wait_for_stores(unsigned pending);

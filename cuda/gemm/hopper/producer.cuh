@@ -26,6 +26,24 @@ template <typename X> DEVICE u32 tile_bytes(u32 rows) {
     return X::PANELS * X::LINE_BYTES * (X::SHRINKS ? min(rows, X::LINES) : X::LINES);
 }
 
+// The map of a factor that is broadcast has one matrix.
+template <typename Layout> DEVICE u32 mapped_matrix(const Layout &factor, const Work &work) {
+    return factor.batch_stride == 0 ? 0 : factor.matrix(work.batch);
+}
+
+// The tiles of an A that is a matrix. `im2col.cuh` has the other kind.
+struct MatrixTiles {
+    u32 batch, m;
+
+    DEVICE MatrixTiles(const Params &params, const Work &work)
+        : batch(mapped_matrix(params.a, work)), m(work.m) {}
+
+    DEVICE void load(const arch::TensorMap &map, Cursor to, u32 k, u32 ranks) const {
+        load_tile<A, CLUSTER_N>(map, to, batch, m, k, rank_n(), ranks);
+    }
+};
+struct Im2colTiles;
+
 // From `feeder.cuh`.
 template <typename P> struct Feeder;
 
@@ -52,9 +70,8 @@ DEVICE void produce(const Params &params, const Maps &maps, bool leads) {
 
     Cursor cursor;
     for (; more; more = queue.take(work)) {
-        // The map of a factor that is broadcast has one matrix.
-        const u32 a_batch = params.a.batch_stride == 0 ? 0 : params.a.matrix(work.batch);
-        const u32 b_batch = params.b.batch_stride == 0 ? 0 : params.b.matrix(work.batch);
+        Choose<CONVOLVES, Im2colTiles, MatrixTiles>::Type a(params, work);
+        const u32 b_batch = mapped_matrix(params.b, work);
         const Choose<FEEDS, Feeder<Params>, NoFeeder>::Type feeder(params, work);
 #pragma unroll 1
         for (u32 tile = 0, k = work.k; tile < work.k_tiles;
@@ -62,8 +79,7 @@ DEVICE void produce(const Params &params, const Maps &maps, bool leads) {
             cursor.emptied().wait(cursor.parity ^ 1);
             if (leads) {
                 cursor.filled().arrive_expecting(bytes);
-                if constexpr (!GATHERS)
-                    load_tile<A, CLUSTER_N>(maps.a, cursor, a_batch, work.m, k, rank_n(), row);
+                if constexpr (!GATHERS) a.load(maps.a, cursor, k, row);
                 if constexpr (!DECODES)
                     load_tile<B, CLUSTER_M>(maps.b, cursor, b_batch, work.n, k, rank_m(), column);
             }

@@ -17,6 +17,7 @@ mod pass;
 mod routing;
 mod rows;
 mod simd;
+mod stencil;
 #[cfg(test)]
 mod tests;
 mod threads;

@@ -35,6 +35,7 @@ impl Cpu {
             PassKind::Transpose(_) => (a.t(), TASK.isqrt()),
             PassKind::Copy | PassKind::Reduce(_) => (a, TASK),
             PassKind::Gather | PassKind::Scatter => return self.indexed(spec, &epilogue, locked),
+            PassKind::Stencil(stencil) => return self.stencil(stencil, &spec.interface, locked),
             PassKind::Combine if spec.interface.sum == F32 => {
                 return self.combine::<f32>(spec, &epilogue, locked);
             }

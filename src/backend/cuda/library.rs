@@ -1,10 +1,10 @@
 //! NVIDIA's libraries, where cudarc's way to them depends on features that another crate may choose.
 //!
-//! cudarc can say whether a library is present only in one link mode, and declares three functions
-//! that we need only for some versions of CUDA. Every driver that we accept has all three.
+//! cudarc can say whether a library is present only in one link mode, and declares four functions
+//! that we need only for some versions of CUDA. Every driver that we accept has them all.
 
 use std::{
-    ffi::{c_uint, c_void},
+    ffi::{c_int, c_uint, c_void},
     sync::LazyLock,
 };
 
@@ -89,6 +89,24 @@ pub(super) struct Functions {
         c_uint,
         c_uint,
     ) -> CUresult,
+    /// `cuTensorMapEncodeIm2col`, likewise.
+    pub encode_im2col_map: unsafe extern "C" fn(
+        *mut TensorMap,
+        c_uint,
+        c_uint,
+        *mut c_void,
+        *const u64,
+        *const u64,
+        *const c_int,
+        *const c_int,
+        c_uint,
+        c_uint,
+        *const c_uint,
+        c_uint,
+        c_uint,
+        c_uint,
+        c_uint,
+    ) -> CUresult,
     /// `cuEventElapsedTime`.
     pub elapsed_time: unsafe extern "C" fn(*mut f32, CUevent, CUevent) -> CUresult,
 }
@@ -108,6 +126,7 @@ impl Functions {
             Ok(Self {
                 launch: find("cuLaunchKernelEx")?,
                 encode_tensor_map: find("cuTensorMapEncodeTiled")?,
+                encode_im2col_map: find("cuTensorMapEncodeIm2col")?,
                 elapsed_time: find("cuEventElapsedTime")?,
             })
         }

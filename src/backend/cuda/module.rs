@@ -139,7 +139,9 @@ impl Call {
             None => block_of(&dispatch)?,
         };
         let boxes = dispatch.tensors.iter().zip(hopper.iter().flat_map(|hopper| hopper.boxes));
-        let maps = boxes.map(|(tensor, shape)| tensor_map::encode(context, tensor, shape));
+        let maps = boxes.map(|(tensor, shape)| {
+            tensor_map::encode(context, tensor, shape, &dispatch.params.words)
+        });
         let maps = maps.collect::<Result<_>>()?;
         // A precompiled plan counts on a typical card, and persistent blocks must all fit at once.
         if let Some(HopperLaunch { cluster, .. }) = *hopper {

@@ -25,23 +25,29 @@ impl Needs {
     }
 }
 
-const BOX_FLAGS: [&str; 3] = ["transposed", "shrinks", "rounds"];
+const BOX_FLAGS: [&str; 6] =
+    ["transposed", "shrinks", "rounds", "im2col1d", "im2col2d", "im2col3d"];
 
 fn parse_box(word: &str) -> Option<Option<BoxShape>> {
     if word == "none" {
         return Some(None);
     }
     let (along, across) = word.split(',').next()?.split_once('x')?;
-    let [transposed, shrinks, rounds] = BOX_FLAGS.map(|flag| word.split(',').any(|x| x == flag));
+    let [transposed, shrinks, rounds, images @ ..] =
+        BOX_FLAGS.map(|flag| word.split(',').any(|x| x == flag));
     let extents = [along.parse().ok()?, across.parse().ok()?];
-    Some(Some(BoxShape { transposed, extents, shrinks, rounds }))
+    let im2col = (1..).zip(images).find(|flag| flag.1).map(|flag| flag.0);
+    Some(Some(BoxShape { transposed, extents, shrinks, rounds, im2col }))
 }
 
 fn print_box(shape: Option<BoxShape>) -> String {
-    let Some(BoxShape { transposed, extents: [along, across], shrinks, rounds }) = shape else {
+    let Some(BoxShape { transposed, extents: [along, across], shrinks, rounds, im2col }) = shape
+    else {
         return "none".into();
     };
-    let flags = BOX_FLAGS.into_iter().zip([transposed, shrinks, rounds]).filter(|(_, set)| *set);
+    let set =
+        [[transposed, shrinks, rounds], [1, 2, 3].map(|count| im2col == Some(count))].concat();
+    let flags = BOX_FLAGS.into_iter().zip(set).filter(|(_, set)| *set);
     flags.fold(format!("{along}x{across}"), |word, (flag, _)| format!("{word},{flag}"))
 }
 
@@ -60,9 +66,10 @@ mod tests {
 
     #[test]
     fn a_line_is_read_whole_or_not_at_all() {
-        let line = "threads 384 shared 9 cluster 2 boxes 64x8,transposed 32x16,shrinks,rounds none";
-        let a = BoxShape { transposed: true, extents: [64, 8], shrinks: false, rounds: false };
-        let b = BoxShape { transposed: false, extents: [32, 16], shrinks: true, rounds: true };
+        let line = "threads 384 shared 9 cluster 2 boxes 64x8,transposed,im2col2d 32x16,shrinks,rounds none";
+        let a =
+            BoxShape { transposed: true, extents: [64, 8], im2col: Some(2), ..BoxShape::default() };
+        let b = BoxShape { extents: [32, 16], shrinks: true, rounds: true, ..BoxShape::default() };
         let hopper = Some(HopperLaunch { cluster: 2, boxes: [Some(a), Some(b), None] });
         let needs = Needs { threads: 384, shared_bytes: 9, hopper };
         assert_eq!((Needs::parse(line), &*needs.to_string()), (Some(needs), line));

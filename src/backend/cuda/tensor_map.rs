@@ -4,7 +4,12 @@ use super::{
     driver::{Context, Memory},
     library::TensorMap,
 };
-use crate::{backend::Binding, base::error::Result, codegen::source::BoxShape};
+use crate::{
+    backend::Binding,
+    base::error::Result,
+    codegen::source::BoxShape,
+    schedule::{Words, window::Window},
+};
 
 // The values of `cuda.h`'s `CUtensorMap` enums that we use.
 const UINT8: u32 = 0;
@@ -43,11 +48,43 @@ impl Geometry {
     }
 }
 
+/// An image and its window in the terms of TMA's im2col mode. Axes go from the channels of all groups
+/// to the batch, and those that an image lacks come last.
+pub(in crate::backend) struct ImageGeometry {
+    pub extents: [u64; 5],
+    /// In bytes, of all but the first axis.
+    pub strides: [u64; 4],
+    /// The bounding box, along the axes between the first and the batch.
+    pub lower: [i32; 3],
+    pub upper: [i32; 3],
+    /// How far it moves from one output to the next.
+    pub steps: [u32; 5],
+}
+
+impl ImageGeometry {
+    pub fn new(&Binding { ty, layout, .. }: &Binding, words: &Words, dimensions: usize) -> Self {
+        let ([groups, _, channels], [group, row, _]) = (layout.extents, layout.strides);
+        let mut axes = Window::of(words, dimensions).axes;
+        axes.swap(dimensions, 3);
+        let [x, y, z, w] = axes;
+        let corners = |end: usize| [x, y, z].map(|axis| axis.corners()[end] as i32);
+        Self {
+            extents: [(groups - 1) * group + channels, x.extent, y.extent, z.extent, w.extent]
+                .map(|x| x as u64),
+            strides: axes.map(|axis| ty.bytes(axis.pitch * row).max(16) as u64),
+            lower: corners(0),
+            upper: corners(1),
+            steps: [1, x.stride, y.stride, z.stride, w.stride].map(|x| x as u32),
+        }
+    }
+}
+
 /// The map through which boxes of `shape` move. With none, or no elements, it is never used.
 pub(super) fn encode(
     context: &Context,
     tensor: &Binding,
     shape: Option<BoxShape>,
+    words: &Words,
 ) -> Result<TensorMap> {
     let mut map = TensorMap::default();
     let Some(shape) = shape.filter(|_| !tensor.layout.is_empty()) else { return Ok(map) };
@@ -66,6 +103,31 @@ pub(super) fn encode(
         32 => SWIZZLE_32B,
         _ => NONE,
     };
+    if let Some(dimensions) = shape.im2col {
+        let ImageGeometry { extents, strides, lower, upper, steps } =
+            ImageGeometry::new(tensor, words, dimensions);
+        // SAFETY: the arrays are as long as any rank needs, and the address is not dereferenced.
+        context.call("describe an image to TMA", || unsafe {
+            (context.card.functions.encode_im2col_map)(
+                &mut map,
+                element,
+                dimensions as u32 + 2,
+                address as *mut _,
+                extents.as_ptr(),
+                strides.as_ptr(),
+                lower.as_ptr(),
+                upper.as_ptr(),
+                along,
+                across,
+                steps.as_ptr(),
+                NONE,
+                swizzle,
+                L2_PROMOTION_256B,
+                NONE,
+            )
+        })?;
+        return Ok(map);
+    }
     // SAFETY: the arrays are as long as a rank of 3 needs, and the address is not dereferenced.
     context.call("describe a tensor to TMA", || unsafe {
         (context.card.functions.encode_tensor_map)(

@@ -167,7 +167,9 @@ fn run(dispatch: &Dispatch, language: Language) -> Result<()> {
         Language::Cuda => {
             let boxes = program.needs.hopper.iter().flat_map(|hopper| hopper.boxes);
             (dispatch.tensors.iter().zip(&arguments).zip(boxes))
-                .flat_map(|((tensor, at), shape)| tensor_map::encode(tensor, at.address, shape))
+                .flat_map(|((tensor, at), shape)| {
+                    tensor_map::encode(tensor, at.address, shape, &dispatch.params.words)
+                })
                 .collect()
         }
         // The address in each of Metal's slots. The first is for the parameters.

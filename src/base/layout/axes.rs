@@ -37,7 +37,7 @@ impl Layout {
         if self.nest.is_some() { self.all_strides() } else { self.strides.into() }
     }
 
-    pub(super) fn axis_strides(&self) -> [usize; AXES] {
+    pub(crate) fn axis_strides(&self) -> [usize; AXES] {
         let [batch, row, column] = self.strides;
         let [a, b, c] = self.nest.map_or([0, 0, batch], |nest| nest.strides);
         [a, b, c, row, column]

@@ -9,7 +9,7 @@ mod shape;
 
 pub(crate) use interleave::Interleave;
 pub(crate) use meeting::Footprint;
-pub(crate) use nest::Nest;
+pub(crate) use nest::{Nest, common_divisor};
 pub(crate) use shape::AXES;
 use shape::Rank;
 pub use shape::Shape;

@@ -91,7 +91,7 @@ impl Layout {
     }
 }
 
-pub(super) fn common_divisor(x: usize, y: usize) -> usize {
+pub(crate) fn common_divisor(x: usize, y: usize) -> usize {
     if y == 0 { x } else { common_divisor(y, x % y) }
 }
 

@@ -8,8 +8,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use warptile::{
-    __cli::{AttentionCase, Weighting},
-    BackendKind, Device, ElementType, Gemm, KernelSource, Layout, Plan, Tensor, acc, load,
+    __cli::{AttentionCase, ConvolutionCase, Weighting},
+    BackendKind, Device, ElementType, Gemm, KernelSource, Layout, Plan, SplitK, Tensor, acc, load,
 };
 
 use crate::{
@@ -57,6 +57,11 @@ pub struct Args {
     #[arg(long, value_name = "WIDTH", value_parser = extent)]
     #[arg(conflicts_with_all = ["k", "a", "b", "c", "weights", "beta", "bias", "epilogue", "activation"])]
     attention: Option<usize>,
+    /// In place of a product, a convolution by --n filters of this side, on images of 64x64 pixels
+    /// with --k channels
+    #[arg(long, value_name = "SIDE", value_parser = extent)]
+    #[arg(conflicts_with_all = ["m", "a", "b", "c", "weights", "beta", "bias", "epilogue", "activation", "groups", "attention"])]
+    convolution: Option<usize>,
     /// The type and layout of C, which the output replaces [default: A's usual output, row]
     #[arg(long = "C", value_name = "TYPE:LAYOUT")]
     c: Option<values::Tensor>,
@@ -88,8 +93,9 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
         flags.note_idle_on_stand_in(backend);
     }
     ensure!(backend != BackendKind::Cpu, "the CPU has no kernel source: name a GPU with --card");
-    let (plan, source) = match args.attention {
-        Some(width) => args.attend(&device, width).map(|plan| (plan.to_string(), plan.source())),
+    let other = args.attention.map(|width| args.attend(&device, width));
+    let (plan, source) = match other.or(args.convolution.map(|side| args.convolve(&device, side))) {
+        Some(plan) => plan.map(|plan| (plan.to_string(), plan.source())),
         None => args.plan(&device).map(|plan| (plan.to_string(), plan.source())),
     }?;
     say!("{}\n{plan}", device.info().name);
@@ -117,6 +123,13 @@ impl Args {
             slices: self.product.split_k,
         };
         Ok(case.plan(device, self.product.kernel)?)
+    }
+
+    fn convolve(&self, device: &Device, side: usize) -> Result<Plan<()>> {
+        let ty = self.types.map_or(ElementType::F16, |types| types[0]);
+        let case = ConvolutionCase::same([self.batch_count, 64, 64, self.k], [self.n, side], ty);
+        let split = self.product.split_k.map(SplitK::Parallel);
+        Ok(ConvolutionCase { split, ..case }.plan(device, self.product.kernel)?)
     }
 
     fn plan(&self, device: &Device) -> Result<Plan> {

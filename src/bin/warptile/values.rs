@@ -85,6 +85,11 @@ pub fn extent(text: &str) -> Result<usize> {
     }
 }
 
+/// An [`extent`], or 0.
+pub fn count(text: &str) -> Result<usize> {
+    if matches!(text, "0" | "0.0") { Ok(0) } else { extent(text) }
+}
+
 /// The types of A and B: one for both, or a pair.
 pub fn factors(text: &str) -> Result<[ElementType; 2]> {
     match text.split(',').map(str::parse).collect::<Result<Vec<_>, _>>()?[..] {

@@ -6,7 +6,8 @@
 //! processors are the device's; the rates are a fit to timings on an H100.
 
 use super::{
-    Factors, Irregular, Kernel, Problem, order::TileOrder, recipe::Style, staging::copied_bytes,
+    Factors, Im2col, Irregular, Kernel, Problem, order::TileOrder, recipe::Style,
+    staging::copied_bytes,
 };
 use crate::{
     base::{caps::Caps, quantized::Encoding},
@@ -35,6 +36,9 @@ const GATHERING: f64 = 17.0;
 /// How much of each processor's tile of D the cache takes at once. The rest waits for memory, and
 /// another tile's multiplies do not hide that.
 const BURST_BYTES: f64 = 65536.0;
+
+/// The instructions that fetch an element of an im2col matrix by itself.
+const LONE_LOAD: f64 = 12.0;
 
 /// The instructions that decode a weight in `f32`, and those more for a table. In pairs it takes half.
 const DECODING: f64 = 4.4;
@@ -101,6 +105,7 @@ pub(super) struct Model {
     /// Whether the kernel itself gathers A's rows.
     gathers: bool,
     irregular: Irregular,
+    im2col: Option<Im2col>,
     /// M, or that of all groups.
     all_rows: f64,
     /// The time of copying the factors first.
@@ -146,6 +151,7 @@ impl Model {
             folds: problem.reduction.is_some(),
             gathers: problem.gathers_in(kernel, caps),
             irregular: problem.irregular,
+            im2col: problem.im2col,
             all_rows: problem.extents()[1] as f64,
             epilogue: f64::from(
                 problem.epilogue.formula.weight() + folding + if is_plain { 0 } else { LONE_STORE },
@@ -246,7 +252,8 @@ impl Model {
             Style::Streaming => [inside[0], inside[1] * shortness(self.line(kernel)).sqrt()],
             Style::Persistent => {
                 let [rows, columns] = [0, 1].map(|x| {
-                    let shrinks = BoxShape::can_shrink(self.across[x], kernel.cluster[1 - x]);
+                    let shrinks = BoxShape::can_shrink(self.across[x], kernel.cluster[1 - x])
+                        && (x == 1 || self.im2col.is_none());
                     let zeros = if shrinks { 0.0 } else { f64::from(kernel.block[x]) - inside[x] };
                     inside[x] + ZERO_FILL * zeros
                 });
@@ -289,12 +296,14 @@ impl Model {
             f64::from(kernel.stages.max(2) - 1) * if is_persistent { 1.0 } else { resident };
         let multiplying = block_m * block_n * block_k / self.peak * pace;
         let decoding = block_n * block_k * self.decoding / 128.0;
+        let is_piecemeal = self.im2col.is_some_and(|a| !a.has_vectors());
+        let fetching = if is_piecemeal { block_m * block_k * LONE_LOAD / 128.0 } else { 0.0 };
         let gathers = is_persistent && self.gathers;
         let step = [
             if is_persistent && decoding > 0.0 {
                 multiplying.max(DECODING_STEP[0] * self.b_bytes + DECODING_STEP[1] * decoding)
             } else {
-                multiplying + decoding
+                multiplying + decoding + fetching
             },
             if gathers { rows * block_k * factor / GATHERING } else { (a + b) / rates.loads },
             rates.latency / in_flight,
@@ -316,8 +325,12 @@ impl Model {
         let cache =
             blocks * steps * (a / cluster_n + b / cluster_m) / (rates.cache * self.processors);
         let scatter = 1.0 + rates.scatter / self.line(kernel).max(64.0);
-        let memory =
-            self.moved((m * factor + n * self.b_bytes) * k * scatter + m * n * slices * stored);
+        // Windows overlap, and the cache has what they share.
+        let of_a = self
+            .im2col
+            .map_or(m * k, |a| (m * k).min(a.table.layout.len() as f64 / self.extents[0]));
+        let factors = (of_a * factor + n * k * self.b_bytes) * scatter;
+        let memory = self.moved(factors + m * n * slices * stored);
         overlapped([own, cache, memory])
     }
 }

@@ -4,6 +4,7 @@ mod chunk;
 mod cost;
 mod factors;
 mod family;
+mod im2col;
 mod irregular;
 mod kernel;
 mod kernels;
@@ -23,6 +24,7 @@ mod weights;
 pub(crate) use factors::Factors;
 pub use factors::Precision;
 pub use family::Family;
+pub(crate) use im2col::Im2col;
 pub use irregular::Triangle;
 pub(crate) use irregular::{Groups, Half, Indexing, Irregular, Irregularity};
 pub use kernel::{Kernel, SplitK};
@@ -32,6 +34,9 @@ pub(crate) use kernels::{hopper::WarpgroupTile, skinny::SkinnyTile};
 pub(crate) use list::listed;
 pub(crate) use multiply::{AsyncEpilogue, Maps, Multiply, Split};
 pub(crate) use problem::Problem;
-pub(crate) use select::{Choice, Constraints, Reach, Way, candidates, preference, rank, select};
+pub(super) use schedule::SPARE;
+pub(crate) use select::{
+    Choice, Constraints, Reach, Way, candidates, preference, rank, select, suited,
+};
 pub(crate) use staging::check_in_place;
 pub(crate) use weights::{Weights, fp8_blocks};

@@ -35,6 +35,8 @@ pub(crate) struct Multiply {
     pub irregular: Irregularity,
     /// Whether it is given a list of such products.
     pub listed: bool,
+    /// Those of the image, if A is its im2col matrix.
+    pub dimensions: Option<usize>,
     pub interface: Interface,
 }
 
@@ -93,6 +95,7 @@ impl Multiply {
             fold: None,
             irregular: Irregularity::default(),
             listed: false,
+            dimensions: None,
             interface,
         }
     }
@@ -102,7 +105,8 @@ impl Multiply {
     pub fn name(&self) -> String {
         let [a, b] = self.majors.map(|major| if major == Major::K { 'k' } else { 'm' });
         let second = self.factors.weights.map_or(self.factors.b.to_string(), |x| x.to_string());
-        format!("{}_{}_{second}_{a}{b}", self.kernel, self.factors.a)
+        let image = self.dimensions.map(|count| format!("_conv{count}d")).unwrap_or_default();
+        format!("{}_{}_{second}_{a}{b}{image}", self.kernel, self.factors.a)
     }
 
     pub fn source(&self, caps: &Caps) -> Result<Source> {

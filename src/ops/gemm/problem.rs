@@ -1,6 +1,6 @@
 //! A product that has been checked once, so that nothing below has to.
 
-use super::{Factors, Irregular, Precision, Weights};
+use super::{Factors, Im2col, Irregular, Precision, Weights};
 use crate::{
     base::{
         error::{Result, ensure, error},
@@ -35,6 +35,8 @@ pub(crate) struct Problem {
     pub reduces_columns: bool,
     pub weights: Option<Weights>,
     pub irregular: Irregular,
+    /// With this, `a` is a stand-in that has only its type and its extents.
+    pub im2col: Option<Im2col>,
 }
 
 impl Problem {
@@ -71,19 +73,28 @@ impl Problem {
         );
         d.check_output("D")?;
         terms.fit(d_shape)?;
-        Ok(Self {
-            a: a.broadcast(d_shape.with_matrix([m, k]))?,
-            b: b.broadcast(d_shape.with_matrix([k, b_columns]))?.t(),
-            d: d.flattened(),
-            epilogue: Epilogue::new(sum, d.ty, &terms)?,
+        let a = a.broadcast(d_shape.with_matrix([m, k]))?;
+        let b = b.broadcast(d_shape.with_matrix([k, b_columns]))?.t();
+        let epilogue = Epilogue::new(sum, d.ty, &terms)?;
+        Ok(Self { gated, ..Self::plain([a, b, d.flattened()], epilogue, precision) })
+    }
+
+    /// Of operands that are as its fields must be.
+    pub fn plain([a, b, d]: [Operand; 3], epilogue: Epilogue, precision: Precision) -> Self {
+        Self {
+            a,
+            b,
+            d,
+            epilogue,
             precision,
             conjugates: [false; 2],
-            gated,
+            gated: false,
             reduction: None,
             reduces_columns: false,
             weights: None,
             irregular: Irregular::default(),
-        })
+            im2col: None,
+        }
     }
 
     pub fn factors(&self) -> Factors {
@@ -107,7 +118,7 @@ impl Problem {
     /// Those that are the caller's memory. The third is the first output.
     pub fn tensors(&self) -> impl Iterator<Item = Operand> {
         let Irregular { gather, scatter, .. } = self.irregular;
-        let a = gather.map_or(self.a, |gather| gather.table);
+        let a = gather.map(|x| x.table).or(self.im2col.map(|x| x.table)).unwrap_or(self.a);
         let d = self.reduction.is_none().then_some(scatter.map_or(self.d, |scatter| scatter.table));
         let outputs = d.into_iter().chain(self.reduction.iter().flat_map(Folded::operands));
         let beside = self.weights.into_iter().flat_map(|x| x.order.into_iter().chain(x.a_scales));
@@ -121,11 +132,12 @@ impl Problem {
     }
 
     /// Whether it may be [transposed](Self::transposed). Gates and reductions work along rows, only
-    /// rows are grouped or indexed, and only B is ever decoded.
+    /// rows are grouped, indexed or pixels, and only B is ever decoded.
     pub fn can_turn(&self) -> bool {
         !self.gated
             && self.reduction.is_none()
             && self.weights.is_none()
+            && self.im2col.is_none()
             && self.irregular.operands().next().is_none()
     }
 
@@ -162,6 +174,7 @@ impl Problem {
             reduction: None,
             weights: self.weights.map(|weights| weights.window(origin, extents, gathers)),
             irregular: self.irregular.window(origin, extents),
+            im2col: self.im2col.map(|im2col| im2col.piece(origin, extents)),
             ..*self
         }
     }

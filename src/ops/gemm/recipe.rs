@@ -1,14 +1,14 @@
 //! What a family must say for its kernels to be selected, scheduled and compiled.
 
 use super::{
-    Factors, Kernel, Maps, Multiply, Problem,
+    Factors, Im2col, Kernel, Maps, Multiply, Problem,
     cost::{Model, Rates},
     order::TileOrder,
 };
 use crate::{
     base::{
         caps::Caps,
-        error::{Result, error},
+        error::{Result, ensure, error},
         operand::Operand,
     },
     codegen::{
@@ -54,6 +54,22 @@ pub(super) trait Recipe {
 
     fn for_groups(&self, kernel: Kernel) -> Vec<Kernel> {
         vec![kernel]
+    }
+
+    /// The kernels to choose among for a convolution, given those for a plain product.
+    fn for_images(&self, shipped: Vec<Kernel>, _: &Im2col) -> Vec<Kernel> {
+        shipped
+    }
+
+    /// Fails unless `kernel` can take this as its A.
+    fn check_im2col(&self, Kernel { warp: [m, n, _], .. }: Kernel, a: &Im2col) -> Result<()> {
+        ensure!(!self.streams(), NotSupported, "it has no convolution");
+        ensure!(
+            a.has_vectors() || m * n <= 32 * 64,
+            NotSupported,
+            "its sums leave no registers to gather channels that are not whole vectors"
+        );
+        Ok(())
     }
 
     /// Whether it copies unaligned factors, instead of having kernels for them.

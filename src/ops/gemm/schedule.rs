@@ -1,7 +1,7 @@
 //! The steps of a product: for each piece, stage the factors, multiply, and add the slices.
 
 use super::{
-    AsyncEpilogue, Kernel, Multiply, Problem, Split, SplitK, Stream,
+    AsyncEpilogue, Im2col, Kernel, Multiply, Problem, Split, SplitK, Stream,
     chunk::{Demands, pieces},
     recipe::Style,
     reduce::{self, InKernel, Reducing},
@@ -35,8 +35,8 @@ pub(super) const GATHERED_SCALES: usize = 6;
 /// The list of a grouped product's bands, and a triangle that waits to be mirrored.
 pub(super) const BANDS: usize = 7;
 pub(super) const MIRRORED: usize = 8;
-/// From here on, they are a reduction's.
-pub(super) const SPARE: usize = 9;
+/// From here on, they are a reduction's or a convolution's.
+pub(in crate::ops) const SPARE: usize = 9;
 
 /// The slices of K: how many there are, and how deep all but the last are.
 #[derive(Clone, Copy)]
@@ -219,9 +219,10 @@ impl Schedule {
         let blocks = packing.filter(|_| factors.scales_sums()).map(|x| piece.blocks_of_b(x));
         let packing = packing.filter(|_| blocks.is_none());
         let b = blocks.map_or_else(|| packing.map_or(b, |_| piece.words()), |[codes, _]| codes);
-        let irregular = piece.irregular;
-        let a = irregular.gather.map_or(a, |gather| gather.table);
-        let loadings = [a, b].map(|operand| recipe.loading(operand, caps));
+        let (irregular, im2col) = (piece.irregular, piece.im2col);
+        let a = irregular.gather.map(|x| x.table).or(im2col.map(|x| x.table)).unwrap_or(a);
+        let of_a = im2col.map_or_else(|| recipe.loading(a, caps), |im2col| im2col.loading());
+        let loadings = [of_a, recipe.loading(b, caps)];
         let style = recipe.style(factors);
         let persistent = style == Style::Persistent;
         let mut tensors = Tensors::new(d, caps);
@@ -262,6 +263,7 @@ impl Schedule {
         tensors.vectors = None;
         irregular.push(&mut tensors, bands)?;
         let words = match irregular.kind().is_any() {
+            _ if im2col.is_some() => Word::OF_WINDOWS,
             true => packing.map_or(Word::OF_IRREGULAR, |_| Word::OF_IRREGULAR_WEIGHTS),
             false => packing.map_or(Word::OF_MATRICES, |_| Word::OF_WEIGHTS),
         };
@@ -269,10 +271,9 @@ impl Schedule {
         let sizes = [(Word::M, m), (Word::N, n), (Word::K, k), (Word::Batches, batch)];
         let slicing = [(Word::Slices, slices.count), (Word::SliceDepth, slices.depth)];
         let sections = packing.into_iter().flat_map(Word::of_packing).map(|(x, at)| (x, at as u32));
-        let words = Words::new(
-            words,
-            sizes.into_iter().chain(slicing).chain(sections).chain(irregular.words(first_row)),
-        );
+        let of_rows = im2col.into_iter().flat_map(Im2col::words).chain(irregular.words(first_row));
+        let words =
+            Words::new(words, sizes.into_iter().chain(slicing).chain(sections).chain(of_rows));
         let spec = self.spec(Spec::Multiply(Multiply {
             kernel,
             factors,
@@ -290,6 +291,7 @@ impl Schedule {
             fold: folding.as_ref().map(|folding| folding.fold),
             irregular: irregular.kind(),
             listed: false,
+            dimensions: im2col.map(|im2col| im2col.window.dimensions),
             interface,
         }));
         let height = kernel.block[0] * kernel.cluster[0];

@@ -104,6 +104,7 @@ pub(crate) fn select(
             "the device was opened for {only}, not {kernel}"
         );
         check_order(only, problem)?;
+        check_im2col(kernel, problem)?;
         if !candidates(only, factors).is_ok_and(|shipped| shipped.contains(&kernel)) {
             only.recipe().check(kernel, factors, caps)?;
         }
@@ -134,6 +135,28 @@ fn check_order(family: Family, problem: &Problem) -> Result<()> {
         "cannot use {family}: it takes no groups, indices or triangle"
     );
     Ok(())
+}
+
+fn check_im2col(kernel: Kernel, problem: &Problem) -> Result<()> {
+    let check = problem.im2col.map_or(Ok(()), |a| kernel.family.recipe().check_im2col(kernel, &a));
+    check.map_err(|why| why.context(format!("cannot use {kernel}")))
+}
+
+/// Those of a family's `shipped` kernels that suit the rows of `problem`, in the forms that do.
+pub(crate) fn suited(
+    family: Family,
+    shipped: Vec<Kernel>,
+    problem: &Problem,
+) -> Result<Vec<Kernel>> {
+    check_order(family, problem)?;
+    if problem.irregular.groups.is_some() {
+        return Ok(shipped.into_iter().flat_map(|kernel| family.for_groups(kernel)).collect());
+    }
+    let Some(im2col) = &problem.im2col else { return Ok(shipped) };
+    let mut kernels = family.recipe().for_images(shipped, im2col);
+    let first = check_im2col(kernels[0], problem);
+    kernels.retain(|&kernel| check_im2col(kernel, problem).is_ok());
+    if kernels.is_empty() { first.map(|()| kernels) } else { Ok(kernels) }
 }
 
 /// How many families are weighed.
@@ -170,13 +193,7 @@ fn eligible(
     candidates: impl Fn(Family, Factors) -> Result<Vec<Kernel>>,
 ) -> Result<Vec<Kernel>> {
     let factors = problem.factors();
-    let candidates = |family: Family, factors| {
-        check_order(family, problem)?;
-        let shipped = candidates(family, factors)?;
-        let own = |kernel| family.for_groups(kernel);
-        let is_grouped = problem.irregular.groups.is_some();
-        Ok(if is_grouped { shipped.into_iter().flat_map(own).collect() } else { shipped })
-    };
+    let candidates = |family, factors| suited(family, candidates(family, factors)?, problem);
     let families = family.as_ref().map_or(preference(caps), std::slice::from_ref);
     let last = families.len() - 1;
     let is_weighed = |x: &&Family| reach != Reach::Best || !x.recipe().is_imitated(factors, caps);

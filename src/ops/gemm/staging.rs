@@ -31,7 +31,7 @@ pub(super) fn needed(problem: &Problem, kernel: Kernel, caps: &Caps) -> [Option<
     let recipe = kernel.family.recipe();
     let taken = recipe.takes(problem.factors());
     [(0, problem.a, taken.a), (1, problem.b, taken.b)].map(|(x, operand, ty)| {
-        if problem.is_encoded(x) {
+        if problem.is_encoded(x) || (x == 0 && problem.im2col.is_some()) {
             return None;
         }
         if x == 0 && problem.irregular.gather.is_some() {

@@ -20,9 +20,20 @@ impl Schedule {
         let turns = to.layout.is_column_major();
         let orient = |operand: Operand| if turns { operand.t() } else { operand };
         let from = take_source(&mut terms.expression, orient);
-        let epilogue = Epilogue::new(from.unwrap_or(to).ty, to.ty, &terms)?;
-        let (epilogue, to) = (if turns { epilogue.t() } else { epilogue }, orient(to));
+        Self::apply(from, to, &Epilogue::new(from.unwrap_or(to).ty, to.ty, &terms)?, caps)
+    }
 
+    /// `to = epilogue(from)`, in as many dispatches as that takes.
+    pub fn apply(
+        from: Option<Operand>,
+        to: Operand,
+        epilogue: &Epilogue,
+        caps: &Caps,
+    ) -> Result<Self> {
+        let (from, to, epilogue) = match to.layout.is_column_major() {
+            true => (from.map(Operand::t), to.t(), &epilogue.t()),
+            false => (from, to, epilogue),
+        };
         let (mut schedule, [batch, m, n]) = (Self::default(), to.layout.extents);
         if to.layout.is_empty() {
             return Ok(schedule);
@@ -72,11 +83,12 @@ fn take_source(terms: &mut [Term], orient: impl Fn(Operand) -> Operand) -> Optio
     };
     let tensors = terms.iter().enumerate().filter_map(|(index, term)| match *term {
         Term::Tensor(tensor) if tensor.slot != Slot::D && !is_saved_to(index) => {
-            Some((index, orient(tensor)))
+            Some((index, tensor))
         }
         _ => None,
     });
-    let (index, source) = tensors.min_by_key(|(_, Operand { layout, .. })| {
+    let (index, source) = tensors.min_by_key(|&(_, tensor)| {
+        let layout = orient(tensor).layout;
         let is_broadcast = |axis: usize| layout.strides[axis] == 0 && layout.extents[axis] > 1;
         (!layout.lies_across(), is_broadcast(COLUMN), is_broadcast(ROW))
     })?;

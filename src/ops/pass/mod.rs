@@ -1,4 +1,4 @@
-//! Kernels that only move data: copies, fills, maps, gathers, scatters and the sum over slices of K.
+//! Kernels that only move data: copies, fills, maps, gathers, scatters, stencils and the sum over slices of K.
 
 mod combine;
 mod indexed;
@@ -6,10 +6,12 @@ mod map;
 mod schedule;
 mod source;
 mod square;
+mod stencil;
 
 pub(crate) use combine::Combining;
 pub(crate) use indexed::Indexed;
 pub(super) use schedule::pieces;
+pub(crate) use stencil::{Pooling, Stencil};
 
 use crate::{
     base::{numeric::ElementType, quantized::Encoding},
@@ -40,6 +42,8 @@ pub(crate) enum PassKind {
     Scatter,
     /// A is such a table, of which each row of D adds up several, with weights.
     Combine,
+    /// A is an image, and each row of D comes from a window of its pixels.
+    Stencil(Stencil),
 }
 
 impl Pass {
@@ -75,6 +79,7 @@ impl PassKind {
             Self::Gather => "gather",
             Self::Scatter => "scatter",
             Self::Combine => "combine",
+            Self::Stencil(stencil) => stencil.name(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! How a pass divides its work, and its header.
 
-use super::{Pass, PassKind, square::Square};
+use super::{Pass, PassKind, Stencil, square::Square};
 use crate::{
     base::{
         caps::Caps,
@@ -35,6 +35,7 @@ impl PassKind {
         match self {
             _ if caps.wgsl().is_some() => 4,
             Self::Reduce(_) | Self::Transpose(_) => 4,
+            Self::Stencil(_) => from.per_vector().clamp(4, 8),
             Self::Copy | Self::Gather | Self::Scatter | Self::Combine => {
                 from.per_vector().min(to.per_vector()).clamp(4, 16).max(32 / to.bits())
             }
@@ -67,6 +68,10 @@ impl Pass {
                 0
             }
             PassKind::Combine => 0,
+            PassKind::Stencil(stencil) => {
+                stencil.describe(self.types()[0], &mut header);
+                0
+            }
             PassKind::Transpose(cell) => {
                 header.constant("CELL", cell);
                 let square = Square::new(side, THREADS, run)?;
@@ -97,6 +102,14 @@ impl Pass {
                             &[source, "pass/indexed.cuh", "pass/copy.cuh"]
                         }
                         PassKind::Combine => &[source, "pass/combine.cuh"],
+                        PassKind::Stencil(Stencil { pooling: None, .. }) => {
+                            header.alias("Weight", cuda::element(interface.tensor(Role::B).ty));
+                            &["pass/depthwise.cuh", "pass/stencil.cuh"]
+                        }
+                        PassKind::Stencil(_) => {
+                            header.alias("Wide", cuda::element(self.types()[0].widened()));
+                            &["pass/pool.cuh", "pass/stencil.cuh"]
+                        }
                         PassKind::Transpose(_) => &["pass/transpose.cuh"],
                         PassKind::Reduce(_) => &["pass/reduce.cuh"],
                     };
@@ -125,6 +138,16 @@ impl Pass {
                 &[shader!("pass/indexed"), shader!("pass/copy")]
             }
             PassKind::Combine => &[shader!("pass/combine")],
+            PassKind::Stencil(Stencil { pooling, .. }) => {
+                if pooling.is_some() {
+                    shader.include_typed(source.ty.widened(), &[shader!("pass/pool")]);
+                } else {
+                    shader.bind_runs(Role::B);
+                    shader.include(&[shader!("pass/depthwise")]);
+                }
+                shader.include(&[shader!("common/window"), shader!("pass/stencil")]);
+                &[]
+            }
             PassKind::Transpose(_) => &[shader!("pass/transpose")],
             PassKind::Reduce(_) => &[shader!("pass/reduce")],
         };
@@ -150,7 +173,7 @@ impl Geometry {
             PassKind::Copy | PassKind::Gather | PassKind::Scatter => {
                 runs.div_ceil((THREADS * self.runs()) as usize)
             }
-            PassKind::Combine => runs.div_ceil(THREADS as usize),
+            PassKind::Combine | PassKind::Stencil(_) => runs.div_ceil(THREADS as usize),
             PassKind::Transpose(_) => m.div_ceil(side) * n.div_ceil(side),
             PassKind::Reduce(ways) => runs.div_ceil((THREADS / ways) as usize),
         }

@@ -61,6 +61,12 @@ fn for_product(
     let (caps, factors) = (runtime.backend().caps(), problem.factors());
     let simt = runtime.candidates(Family::CudaSimt, factors)?;
     let simt = simt.iter().copied().find(|kernel| kernel.block[0] <= 64).unwrap_or(simt[0]);
+    if problem.im2col.is_some() {
+        let steps = |split| Ok(Schedule::product(problem, simt, split, caps)?.specs);
+        let specs: Result<Vec<_>> =
+            [SplitK::NONE].into_iter().chain(constraints.split).map(steps).collect();
+        return Ok(generals(&specs?.concat()));
+    }
     // A factor that must be copied, and outgrows the workspace, is multiplied in pieces of K.
     let cramped = Caps { workspace_bytes: 64 << 10, ..caps.clone() };
     let deep = 1024 * factors.a.per_vector() as usize;

@@ -22,12 +22,26 @@ impl Class {
             return None;
         }
         let mut words = vec![problem.extents().map(|x| bucket(x).to_string()).join("x")];
-        words.extend(problem.operands().map(form));
+        // A convolution's filters may have been repacked.
+        let in_place = |(index, x): (usize, Operand)| match x.slot {
+            Slot::Workspace(_) if index == 1 => Operand { slot: Slot::B, ..x },
+            _ => x,
+        };
+        words.extend(problem.operands().enumerate().map(in_place).map(form));
         words.push(if problem.epilogue.formula.is_light() { "light" } else { "heavy" }.into());
         words.extend(problem.factors().weights.map(|encoding| encoding.to_string()));
         words.extend(problem.gated.then(|| "gated".into()));
         words.extend(problem.reduction.as_ref().map(|to| to.fold.name().into()));
         words.extend(problem.irregular.kind().names());
+        words.extend(problem.im2col.map(|a| {
+            let strides = a.window.axes[..a.window.dimensions].iter().map(|x| x.stride.to_string());
+            format!(
+                "im2col:{}:{} {}",
+                a.channels(),
+                strides.collect::<Vec<_>>().join("x"),
+                form(a.table)
+            )
+        }));
         words.extend(match problem.precision {
             Precision::Full => None,
             Precision::Tf32 => Some("tf32".into()),

@@ -6,6 +6,7 @@ mod attention;
 mod bandwidth;
 mod case;
 mod complex;
+mod convolution;
 mod copy;
 mod distribution;
 mod irregular;
@@ -31,6 +32,7 @@ use std::{
 pub use attention::AttentionCase;
 pub use bandwidth::Bandwidth;
 pub use case::{Case, Format};
+pub use convolution::ConvolutionCase;
 pub use copy::Transpose;
 use distribution::Copies;
 pub use distribution::{Distribution, Values};

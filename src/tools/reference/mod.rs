@@ -7,6 +7,7 @@
 mod activation;
 mod allowed;
 pub(crate) mod attention;
+pub(crate) mod convolution;
 pub(crate) mod expression;
 pub(crate) mod format;
 mod matrix;

@@ -3,6 +3,7 @@
 use super::{
     altered::Limits,
     case::Case,
+    convolution::vast::VastImages,
     group::{Group, Topic},
     regressions,
     wide_offsets::Vast,
@@ -52,7 +53,8 @@ fn vast(device: &Device, families: &[Family]) -> Vec<Group> {
             let cases = Vast::matrices(1 << 32, F16, 1024).into_iter();
             let cases = cases.chain([Vast::batch(1 << 32, F16, 512)]);
             let group = |kernel| Group::new(Topic::Large, Some(kernel), cases.clone());
-            largest.map(group).chain([signed(BF16)]).collect()
+            let images = Group::new(Topic::Large, None, [VastImages]);
+            largest.map(group).chain([signed(BF16), images]).collect()
         }
     }
 }

@@ -12,6 +12,7 @@ pub(crate) mod altered;
 mod attention;
 mod case;
 mod conversion;
+mod convolution;
 mod copies;
 mod custom_and_complex;
 mod cutlass;
@@ -108,7 +109,8 @@ impl Suite {
     /// `split-k/sm80_64x64x64_32x32_4`, or `copies/selected` where no kernel is forced.
     ///
     /// The topics are `sweep`, `regressions`, `cutlass`, `expressions`, `split-k`, `custom`,
-    /// `complex`, `interleaved`, `outputs`, `quantized`, `attention`, `grouped`, `copies`, `maps` and `rows`.
+    /// `complex`, `interleaved`, `outputs`, `quantized`, `attention`, `grouped`, `convolution`, `copies`,
+    /// `maps` and `rows`.
     pub fn kernels(self, text: &str) -> Self {
         Self { kernels: text.into(), ..self }
     }
@@ -231,6 +233,7 @@ fn topics(device: &Device, depth: Depth) -> Vec<Group> {
                 rows::groups,
                 quantized::beside_products,
                 grouped::routing::groups,
+                convolution::selected,
             ];
             groups.extend(topics.iter().flat_map(|topic| topic(device, depth)));
             groups.extend(expressions::after_a_split(device, family, depth));
@@ -249,6 +252,7 @@ fn topics(device: &Device, depth: Depth) -> Vec<Group> {
             mixed::groups,
             attention::groups,
             grouped::groups,
+            convolution::groups,
         ];
         groups.extend(topics.iter().flat_map(|topic| topic(device, family, depth)));
     }

@@ -345,6 +345,13 @@ int cuTensorMapEncodeTiled(void *, int, unsigned rank, Address address, const Ad
     return OK;
 }
 
+int cuTensorMapEncodeIm2col(void *map, int, unsigned rank, Address address, const Address *extents,
+                            const Address *strides, const int *, const int *, unsigned channels,
+                            unsigned pixels, const unsigned *steps, int, int, int, int) {
+    const unsigned box[] = {channels, pixels, 1, 1, 1};
+    return cuTensorMapEncodeTiled(map, 0, rank, address, extents, strides, box, steps, 0, 0, 0, 0);
+}
+
 int cuLaunchKernelEx(const LaunchConfig *config, const Module *function, Address **arguments,
                      void **) {
     IN_CONTEXT;

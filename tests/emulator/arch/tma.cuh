@@ -5,6 +5,7 @@
 namespace arch {
 
 using emulator::Corner;
+using emulator::Pixels;
 using emulator::stmatrix;
 using emulator::store_box;
 using emulator::TensorMap;
@@ -20,6 +21,15 @@ DEVICE void multicast_box(u32 to, const TensorMap &map, Corner at, Barrier barri
     for (u32 rank = 0; rank < 16; rank++) {
         if (ranks >> rank & 1)
             emulator::load_box(in_block(rank, to), map, at, in_block(rank, barrier.address));
+    }
+}
+
+template <u32, bool MULTICAST>
+DEVICE void load_pixels(u32 to, const TensorMap &map, Pixels at, Barrier barrier, u16 ranks) {
+    if (!MULTICAST) emulator::load_pixels(to, map, at, barrier.address);
+    for (u32 rank = 0; MULTICAST && rank < 16; rank++) {
+        if (ranks >> rank & 1)
+            emulator::load_pixels(in_block(rank, to), map, at, in_block(rank, barrier.address));
     }
 }
 

@@ -4,13 +4,17 @@
 
 mod bytes;
 mod floats;
+mod im2col;
 mod irregular;
 mod quantized;
 mod streaming;
 
 use bytemuck::Pod;
 
-use self::irregular::{Bands, Placing};
+use self::{
+    im2col::Im2col,
+    irregular::{Bands, Placing},
+};
 use super::{
     Cpu,
     epilogue::{Addends, Epilogue},
@@ -95,6 +99,7 @@ impl Cpu {
             (Epilogue::new(self.simd, interface, locked), interface.sum.parts());
         let (bands, placing) =
             (Bands::new(self.simd, spec, locked), Placing::new(self.simd, spec, locked));
+        let im2col = spec.dimensions.map(|dimensions| Im2col::new(a, words, dimensions));
 
         // Each band of a group is a matrix of its own.
         let [batch, height] = bands.as_ref().map_or([batch, m], Bands::extents);
@@ -125,8 +130,14 @@ impl Cpu {
             let depth = depth.min(k.saturating_sub(first));
             let sums = sums.room(rows * pitch)?;
             sums.fill(T::zeroed());
-            if depth > 0 {
-                let a = a.window([batch, row, first], [rows, depth]);
+            let (end, most) =
+                (first + depth, if im2col.is_some() { im2col::DEPTH } else { depth.max(1) });
+            for first in (first..end).step_by(most) {
+                let depth = most.min(end - first);
+                let a = match im2col {
+                    Some(a) => a.unfold(batch, row..row + rows, first..first + depth, registers)?,
+                    None => a.window([batch, row, first], [rows, depth]),
+                };
                 let b = b.window([batch, column, first], [columns, depth]);
                 multiply(
                     Task { a, b, along_k, is_thin, sums, pitch, panels },

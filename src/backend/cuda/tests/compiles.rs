@@ -202,7 +202,7 @@ fn compiles_for(arch: u32) {
     // A name with a topic is one of the suite's.
     let topic = only.as_deref().filter(|text| text.contains('/'));
     let topics = topic.map_or(
-        vec!["rows/", "maps/", "outputs/", "quantized/", "attention/", "grouped/"],
+        vec!["rows/", "maps/", "outputs/", "quantized/", "attention/", "grouped/", "convolution/"],
         |topic| vec![topic],
     );
     let (mut specs, has_products) = (operators(&caps, &topics, seed, all), topic.is_none());

@@ -4,6 +4,7 @@ mod append;
 mod attention;
 mod bandwidth;
 pub mod console;
+mod convolution;
 mod disposition;
 mod inert;
 mod kernels;
@@ -113,6 +114,9 @@ enum Operation {
     Indexed,
     /// A product's lower triangle, beside the whole
     Triangle,
+    /// Convolutions beside products, from a file of --shapes, or else --n 3x3 filters on --m by --m pixels of --k channels
+    #[value(alias = "conv2d")]
+    Convolution,
 }
 
 impl Operation {
@@ -175,7 +179,11 @@ pub fn run(args: &Args, flags: &DeviceFlags) -> Result<()> {
     }
     match args.operation {
         Operation::Copy | Operation::Rows => return bandwidth::run(&mut out, args, &device),
-        Operation::Quantized | Operation::Grouped | Operation::Indexed | Operation::Triangle => {
+        Operation::Quantized
+        | Operation::Grouped
+        | Operation::Indexed
+        | Operation::Triangle
+        | Operation::Convolution => {
             return relative::run(&mut out, args, &device);
         }
         Operation::Attention => return attention::run(&mut out, args, &device),

@@ -1,5 +1,5 @@
-//! `--operation=quantized`, `grouped`, `indexed` and `triangle`: a line for each kernel of each case,
-//! beside a plainer product.
+//! `--operation=quantized`, `grouped`, `indexed`, `triangle` and `convolution`: a line for each kernel
+//! of each case, beside a plainer product.
 
 use std::{fmt::Display, io::Write, path::Path};
 
@@ -31,6 +31,13 @@ pub fn run(out: &mut impl Write, args: &Args, device: &Device) -> Result<()> {
         Operation::Grouped => (Form::Grouped, "grouped products"),
         Operation::Indexed => (Form::Indexed, "grouped products"),
         Operation::Triangle => (Form::Triangle, "triangles"),
+        Operation::Convolution => {
+            args.check_only_printed("convolutions")?;
+            let cases = args.sweep.convolutions(device)?;
+            return each(out, args, device, &cases, |bench, case| {
+                bench.convolution(case, is_wanted)
+            });
+        }
         _ => {
             args.check_only_printed("quantised products")?;
             let cases = args.sweep.quantized(device)?;

@@ -5,8 +5,8 @@ use std::{collections::HashSet, path::PathBuf};
 use anyhow::{Result, anyhow, ensure};
 use warptile::{
     __cli::{
-        AttentionCase, Case, Form, Format, IrregularCase, QuantizedCase, RowCase, RowOperator,
-        Transpose, Weighting,
+        AttentionCase, Case, ConvolutionCase, Form, Format, IrregularCase, QuantizedCase, RowCase,
+        RowOperator, Transpose, Weighting,
     },
     BackendKind, Device, ElementType, Precision,
 };
@@ -174,8 +174,7 @@ impl Sweep {
         const RANKS: usize = 8;
         let shapes =
             self.shapes.as_deref().map_or_else(|| self.shapes_from_flags(device), shapes::read)?;
-        let types: Vec<_> =
-            self.a.iter().flat_map(|a| self.types(a.ty, &[ElementType::F16])).collect();
+        let types = self.types_of_a();
         let case = |[shape, ty, operator]: [usize; 3]| {
             use RowOperator::*;
             let [batch, m, n, k] = shapes[shape].extents;
@@ -190,8 +189,7 @@ impl Sweep {
     pub fn quantized(&self, device: &Device) -> Result<Vec<QuantizedCase>> {
         let shapes =
             self.shapes.as_deref().map_or_else(|| self.shapes_from_flags(device), shapes::read)?;
-        let types: Vec<_> =
-            self.a.iter().flat_map(|a| self.types(a.ty, &[ElementType::F16])).collect();
+        let types = self.types_of_a();
         let usual = ["int4-g128".parse()?, "q4_k".parse()?];
         let weights = if self.weights.is_empty() { &usual } else { &self.weights[..] };
         let slices = list(&self.split_k_slices)?;
@@ -220,8 +218,7 @@ impl Sweep {
             Some(path) => shapes::read(path)?.into_iter().map(of_shape).collect(),
             None => self.shapes_from_flags(device)?.into_iter().map(of_shape).collect(),
         };
-        let types: Vec<_> =
-            self.a.iter().flat_map(|a| self.types(a.ty, &[ElementType::F16])).collect();
+        let types = self.types_of_a();
         let (slices, mode) =
             (list(&self.split_k_slices)?, self.split_k_mode.first().copied().unwrap_or_default());
         let weights = if form == Form::Triangle { &[] } else { &self.weights[..] };
@@ -246,8 +243,7 @@ impl Sweep {
             Some(path) => super::attention::read(path)?,
             None => self.shapes_from_flags(device)?.into_iter().map(of_flags).collect(),
         };
-        let types: Vec<_> =
-            self.a.iter().flat_map(|a| self.types(a.ty, &[ElementType::F16])).collect();
+        let types = self.types_of_a();
         let slices = list(&self.split_k_slices)?;
         let case = |[split, ty, shape]: [usize; 3]| AttentionCase {
             ty: types[ty],
@@ -255,6 +251,32 @@ impl Sweep {
             ..shapes[shape]
         };
         Ok(combinations([slices.len().max(1), types.len(), shapes.len()])?.map(case).collect())
+    }
+
+    /// Each shape in A's type. Without a file, M is an image's side, N counts the filters, and K the channels.
+    pub fn convolutions(&self, device: &Device) -> Result<Vec<ConvolutionCase>> {
+        let of_flags = |Shape { extents: [batch, m, n, k], .. }| {
+            let [m, n, k] = [(&self.m, m), (&self.n, n), (&self.k, k)]
+                .map(|(given, x)| if given.is_empty() { 64 } else { x });
+            ConvolutionCase::same([batch, m, m, k], [n, 3], ElementType::F16)
+        };
+        let shapes = match &self.shapes {
+            Some(path) => super::convolution::read(path)?,
+            None => self.shapes_from_flags(device)?.into_iter().map(of_flags).collect(),
+        };
+        let (types, slices) = (self.types_of_a(), list(&self.split_k_slices)?);
+        let mode = self.split_k_mode.first().copied().unwrap_or_default();
+        let case = |[split, ty, shape]: [usize; 3]| ConvolutionCase {
+            ty: types[ty],
+            split: slices.get(split).map(|&slices| mode.split(slices as u32)),
+            ..shapes[shape]
+        };
+        Ok(combinations([slices.len().max(1), types.len(), shapes.len()])?.map(case).collect())
+    }
+
+    /// Those of an operation that is usually in `f16`.
+    fn types_of_a(&self) -> Vec<ElementType> {
+        self.a.iter().flat_map(|a| self.types(a.ty, &[ElementType::F16])).collect()
     }
 
     /// The type that is `named`, or else those of `--type`, or else the `usual` ones.

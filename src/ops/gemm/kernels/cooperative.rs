@@ -112,8 +112,9 @@ impl Recipe for Cooperative {
             if let Some(decoding) = spec.decoding(tile.run_of_b()).filter(|_| role == Role::B) {
                 decoding.include(&mut shader, role, shader!("load/weight_tiles"));
             } else {
-                shader.bind(role, "vec4<u32>");
-                shader.include_for(name, ty, &[shader!("load/fetch_vector")]);
+                let is_vector = spec.interface.tensor(role).access == Access::Vector;
+                shader.bind(role, if is_vector { "vec4<u32>" } else { "u32" });
+                tiled::include_loader(&mut shader, spec, role);
             }
             shader.include_for(name, ty, &[shader!("mma/coop/stash")]);
         }

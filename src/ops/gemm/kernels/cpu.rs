@@ -8,7 +8,7 @@ use crate::{
     },
     codegen::{interface::Access, source::Source, tile::Major},
     ops::gemm::{
-        Factors, Family, Kernel, Multiply, Problem,
+        Factors, Family, Im2col, Kernel, Multiply, Problem,
         cost::Model,
         recipe::{Loading, Recipe},
     },
@@ -39,6 +39,10 @@ impl Recipe for Cpu {
 
     fn loading(&self, _: Operand, _: &Caps) -> Loading {
         Loading { major: Major::K, access: Access::Strided, repack: false }
+    }
+
+    fn check_im2col(&self, _: Kernel, _: &Im2col) -> Result<()> {
+        Ok(())
     }
 
     fn repacks(&self) -> bool {

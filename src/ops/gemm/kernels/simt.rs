@@ -155,18 +155,19 @@ fn wgsl_source(spec: &Multiply, tile: &BlockTile, caps: &Caps) -> Result<Source>
         }
         // Integers stay packed: a cell is a whole word of them.
         let cell = if ty.is_float() { ty } else { I32 };
-        let (stored, fetch, copy, bits) = if access == Access::Vector {
+        let (stored, copy, bits) = if access == Access::Vector {
             let bits = format!("spread_{}(copy)", cell.bits());
-            (quad(cell), shader!("load/fetch_vector"), quad(cell), bits)
+            (quad(cell), quad(cell), bits)
         } else {
             let copy = if ty == F64 { "vec4<f64>" } else { "vec4<u32>" };
-            (word(ty), shader!("load/fetch_strided"), copy, "copy".into())
+            (word(ty), copy, "copy".into())
         };
         shader.bind(role, stored);
         shader.header.line(format!(
             "fn {name}_cells(copy: {copy}) -> vec4<Sum> {{ return decode_{cell}({bits}); }}"
         ));
-        shader.include_for(name, ty, &[fetch, shader!("mma/simt/stash")]);
+        tiled::include_loader(&mut shader, spec, role);
+        shader.include_for(name, ty, &[shader!("mma/simt/stash")]);
     }
     let memory = if is_spirv(caps) {
         shader!("mma/simt/shared_vector")

@@ -5,7 +5,7 @@ use crate::{
     codegen::{
         cuda::{assemble, element},
         header::Header,
-        interface::{Access, Role},
+        interface::{Access, Role, TensorSpec},
         language::Language,
         source::{Needs, Source},
         tile::{BlockTile, Major, OperandTile, Read, block_order},
@@ -19,13 +19,14 @@ impl Header {
     /// What every product has: its interface, its block and the order of its tiles.
     pub(super) fn outline(
         &mut self,
-        Multiply { kernel, split, fold, irregular, interface, .. }: &Multiply,
+        Multiply { kernel, split, fold, irregular, dimensions, interface, .. }: &Multiply,
         threads: u32,
         stages: u32,
     ) {
         self.interface(interface, kernel.family.streams());
         fold.iter().for_each(|fold| fold.describe(interface.tensor(Role::D).ty, self));
         irregular.describe(self);
+        dimensions.iter().for_each(|&count| self.constant("DIMENSIONS", count as u32));
         self.flag("SPLIT_K", *split != Split::None);
         self.constant("THREADS", threads);
         for (name, extent) in ["BLOCK_M", "BLOCK_N", "BLOCK_K"].into_iter().zip(kernel.block) {
@@ -115,7 +116,9 @@ pub(super) fn cuda_source(
     header.product(spec, tile, |header, role, &OperandTile { read, .. }| {
         let (tensor, decoded) = (spec.interface.tensor(role), decoding.filter(|_| role == Role::B));
         header.alias("Element", element(decoded.map_or(tensor.ty, |decoded| decoded.ty)));
-        header.flag("ALIGNED", tensor.access == Access::Vector || decoded.is_some());
+        // Other loaders give their copies as if they were.
+        let is_dense = decoded.is_none() && (role == Role::B || spec.dimensions.is_none());
+        header.flag("ALIGNED", tensor.access == Access::Vector || !is_dense);
         header.flag("LDMATRIX", read == Read::Ldmatrix);
         let one_element = read == Read::Vector(1);
         header.constant("READ_BYTES", if one_element { tensor.ty.bits() / 8 } else { 16 });
@@ -125,7 +128,12 @@ pub(super) fn cuda_source(
     }
     header.flag("DECODES", decoding.is_some());
     decoding.iter().for_each(|decoding| decoding.describe_in_cuda(&mut header));
-    let loader = decoding.map(|_| "load/weight_tiles.cuh");
+    header.flag("CONVOLVES", spec.dimensions.is_some());
+    if spec.dimensions.is_some() {
+        header.flag("WHOLE_VECTORS", spec.interface.tensor(Role::A).access == Access::Vector);
+    }
+    let loader =
+        decoding.map(|_| "load/weight_tiles.cuh").or(spec.dimensions.map(|_| "load/im2col.cuh"));
     header.alias("Accumulator", element(accumulator));
     header.alias("Partial", element(spec.factors.accumulator()));
     let way_out: &[_] = match spec.fold {
@@ -168,6 +176,10 @@ pub(super) fn start_wgsl<'a>(
             header.constant("PER_FETCH", run / vector);
             header.constant("FETCHES", copies.values() * vector / run);
         }
+        if spec.dimensions.is_some() && role == Role::A {
+            let cell = spec.kernel.block[2] / tile.shapes.block[2];
+            header.constant("PER_COPY_WORD", vector * cell / 4);
+        }
     });
     header.flag("SHORT_OUTPUT", short_output);
     let mut shader = Shader::new(header, &spec.interface, caps)?;
@@ -181,6 +193,20 @@ pub(super) fn start_wgsl<'a>(
         None => shader.include(&[shader!("store/plain")]),
     }
     Ok(shader)
+}
+
+/// Includes the loader of a factor that is not quantised.
+pub(super) fn include_loader(shader: &mut Shader, spec: &Multiply, role: Role) {
+    let TensorSpec { ty, access, .. } = spec.interface.tensor(role);
+    let is_vector = access == Access::Vector;
+    if spec.dimensions.is_some() && role == Role::A {
+        let fetch =
+            if is_vector { shader!("load/im2col_vector") } else { shader!("load/im2col_strided") };
+        return shader.include(&[shader!("common/window"), fetch, shader!("load/im2col")]);
+    }
+    let fetch =
+        if is_vector { shader!("load/fetch_vector") } else { shader!("load/fetch_strided") };
+    shader.include_for(&role.to_string(), ty, &[fetch]);
 }
 
 pub(super) fn finish_wgsl(shader: Shader, spec: &Multiply, tile: &BlockTile) -> Result<Source> {

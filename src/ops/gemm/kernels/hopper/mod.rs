@@ -11,7 +11,7 @@ use crate::{
     base::{
         caps::{Api, Caps},
         error::{Result, ensure, error},
-        numeric::ElementType::*,
+        numeric::ElementType::{self, *},
         operand::Operand,
         quantized::{CHUNK, FP8_BLOCK},
     },
@@ -21,11 +21,12 @@ use crate::{
         tile::{BlockTile, Major},
     },
     ops::gemm::{
-        Factors, Family, Kernel, Maps, Multiply, Precision, Split,
+        Factors, Family, Im2col, Kernel, Maps, Multiply, Precision, Split,
         cost::Rates,
         order::TileOrder,
         recipe::{Loading, Recipe, Style, major_of},
     },
+    schedule::window::{Axis, Window},
 };
 
 pub(crate) struct Hopper;
@@ -82,6 +83,26 @@ const SHIPPED_SCALING: &[Shipped] = &[
     ([64, 64, 128], [64, 32], 12, [1, 1]),
     ([64, 32, 128], [64, 16], 12, [1, 1]),
 ];
+
+/// Further ones for convolutions, which have many pixels and few filters. Clusters share the filters.
+const SHIPPED_CONVOLVING: &[Shipped] = &[
+    ([256, 128, 128], [128, 128], 4, [2, 1]),
+    ([256, 128, 128], [128, 128], 4, [1, 1]),
+    ([192, 128, 128], [192, 128], 5, [2, 1]),
+    ([128, 128, 128], [128, 128], 5, [2, 1]),
+    ([256, 64, 128], [256, 64], 5, [2, 1]),
+    ([256, 64, 128], [256, 64], 5, [1, 1]),
+    ([256, 64, 128], [128, 64], 5, [2, 1]),
+    ([192, 64, 128], [192, 64], 6, [2, 1]),
+    ([128, 64, 128], [128, 64], 8, [2, 1]),
+    ([128, 160, 128], [64, 160], 5, [2, 1]),
+    ([64, 160, 128], [64, 80], 7, [2, 1]),
+];
+
+fn kernel_of(&([m, n, bytes], warp, stages, cluster): &Shipped, ty: ElementType) -> Kernel {
+    let block = [m, n, (bytes * 8 / ty.bits()).min(256)];
+    Family::Sm90.kernel((block, warp, stages)).with_cluster(cluster)
+}
 
 /// How weights come to a kernel that decodes them.
 #[derive(Clone, Copy)]
@@ -204,10 +225,7 @@ impl Recipe for Hopper {
             let amperes = Mma::Ampere.shipped(factors, caps).into_iter();
             return amperes.map(|kernel| Kernel { family: Family::Sm90, ..kernel }).collect();
         }
-        let kernel = |&([m, n, bytes], warp, stages, cluster): &Shipped| {
-            let block = [m, n, (bytes * 8 / factors.a.bits()).min(256)];
-            Family::Sm90.kernel((block, warp, stages)).with_cluster(cluster)
-        };
+        let kernel = |shipped| kernel_of(shipped, factors.a);
         if factors.weights.is_some() {
             let own = if factors.scales_sums() { SHIPPED_SCALING } else { SHIPPED_DECODING };
             return own.iter().map(kernel).collect();
@@ -238,6 +256,47 @@ impl Recipe for Hopper {
     fn for_groups(&self, kernel: Kernel) -> Vec<Kernel> {
         let clusters: &[_] = if kernel.cluster[0] > 1 { &[[1, 2], [1, 1]] } else { &[] };
         [kernel].into_iter().chain(clusters.iter().map(|&x| kernel.with_cluster(x))).collect()
+    }
+
+    /// Where a stage would straddle two taps, there are twice as many of half the depth.
+    fn for_images(&self, mut kernels: Vec<Kernel>, a: &Im2col) -> Vec<Kernel> {
+        kernels.extend(SHIPPED_CONVOLVING.iter().map(|shipped| kernel_of(shipped, a.table.ty)));
+        let halved = |Kernel { block: [m, n, k], warp, stages, cluster, .. }| {
+            Family::Sm90
+                .kernel(([m, n, k / 2], [warp[0], warp[1]], 2 * stages))
+                .with_cluster(cluster)
+        };
+        let fits = |kernel: Kernel| a.channels().is_multiple_of(kernel.block[2] as usize);
+        kernels
+            .into_iter()
+            .map(|kernel| if fits(kernel) { kernel } else { halved(kernel) })
+            .collect()
+    }
+
+    fn check_im2col(&self, kernel: Kernel, a: &Im2col) -> Result<()> {
+        let (depth, Window { axes, dimensions }) = (kernel.block[2], a.window);
+        ensure!(
+            a.has_vectors() && a.channels().is_multiple_of(depth as usize),
+            NotSupported,
+            "it takes aligned channels in multiples of {depth}, and a group has {}",
+            a.channels()
+        );
+        // A tensor map has so many bits for each corner, and an instruction for each offset.
+        let half = 1 << ([16, 8, 5][dimensions - 1] - 1);
+        let is_in_range = |axis: &Axis| {
+            let [least, most] = axis.reach(0);
+            axis.stride <= 8
+                && most - least < 2 * half
+                && axis.corners().iter().all(|corner| (-half..half).contains(corner))
+        };
+        ensure!(
+            axes.iter().all(is_in_range),
+            NotSupported,
+            "its window or stride is too large for TMA"
+        );
+        let repeats = axes.iter().any(|axis| axis.extent > 1 && axis.pitch == 0);
+        ensure!(!repeats, NotSupported, "TMA cannot read an image that is broadcast");
+        Ok(())
     }
 
     fn style(&self, factors: Factors) -> Style {

@@ -59,6 +59,7 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
     header.flag("PROMOTES", ty.is_fp8());
     let decoding = spec.decoding(CHUNK as u32);
     header.flag("DECODES", decoding.is_some());
+    header.flag("CONVOLVES", spec.dimensions.is_some());
     header.flag("SCALES", spec.factors.scales_sums());
     if let Some((decoding, ring)) = decoding.zip(WeightRing::of(spec)) {
         header.constant("SLOTS", ring.slots);
@@ -76,11 +77,18 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
     );
 
     let [a, b] = &tile.operands;
-    let [a_box, b_box] = [(a, cluster_n), (b, cluster_m)].map(|(shared, sharers)| {
-        let ([panel, lines], transposed) = (shared.panel(), shared.major == Major::Mn);
-        let (shrinks, rounds) = (BoxShape::can_shrink(transposed, sharers), ty == F32);
-        BoxShape { transposed, extents: [panel, lines / sharers], shrinks, rounds }
-    });
+    let [a_box, b_box] =
+        [(a, cluster_n, spec.dimensions), (b, cluster_m, None)].map(|(shared, sharers, im2col)| {
+            let ([panel, lines], transposed) = (shared.panel(), shared.major == Major::Mn);
+            let shrinks = BoxShape::can_shrink(transposed, sharers) && im2col.is_none();
+            BoxShape {
+                transposed,
+                extents: [panel, lines / sharers],
+                shrinks,
+                rounds: ty == F32,
+                im2col,
+            }
+        });
     let d_box = BoxShape { extents: tile.buffer.panel(), ..BoxShape::default() };
     let boxes = [
         (!irregular.gathers).then_some(a_box),
@@ -125,6 +133,7 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
         irregular.cuda_files().into_iter().chain(irregular.triangle.map(|_| "order/triangle.cuh"));
     let feeder =
         (spec.factors.scales_sums() || irregular.gathers).then_some("gemm/hopper/feeder.cuh");
+    let feeder = feeder.or(spec.dimensions.map(|_| "gemm/hopper/im2col.cuh"));
     let consumer = decoding.map_or("gemm/hopper/consumer.cuh", |_| "gemm/hopper/decoder.cuh");
     let files: Vec<_> =
         order.chain(folding).chain(feeder).chain([consumer, "gemm/hopper/kernel.cuh"]).collect();
