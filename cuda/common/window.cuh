@@ -13,7 +13,7 @@ struct Digits {
 template <u32 COUNT, u32 LAST> DEVICE Digits digits_of(u32 index, const u32 *radices) {
     Digits digits = {};
 #pragma unroll
-    for (u32 axis = 0; axis < COUNT; axis++)
+    for (u32 axis = 0; axis != COUNT; axis++)
         digits.at[axis] = index % radices[axis], index /= radices[axis];
     digits.at[LAST] = index;
     return digits;
@@ -24,10 +24,10 @@ DEVICE Digits nth_output(const Params &params, u32 index) {
 }
 
 // A pixel or the way from one to another, along each axis and in the table's rows.
-struct Place {
+struct Pixel {
     u32 at[DIMENSIONS], row;
 
-    DEVICE Place operator+(Place other) const {
+    DEVICE Pixel operator+(Pixel other) const {
 #pragma unroll
         for (u32 axis = 0; axis < DIMENSIONS; axis++) other.at[axis] += at[axis];
         other.row += row;
@@ -43,8 +43,8 @@ struct Place {
 };
 
 // That of an output's first tap.
-DEVICE Place corner_of(const Params &params, Digits output) {
-    Place place = {{}, output.at[3] * params.pitches[3]};
+DEVICE Pixel corner_of(const Params &params, Digits output) {
+    Pixel place = {{}, output.at[3] * params.pitches[3]};
 #pragma unroll
     for (u32 axis = 0; axis < DIMENSIONS; axis++) {
         place.at[axis] = params.origins[axis] + output.at[axis] * params.strides[axis];
@@ -54,8 +54,8 @@ DEVICE Place corner_of(const Params &params, Digits output) {
 }
 
 // The way from there to another.
-DEVICE Place offset_of(const Params &params, Digits tap) {
-    Place place = {};
+DEVICE Pixel offset_of(const Params &params, Digits tap) {
+    Pixel place = {};
 #pragma unroll
     for (u32 axis = 0; axis < DIMENSIONS; axis++) {
         place.at[axis] = tap.at[axis] * params.dilations[axis];

@@ -11,7 +11,7 @@ template <typename X> struct Windows {
 
     const Params &params;
     const u8 *image;
-    Place corners[X::COPIES];
+    Pixel corners[X::COPIES];
     // This thread's column in the next tile and in the last, and where the slice of K ends.
     u32 k, edge, end;
 
@@ -29,7 +29,7 @@ template <typename X> struct Windows {
     // How far copy i lies along K from the thread's first.
     static DEVICE u32 along(u32 i) { return X::copy_k(0, i) * CELL; }
 
-    DEVICE Place pixel(u32 i, Column column) const {
+    DEVICE Pixel pixel(u32 i, Column column) const {
         return corners[i] + offset_of(params, column.tap);
     }
 
@@ -87,7 +87,7 @@ template <typename X> struct ElementWindows : Windows<X> {
         Copy copy = {};
 #pragma unroll
         for (u32 j = 0; j < LENGTH; j++, column.advance(params, 1)) {
-            const Place place = this->pixel(i, column);
+            const Pixel place = this->pixel(i, column);
             if (place.is_inside(params) & (i32(j) < count))
                 copy.at[j] = units[place.row * params.a.row_stride + column.channel * params.a.column_stride];
         }

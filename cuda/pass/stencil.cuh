@@ -6,15 +6,15 @@
 #pragma once
 
 // Takes in the taps from `tap` on, the first of which is the window's `index`-th.
-DEVICE void take_taps(const Params &params, Place corner, Digits tap, u32 index, Span channels, Fold *folds) {
+DEVICE void take_taps(const Params &params, Pixel corner, Digits tap, u32 index, Span channels, Fold *folds) {
     const u32 step = TAPS > 1 ? 1 : params.strides[0];
-    const Place first = corner + offset_of(params, tap);
+    const Pixel first = corner + offset_of(params, tap);
     Fold::Weights weights[TAPS];
 #pragma unroll
     for (u32 i = 0; i < TAPS; i++) weights[i] = Fold::weights(params, index + i, channels);
 #pragma unroll
     for (u32 column = 0; column < COLUMNS; column++) {
-        const Place place = first + Place{{column * step}, column * step * params.pitches[0]};
+        const Pixel place = first + Pixel{{column * step}, column * step * params.pitches[0]};
         const bool inside = place.is_inside(params);
         const auto run = load_run<Source, RUN>(params.a, {0, place.row, channels.column, inside ? channels.count : 0}, 0);
 #pragma unroll
@@ -36,7 +36,7 @@ KERNEL(THREADS)(const GRID_CONSTANT Params params) {
         const Span channels = span_within<RUN>(1, params.n, 0, index % per_row * RUN, 0);
         const Digits strip = digits_of<(DIMENSIONS < 3 ? 2 : 3), 3>(index / per_row, radices);
         const u32 x = strip.at[1] * PIXELS, y = strip.at[0], z = strip.at[2], image = strip.at[3];
-        const Place corner = corner_of(params, {{x, y, z, image}});
+        const Pixel corner = corner_of(params, {{x, y, z, image}});
 
         Fold folds[PIXELS];
         u32 taken = 0;

@@ -20,8 +20,9 @@ fn next_column(column: vec4<u32>) -> vec4<u32> {
 fn a_gather(corner: vec4<u32>, first: vec4<u32>, count: u32) -> vec4<u32> {
     var copy = vec4(0u);
     var column = first;
-    // unroll
+    // Unrolled here, this would take some compilers half a minute.
     for (var word = 0u; word < 4u; word++) {
+        copy = vec4(copy.yzw, 0u);
         // unroll
         for (var e = 0u; e < A_PER_COPY_WORD; e++) {
             let place = corner + offset_of(column.xyz);
@@ -29,7 +30,7 @@ fn a_gather(corner: vec4<u32>, first: vec4<u32>, count: u32) -> vec4<u32> {
             // With no branch, the loads are in flight together.
             let index = select(params.a.offset, index_of(params.a, place[3], column[3]), inside);
             let bits = field_u32(a_read(index / A_PER_WORD), index, A_BITS);
-            copy[word] |= select(0u, bits, inside) << (e * A_BITS);
+            copy[3] |= select(0u, bits, inside) << (e * A_BITS);
             column = next_column(column);
         }
     }

@@ -9,7 +9,7 @@ struct Im2colTiles {
 
     const Params &params;
     // TMA's offsets cannot be negative, so they count from a window's lowest pixel.
-    Place lowest = {}, corner;
+    Pixel lowest = {}, corner;
     u32 image, first_channel;
     Column column;
 
@@ -27,7 +27,7 @@ struct Im2colTiles {
 
     // This block's share of the next tile, for all `ranks`.
     DEVICE void load(const arch::TensorMap &map, Cursor to, u32, u32 ranks) {
-        const Place offset = offset_of(params, column.tap);
+        const Pixel offset = offset_of(params, column.tap);
         arch::Pixels from = {first_channel + column.channel, {}, image, {}};
 #pragma unroll
         for (u32 axis = 0; axis < DIMENSIONS; axis++)
