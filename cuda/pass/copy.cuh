@@ -21,7 +21,6 @@ KERNEL(THREADS)(const GRID_CONSTANT Params params) {
                 sums[i].parts[part] = load_source<Source>(params, span, part);
         }
 #pragma unroll
-        for (u32 i = 0; i < RUNS; i++)
-            finish(params, target_of(params, rows[i], columns[i]), sums[i]);
+        for (u32 i = 0; i < RUNS; i++) put(params, rows[i], columns[i], sums[i]);
     }
 }

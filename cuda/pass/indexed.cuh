@@ -18,11 +18,16 @@ DEVICE Span source_of(const Params &params, u32 row, u32 column) {
     return span_within<RUN>(params.m, params.n, row, column);
 }
 
-DEVICE Span target_of(const Params &params, u32 row, u32 column) {
-    if (!GATHERS) return in_table(params, row, column);
+// A scatter's epilogue has the rows of its input.
+DEVICE void put(const Params &params, u32 row, u32 column, Parts<Sum, RUN, SUM_PARTS> sums) {
     // The first part of the table answers for the indices that no part has.
     const u32 index = index_of(params, row);
     const bool is_own = index - params.first_row < params.own_rows ||
                         (index >= params.all_rows && params.first_row == 0);
-    return span_within<RUN>(is_own ? params.m : 0, params.n, row, column);
+    const Span span = span_within<RUN>(is_own ? params.m : 0, params.n, row, column);
+    const Span to = GATHERS ? span : in_table(params, row, column);
+    const auto results = epilogue(params, span, sums);
+#pragma unroll
+    for (u32 part = 0; part < RESULT_PARTS; part++)
+        store_run<Output, RUN>(params.d, to, part, results.parts[part]);
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use warptile::{
     Activation, Attention, Device, Gather, Gemm, GgufType, Graph, Map, Norm, Quantized, Reduce,
-    Scatter, Tensor, View, column, f16, load, previous, row,
+    Scatter, Tensor, View, acc, column, f16, load, previous, row,
 };
 
 use crate::files::{Checkpoint, Config, Stored};
@@ -201,13 +201,17 @@ impl Weights {
         let (mut unturned, mut qkv) = (rows(all_heads * depth)?, rows(all_heads * depth)?);
         let mut attended = rows(heads * depth)?;
         let mut positions = Tensor::<i32>::zeros(device, [count, all_heads])?;
+        let (mut places, by_half) = (positions.try_clone()?, [count * all_heads, 2, pairs]);
         let mut turns = Tensor::<f32>::zeros(device, [count, all_heads, 4 * pairs])?;
 
         // Heads of values are at position 0, which turns nothing.
         let is_turned = column().less((heads + key_heads) as i32);
+        // A cache has a place for each head but the queries'.
+        let place = (row() + &state.length) * (2 * key_heads as i32) + column() - heads as i32;
         let mut launches = vec![
             self.embedding.gather(tokens).bind(&mut x)?,
             Map::new(is_turned.select(row() + &state.length, 0)).bind(&mut positions)?,
+            Map::new(column().less(heads as i32).select(-1, place)).bind(&mut places)?,
             Map::new(previous() + count as i32).bind(&mut state.length)?,
             Gather::new(&self.turns, &positions).bind(&mut turns)?,
         ];
@@ -222,17 +226,24 @@ impl Weights {
                 (results, rest) = rest.split_columns(own.outputs())?;
                 launches.push(own.times(normed.view()).bind(results)?);
             }
-            let by_pair = [count, all_heads, 2, pairs];
+            // One launch turns the heads, keeps the queries, and appends the others to the cache.
             let [first, second] = [0, 1].map(|half| {
-                let own = unturned.view().reshape(by_pair)?.rows(half..=half)?;
-                let shares = turns.view().reshape([count, all_heads, 4, pairs])?;
-                anyhow::Ok(load(own) * shares.rows(2 * half..2 * half + 2)?)
+                let shares =
+                    turns.view().reshape([count * all_heads, 4, pairs])?.permute([1, 0, 2])?;
+                let own =
+                    unturned.view().reshape(by_half)?.permute([1, 0, 2])?.batches(half..=half)?;
+                anyhow::Ok((own, shares.batches(2 * half..2 * half + 2)?))
             });
-            launches.extend([
-                Map::new(first? + second?).bind(qkv.view_mut().reshape(by_pair)?)?,
-                Scatter::new(qkv.view().columns(heads * depth..)?, positions.view().columns(..1)?)
-                    .bind(&mut layer.cache)?,
-            ]);
+            let ((first, of_first), (second, of_second)) = (first?, second?);
+            let turned = (acc() * of_first + load(second) * of_second)
+                .save(qkv.view_mut().reshape(by_half)?.permute([1, 0, 2])?);
+            let cached = [layer.cache.extents()[1] * 2 * key_heads, 2, pairs];
+            let cache = layer.cache.view_mut().reshape(cached)?.permute([1, 0, 2])?;
+            launches.push(
+                Scatter::new(first, places.view().reshape([count * all_heads])?)
+                    .epilogue(turned)
+                    .bind(cache)?,
+            );
 
             let queries = by_head(qkv.view(), depth)?.slice(0, ..heads)?;
             let cache = by_head(layer.cache.view().rows(..keys)?, depth)?;

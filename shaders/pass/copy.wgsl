@@ -23,9 +23,8 @@ fn warptile(
         }
         // unroll
         for (var i = 0u; i < RUNS; i++) {
-            spans[i].row = target_row(spans[i].row);
-            if spans[i].row < target_rows() {
-                finish(spans[i], sums[i]);
+            if spans[i].row < params.m {
+                put(spans[i], sums[i]);
             }
         }
     }

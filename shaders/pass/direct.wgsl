@@ -2,5 +2,4 @@
 
 fn source_rows() -> u32 { return params.m; }
 fn source_row(row: u32) -> u32 { return row; }
-fn target_rows() -> u32 { return params.m; }
-fn target_row(row: u32) -> u32 { return row; }
+fn put(span: Span, sums: Sums) { finish(span, sums); }

@@ -12,14 +12,22 @@ fn named_row(row: u32) -> u32 {
 }
 
 fn source_rows() -> u32 { return select(params.m, params.own_rows, GATHERS); }
-fn target_rows() -> u32 { return select(params.own_rows, params.m, GATHERS); }
 
 fn source_row(row: u32) -> u32 { return select(row, named_row(row) - params.first_row, GATHERS); }
 
-fn target_row(row: u32) -> u32 {
-    let index = named_row(row);
+// A scatter's epilogue has the rows of its input.
+fn put(span: Span, sums: Sums) {
+    let index = named_row(span.row);
+    let in_table = index - params.first_row;
     // The first part of the table answers for the indices that no part has.
-    let is_own = index - params.first_row < params.own_rows
-        || (index >= params.all_rows && params.first_row == 0u);
-    return select(index - params.first_row, select(NOWHERE, row, is_own), GATHERS);
+    let is_own = in_table < params.own_rows || (index >= params.all_rows && params.first_row == 0u);
+    if is_own {
+        let results = epilogue(span, sums);
+        // unroll
+        for (var part = 0u; part < RESULT_PARTS; part++) {
+            if GATHERS || in_table < params.own_rows {
+                d_store(Span(select(in_table, span.row, GATHERS), span.column, span.count), part, results[part]);
+            }
+        }
+    }
 }

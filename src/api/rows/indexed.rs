@@ -142,12 +142,18 @@ impl<'a> Gather<'a> {
 pub struct Scatter<'a> {
     rows: View<'a, Dynamic>,
     indices: View<'a, Dynamic>,
+    epilogue: Option<Expr<'a>>,
 }
 
 impl<'a> Scatter<'a> {
     /// Rows are converted to the output's type.
     pub fn new<T, I>(rows: impl Into<View<'a, T>>, indices: impl Into<View<'a, I>>) -> Self {
-        Self { rows: rows.into().erased(), indices: indices.into().erased() }
+        Self { rows: rows.into().erased(), indices: indices.into().erased(), epilogue: None }
+    }
+
+    epilogue! {
+        /// Stores `expression`, in which [`acc`] is the input's element. Its tensors and positions are
+        /// like the input's, and it [saves](Expr::save) even the rows that are skipped.
     }
 
     verbs!();
@@ -162,7 +168,14 @@ impl<'a> Scatter<'a> {
         let rows =
             Operand { layout: rows.layout.broadcast("the input", shape)?, ..rows }.flattened();
         let indices = Term::Tensor(indices(job, self.indices, shape)?);
-        let epilogue = Epilogue::converting(rows.ty, table.ty, Rounding::NearestEven);
+        let epilogue = match &self.epilogue {
+            Some(expression) => {
+                let reads_output = expression.reads_previous();
+                ensure!(!reads_output, NotSupported, "a scatter's epilogue has no previous value");
+                Epilogue::new(rows.ty, table.ty, &job.epilogue(expression, shape)?)?
+            }
+            None => Epilogue::converting(rows.ty, table.ty, Rounding::NearestEven),
+        };
         let scatter = Indexed { gathers: false, table, weights: None, rows, indices, epilogue };
         Schedule::indexed(&scatter, job.caps())
     }

@@ -105,28 +105,37 @@ impl Cpu {
             Tiling::new([batch, m, n], [if gathers { TASK / columns } else { m }, columns]);
         let threads = if batch.saturating_mul(m * n) < PARALLEL { 1 } else { self.threads.count };
         self.threads.run(tiling.len(), threads, |task, Scratch { sums, panels, registers }| {
-            let ([batch, top, column], [rows, columns]) = tiling.nth(task);
+            let (([batch, top, column], [rows, columns]), [decoded, spare, _]) =
+                (tiling.nth(task), panels);
             // SAFETY: it saves nothing.
             let named =
                 unsafe { indices.evaluate::<u32>([batch, top, 0], [rows, 1], sums, registers) }?;
             for (row, &mut index) in (top..).zip(named) {
                 let in_table = (index as usize).checked_sub(first).filter(|&row| row < own);
                 let (from, to, count) = match in_table {
-                    Some(in_table) if gathers => (in_table, row, 1),
-                    Some(in_table) => (row, in_table, 1),
-                    None if gathers && first == 0 && index as usize >= all => (0, row, 0),
-                    None => continue,
+                    // The first part of the table answers for the indices that no part has.
+                    None if first > 0 || (index as usize) < all => continue,
+                    _ if !gathers => (row, in_table, 1),
+                    Some(in_table) => (in_table, Some(row), 1),
+                    None => (0, Some(row), 0),
                 };
                 let mut addends =
                     Addends { matrix, origin: [batch, from, column], count, below: 0 };
                 if let Some(weights) = weights.filter(|_| count > 0) {
-                    let values = panels[0].room(columns.next_multiple_of(RUN))?;
+                    let values = decoded.room(columns.next_multiple_of(RUN))?;
                     weights.window(addends.origin, 1).decode(self.simd, columns, values, 0);
                     (addends.matrix, addends.origin) =
                         (Matrix::of::<f32>(values, F32, [1, columns], 0), [0; 3]);
                 }
                 // SAFETY: no other task has these columns of this row of D.
-                unsafe { epilogue.finish(addends, [batch, to, column], [1, columns], registers) }?;
+                unsafe {
+                    epilogue.finish_row(
+                        addends,
+                        [batch, row, column],
+                        (to, columns),
+                        [spare, registers],
+                    )
+                }?;
             }
             Ok(())
         })

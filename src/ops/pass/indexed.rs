@@ -28,7 +28,7 @@ pub(crate) struct Indexed {
     pub rows: Operand,
     /// It gives a column, with an element for each of `rows`.
     pub indices: Term,
-    /// Only a gather's has tensors or positions.
+    /// Its tensors and positions are those of `rows`.
     pub epilogue: Epilogue,
 }
 
@@ -51,7 +51,8 @@ impl Schedule {
     pub fn indexed(job: &Indexed, caps: &Caps) -> Result<Self> {
         let (mut schedule, [batch, m, n]) = (Self::default(), job.rows.layout.extents);
         let whole = [batch, m, n, job.table.layout.extents[ROW]];
-        if job.rows.layout.is_empty() || (!job.gathers && job.table.layout.is_empty()) {
+        let is_idle = !job.gathers && job.epilogue.formula.saves.is_empty();
+        if job.rows.layout.is_empty() || (is_idle && job.table.layout.is_empty()) {
             return Ok(schedule);
         }
         let indices = Epilogue::of_term(job.indices, I32)?;

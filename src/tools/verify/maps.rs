@@ -40,7 +40,7 @@ pub(super) fn groups(device: &Device, depth: Depth) -> Vec<Group> {
         let shapes: [Shape; 2] = [[2, 67, n].into(), [2, 3, 2, 5, n].into()];
         add(shapes.map(|shape| positions(ty, shape, aligned, turn)).into(), limits);
         add(shapes.map(|shape| gather(ty, shape, aligned)).into(), limits);
-        add(shapes.map(|shape| scatter(ty, shape, aligned)).into(), limits);
+        add(shapes.map(|shape| scatter(ty, shape, aligned, turn % 2 == 1)).into(), limits);
     }
     groups
 }
@@ -161,21 +161,32 @@ fn gather(ty: ElementType, shape: Shape, aligned: bool) -> Operation {
     }
 }
 
-fn scatter(ty: ElementType, shape: Shape, aligned: bool) -> Operation {
+/// If it is `fused`, each element's row is added first, and the sum is saved.
+fn scatter(ty: ElementType, shape: Shape, aligned: bool, fused: bool) -> Operation {
     let [.., m, n] = shape.extents;
     let table = Given::input(ty, spaced(shape.with_matrix([TABLE, n]), aligned), |_, _, _| 7.0);
+    let rows = Given::input(F32, spaced(shape, aligned), whole);
     Operation {
         name: "scatter",
-        tensors: vec![table, indices(shape), Given::input(F32, spaced(shape, aligned), whole)],
-        bind: Box::new(|views, _| Scatter::new(views[2], views[1]).bind(ViewMut(views[0]))),
+        tensors: vec![table, rows.clone(), indices(shape), rows],
+        bind: Box::new(move |views, _| {
+            let epilogue = fused.then(|| (acc() + row()).save(ViewMut(views[1])));
+            epilogue
+                .into_iter()
+                .fold(Scatter::new(views[3], views[2]), Scatter::epilogue)
+                .bind(ViewMut(views[0]))
+        }),
         expect: Box::new(move |inputs| {
-            let (mut table, rows) = (inputs.get(0), inputs.get(2));
-            for (i, (index, row)) in zip(inputs.get(1), rows.chunks(n)).enumerate() {
+            let added = |(i, x): (usize, f64)| if fused { x + (i / n % m) as f64 } else { x };
+            let (mut table, rows): (_, Vec<_>) =
+                (inputs.get(0), inputs.get(3).into_iter().enumerate().map(added).collect());
+            for (i, (index, row)) in zip(inputs.get(2), rows.chunks(n)).enumerate() {
                 if (0.0..TABLE as f64).contains(&index) {
                     table[(i / m * TABLE + index as usize) * n..][..n].copy_from_slice(row);
                 }
             }
-            vec![table.into_iter().map(Range::exactly).collect()]
+            let saved = if fused { rows } else { inputs.get(1) };
+            [table, saved].map(|values| values.into_iter().map(Range::exactly).collect()).into()
         }),
     }
 }

@@ -15,6 +15,7 @@ use crate::{
     },
     ops::gemm::{
         Factors, Family, Kernel, Multiply, Precision,
+        im2col::Im2col,
         recipe::{Loading, Recipe, Shipped, major_of},
     },
 };
@@ -130,6 +131,18 @@ impl Recipe for Mma {
             Self::Ampere => Family::Sm80,
         };
         shipped.iter().map(|shapes| family.kernel(in_elements(shapes))).collect()
+    }
+
+    /// Each row's place in its image takes registers that a large warp has only at half the depth.
+    fn for_images(&self, shipped: Vec<Kernel>, a: &Im2col) -> Vec<Kernel> {
+        let depth = 64 * 8 / a.table.ty.bits();
+        let fitted = |kernel @ Kernel { block: [m, n, k], warp, stages, .. }| match warp {
+            [64, 64, _] if k > depth => kernel.family.kernel(([m, n, depth], [64, 64], stages + 1)),
+            _ => kernel,
+        };
+        let mut kernels: Vec<_> = shipped.into_iter().map(fitted).collect();
+        kernels.dedup();
+        kernels
     }
 
     fn loading(&self, operand: Operand, _: &Caps) -> Loading {

@@ -316,7 +316,7 @@ impl Scene {
                         range.map(|x| x + term).widened(|x| x.abs() * f64::from(f32::EPSILON))
                     }
                     // The maximum of no integers wraps.
-                    _ if range.0 == i32::MIN.into() => {
+                    _ if range.0 == f64::from(i32::MIN) => {
                         Range::exactly(i32::MIN.wrapping_add(term as i32).into())
                     }
                     _ => range.map(|x| x + term),
