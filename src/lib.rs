@@ -118,6 +118,10 @@ struct QuantizedWeights;
 struct FusedAttention;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/convolution.md")]
+struct Convolution;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/grouped.md")]
 struct GroupedProducts;
 

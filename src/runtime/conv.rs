@@ -3,7 +3,7 @@
 use super::{Runtime, tune};
 use crate::{
     base::{
-        error::Result,
+        error::{ErrorKind, Result},
         operand::{Operand, Slot},
     },
     codegen::epilogue::Scales,
@@ -17,7 +17,22 @@ use crate::{
 impl Runtime {
     pub fn convolve(&self, conv: &Convolving, constraints: Constraints) -> Result<Schedule> {
         let mut multiply = |product| Ok(self.compile((product, constraints))?.schedule.clone());
-        Schedule::convolve(conv, &mut multiply, self.backend().caps())
+        self.in_best_form(conv, |conv| {
+            Schedule::convolve(conv, &mut multiply, self.backend().caps())
+        })
+    }
+
+    /// Does `work` with padded taps, or without if no kernel then takes it.
+    fn in_best_form<T>(
+        &self,
+        conv: &Convolving,
+        mut work: impl FnMut(&Convolving) -> Result<T>,
+    ) -> Result<T> {
+        match conv.with_padded_taps(self.backend().caps()).map(|padded| work(&padded)) {
+            Some(Err(why)) if why.kind() == ErrorKind::NotSupported => work(conv),
+            Some(outcome) => outcome,
+            None => work(conv),
+        }
     }
 
     fn products_of(&self, conv: &Convolving) -> Result<Vec<Problem>> {
@@ -41,7 +56,13 @@ impl Runtime {
             kernels.retain(|kernel| others.contains(kernel));
             kernels
         };
-        Ok(self.products_of(conv)?.iter().map(of).reduce(common).unwrap_or_default())
+        let mut kernels = vec![];
+        for form in conv.with_padded_taps(self.backend().caps()).iter().chain([conv]) {
+            let own = self.products_of(form)?.iter().map(of).reduce(common).unwrap_or_default();
+            kernels.retain(|kernel| !own.contains(kernel));
+            kernels.extend(own);
+        }
+        Ok(kernels)
     }
 
     pub fn tune_convolution(
@@ -51,15 +72,17 @@ impl Runtime {
         scales: Scales,
     ) -> Result<()> {
         let mut tuned = vec![];
-        for product in self.products_of(conv)? {
-            let product = without_workspaces(product);
-            let class = self.class(&product, constraints);
-            if !tuned.contains(&class) {
-                tune::afresh(self, &(product, constraints), scales.clone())?;
-                tuned.push(class);
+        self.in_best_form(conv, |conv| {
+            for product in self.products_of(conv)? {
+                let product = without_workspaces(product);
+                let class = self.class(&product, constraints);
+                if !tuned.contains(&class) {
+                    tune::afresh(self, &(product, constraints), scales.clone())?;
+                    tuned.push(class);
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 

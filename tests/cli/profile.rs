@@ -332,3 +332,16 @@ fn attention_is_checked_and_timed_from_its_own_shapes() {
         folder.succeeds("emit --card v100 --attention 80").out.contains("attention_sm70_128x64x96")
     );
 }
+
+#[test]
+fn convolutions_are_checked_and_timed_from_their_own_shapes() {
+    let (folder, command) =
+        (Folder::new(), "profile --operation=convolution --profiling-iterations=1");
+    let header = "height,width,channels,filters,size,stride,pad,groups";
+    folder.write("shapes.csv", format!("{header}\n9,7,3,8,3,2,1,\n6,6,8,8,3,,,8\n"));
+    let out = folder.succeeds(&format!("{command} --shapes=shapes.csv")).out;
+    assert_eq!(out.matches("passed").count(), 2, "{out}");
+    folder.write("shapes.csv", format!("{header}\n9,7,3,8,3,0,1,\n"));
+    folder.fails(&format!("{command} --shapes=shapes.csv"), "line 2: column stride");
+    assert!(folder.succeeds("emit --card h100 --convolution 3").out.contains(".im2col"));
+}

@@ -4,6 +4,7 @@ mod architecture;
 mod attention;
 mod conformance;
 mod contracts;
+mod convolution;
 mod epilogues;
 mod errors;
 mod experts;

@@ -173,6 +173,7 @@ impl Sliding {
             epilogue: epilogue.map_inputs(|input| five_axes(input, shape).unwrap_or(input)),
             window,
             transposed: self.transposed,
+            pads_taps: false,
         })
     }
 }

@@ -8,6 +8,7 @@ mod filters;
 mod phases;
 mod route;
 mod schedule;
+mod wide;
 
 pub(crate) use axes::five_axes;
 pub(crate) use filters::Filters;
@@ -28,6 +29,8 @@ pub(crate) struct Convolving {
     pub window: Window,
     /// Whether the window slides over `d` instead, and adds to the pixels under its taps.
     pub transposed: bool,
+    /// Whether each tap's channels are followed along K by zeros, which only TMA can supply.
+    pub pads_taps: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

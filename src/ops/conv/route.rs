@@ -11,17 +11,21 @@ use crate::{
         operand::{Operand, Slot},
     },
     ops::{gemm::Im2col, pass::Stencil},
-    schedule::{
-        chunk::{self, MAX_EXTENT},
-        window::Axis,
-    },
+    schedule::chunk::{self, MAX_EXTENT},
 };
+
+/// The shortest lines that Hopper's kernels load. TMA fills what a pixel lacks of them with zeros.
+const TAP_BYTES: usize = 64;
 
 /// What all the boxes of a convolution have in common.
 #[derive(Clone, Copy)]
 pub(super) struct Route {
     /// If the image is copied: how many channels it then has.
     pub staged: Option<usize>,
+    /// Whether that copy has [wide](super::wide) pixels.
+    pub widens: bool,
+    /// The columns of K for each of its pixels under a window.
+    pub depth: usize,
     /// If the results pass through a workspace: whether they are finished by then, or bare sums.
     pub buffered: Option<bool>,
     /// Whether each channel is by itself.
@@ -49,32 +53,19 @@ impl Convolving {
         self.image.picked(picks).as_matrices(self.groups())
     }
 
-    /// The same with each row of taps as one pixel, if that makes vectors of channels that are none.
-    /// So it is when a first layer cuts an image into patches.
-    pub(super) fn with_wide_pixels(&self) -> Option<Self> {
-        let Taps::Filter(mut filters) = self.taps else { return None };
-        let (x, vector) = (self.window.axes[0], self.image.ty.per_vector() as usize);
-        let ([n, z, y, _, channels], [image, slice, line, pixel, 1]) =
-            (self.image.extents(), self.image.layout.axis_strides())
-        else {
-            return None;
-        };
-        let is_adjacent = pixel == channels && x.dilation == 1 && !x.is_padded();
-        if filters.groups > 1 || channels.is_multiple_of(vector) || !is_adjacent {
-            return None;
-        }
-        let (wide, [count, depth, height, ..]) = (x.taps * channels, filters.first.extents());
-        let image = self.image.restrided(
-            x.origin as usize * pixel,
-            [n, z, y, x.outputs, wide],
-            [image, slice, line, x.stride * pixel, 1],
-        );
-        filters.first.layout =
-            filters.first.layout.reshape([count, depth, height, 1, wide].into()).ok()?;
-        let mut window = self.window;
-        window.axes[0] = Axis::identity(x.outputs);
-        let is_better = image.layout.has_vector_rows(vector);
-        is_better.then(|| Self { image, taps: Taps::Filter(filters), window, ..self.clone() })
+    /// The same with padded taps, if that is what keeps it from Hopper's kernels.
+    pub fn with_padded_taps(&self, caps: &Caps) -> Option<Self> {
+        let (ty, [.., channels]) = (self.image.ty, self.image.extents());
+        let is_dense = matches!(self.taps, Taps::Filter(filters) if filters.groups == 1);
+        let is_ragged = !ty.bytes(channels).is_multiple_of(TAP_BYTES);
+        (caps.cuda_arch() == Some(90) && is_dense && is_ragged)
+            .then(|| Self { pads_taps: true, ..self.clone() })
+    }
+
+    /// The columns of K for a tap of so many channels.
+    pub(super) fn depth(&self, channels: usize) -> usize {
+        let unit = if self.pads_taps { TAP_BYTES / self.image.ty.bytes(1) } else { 1 };
+        channels.next_multiple_of(unit)
     }
 
     pub(super) fn route(&self, caps: &Caps) -> Route {
@@ -86,24 +77,33 @@ impl Convolving {
         let reads_d = self.epilogue.operands().any(|input| input.slot == Slot::D);
         let buffered = (!fuses || !is_matrix(self.d)).then_some(fuses && !reads_d);
         if self.is_idle() || (!is_stencil && self.as_plain_factor().is_some()) {
-            return Route { staged: None, buffered, is_stencil };
+            return Route {
+                staged: None,
+                widens: false,
+                depth: channels / groups,
+                buffered,
+                is_stencil,
+            };
+        }
+        if let staged @ Some(channels) = self.channels_to_widen() {
+            let depth = self.depth(channels * self.window.axes[0].taps);
+            return Route { staged, widens: true, depth, buffered, is_stencil };
         }
 
         let (vector, groups) =
             (self.image.ty.per_vector() as usize, if is_stencil { 1 } else { groups });
         // With many channels, a few of zeros cost less than loading each by itself.
         let pads = caps.compiles() && groups == 1 && !is_stencil && channels > 2 * vector;
-        let padded = if pads { channels.next_multiple_of(vector) } else { channels };
+        let padded =
+            if pads || self.pads_taps { channels.next_multiple_of(vector) } else { channels };
         let table = Im2col::new(self.image, groups, self.window);
         let gains_vectors =
             caps.compiles() && (padded / groups).is_multiple_of(vector) && !table.has_vectors();
         let is_scattered = channels > vector && self.image.layout.axis_strides()[4] > 1;
         let is_too_spread = !self.part([0; 4], [1; 4]).is_image_bindable(caps);
-        Route {
-            staged: (gains_vectors || is_scattered || is_too_spread).then_some(padded),
-            buffered,
-            is_stencil,
-        }
+        let staged = (gains_vectors || is_scattered || is_too_spread).then_some(padded);
+        let depth = self.depth(staged.unwrap_or(channels) / self.groups());
+        Route { staged, widens: false, depth, buffered, is_stencil }
     }
 
     fn is_image_bindable(&self, caps: &Caps) -> bool {
@@ -118,6 +118,7 @@ impl Convolving {
         };
         let rows @ [_, pixels, channels] = as_rows(self.d.extents()).extents;
         let has_image = match route.staged {
+            Some(channels) if route.widens => fits_workspace(self.image.ty, self.lines(channels)),
             Some(channels) => fits_workspace(self.image.ty, with_channels(self.image, channels)),
             None => self.is_idle() || self.is_image_bindable(caps),
         };

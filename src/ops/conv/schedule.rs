@@ -104,13 +104,25 @@ impl Steps<'_> {
 
     /// The filters as the kernel takes them.
     fn factor(&mut self, filters: &Filters, route: Route) -> Result<Operand> {
-        let channels = route.staged.map_or(filters.channels(), |all| all / filters.groups);
+        let channels = route.staged.filter(|_| route.widens).unwrap_or(route.depth);
         // Otherwise a product might have to cut K within a vector.
         let is_usable = |b: &Operand| b.has_plain_rows() || is_bindable(*b, self.caps);
         let own =
             filters.as_matrices().filter(is_usable).filter(|_| channels == filters.channels());
         let b =
             own.map_or_else(|| self.schedule.repack(filters, channels, FILTERS, self.caps), Ok)?;
+        if route.widens {
+            let [count, z, y, x, _] = filters.first.extents();
+            let ([_, filter, step], wide) = (b.layout.strides, x * channels);
+            let strides = [filter, y * wide * step, wide * step, 0, step];
+            let first = b.restrided(0, [count, z, y, 1, wide], strides);
+            return self.schedule.repack(
+                &Filters { first, ..*filters },
+                route.depth,
+                WEIGHTS,
+                self.caps,
+            );
+        }
         if !route.is_stencil {
             return Ok(b);
         }
@@ -126,7 +138,10 @@ impl Steps<'_> {
     }
 
     fn push_box(&mut self, mut conv: Convolving, b: Option<Operand>, route: Route) -> Result<()> {
-        if let Some(channels) = route.staged {
+        if let Some(channels) = route.staged.filter(|_| route.widens) {
+            let lines = self.pixels(IMAGE, conv.image.ty, conv.lines(channels));
+            (conv, self.held) = (self.schedule.widen(&conv, lines, channels, self.caps)?, None);
+        } else if let Some(channels) = route.staged {
             let from = conv.image;
             conv.image = self.pixels(IMAGE, from.ty, with_channels(from, channels));
             if self.held.replace(from) != Some(from) {
@@ -187,10 +202,11 @@ impl Steps<'_> {
                     None,
                 )
             }
-            Some(a) => (a, b, None),
-            None => {
+            Some(a) if a.layout.extents[COLUMN] == k => (a, b, None),
+            _ => {
                 let stand_in = conv.image.restrided(0, [groups, m, k], [0; 3]);
-                (stand_in, b, Some(Im2col::new(conv.image, groups, conv.window)))
+                let im2col = Im2col::new(conv.image, groups, conv.window);
+                (stand_in, b, Some(Im2col { depth: route.depth, ..im2col }))
             }
         };
         let steps =

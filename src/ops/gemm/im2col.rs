@@ -19,6 +19,8 @@ pub(crate) struct Im2col {
     /// The image, as a matrix for each group of channels. Each pixel is one of its rows.
     pub table: Operand,
     pub window: Window,
+    /// The columns for each tap: its channels, and then any zeros.
+    pub depth: usize,
     /// The row and the column of the whole at which a piece starts.
     pub first: [usize; 2],
 }
@@ -36,16 +38,18 @@ impl Im2col {
         let (rows, own) = (reaches.into_iter().fold(1, usize::saturating_add), channels / groups);
         let layout = Layout::strided([groups, rows, own], [own * channel, row, channel]);
         let table = Operand { layout: layout.with_offset(image.layout.offset), ..image };
-        Self { table, window, first: [0; 2] }
+        Self { table, window, depth: own, first: [0; 2] }
     }
 
-    pub fn channels(&self) -> usize {
-        self.table.layout.extents[COLUMN]
+    pub fn is_padded(&self) -> bool {
+        self.depth > self.table.layout.extents[COLUMN]
     }
 
-    /// Whether each pixel's channels are whole, aligned vectors of 16 bytes.
+    /// Whether each tap's columns are whole, aligned vectors of 16 bytes.
     pub fn has_vectors(&self) -> bool {
-        self.table.layout.has_vector_rows(self.table.ty.per_vector() as usize)
+        let mut layout = self.table.layout;
+        layout.extents[COLUMN] = self.depth;
+        layout.has_vector_rows(self.table.ty.per_vector() as usize)
     }
 
     pub(super) fn loading(&self) -> Loading {
@@ -61,7 +65,7 @@ impl Im2col {
 
     pub fn words(self) -> impl Iterator<Item = (Word, u32)> {
         let [row, k] = self.first;
-        let own = [(Word::Channels, self.channels()), (Word::FirstRow, row), (Word::FirstK, k)];
+        let own = [(Word::Channels, self.depth), (Word::FirstRow, row), (Word::FirstK, k)];
         self.window.words().chain(own.map(|(word, value)| (word, value as u32)))
     }
 }

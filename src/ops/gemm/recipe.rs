@@ -64,6 +64,7 @@ pub(super) trait Recipe {
     /// Fails unless `kernel` can take this as its A.
     fn check_im2col(&self, Kernel { warp: [m, n, _], .. }: Kernel, a: &Im2col) -> Result<()> {
         ensure!(!self.streams(), NotSupported, "it has no convolution");
+        ensure!(!a.is_padded(), NotSupported, "it cannot pad channels");
         ensure!(
             a.has_vectors() || m * n <= 32 * 64,
             NotSupported,

@@ -37,7 +37,7 @@ impl Class {
             let strides = a.window.axes[..a.window.dimensions].iter().map(|x| x.stride.to_string());
             format!(
                 "im2col:{}:{} {}",
-                a.channels(),
+                a.depth,
                 strides.collect::<Vec<_>>().join("x"),
                 form(a.table)
             )

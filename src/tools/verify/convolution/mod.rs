@@ -48,6 +48,8 @@ pub(super) fn groups(device: &Device, family: Family, depth: Depth) -> Vec<Group
         let (vector, mut seen) = (ty.per_vector() as usize, vec![]);
         for channels in [16 * vector, 4 * vector, 3] {
             let mut own = kernels(device, family, factors, channels);
+            // Hopper pads three channels to kernels that it has anyway, and `selected` tries that.
+            own.retain(|_| channels > 3 || family != Family::Sm90);
             own.retain(|kernel| channels == 3 || !seen.contains(kernel));
             seen.extend(&own);
             if own.len() > 1 && !(is_whole && ty == F16) {
@@ -152,6 +154,7 @@ pub(super) fn selected(_: &Device, depth: Depth) -> Vec<Group> {
             storage: [Storage::ChannelsFirst; 3],
             ..Scene::new("channels first", F16, 2, &[Side::new(7, 3, 1, 1); 2], [19, 24])
         },
+        Scene::new("first layer", F16, 2, &[Side::new(13, 7, 2, 3); 2], [3, 24]),
     ];
     if depth == Depth::Whole {
         let patches = Scene::new("patches", F16, 2, &[Side::new(24, 8, 8, 0); 2], [3, 24]);
@@ -164,6 +167,8 @@ pub(super) fn selected(_: &Device, depth: Depth) -> Vec<Group> {
                 &[Side::new(1, 1, 1, 0); 2],
                 [1, 65_537],
             ),
+            Scene::new("one channel", I8, 3, &[Side::new(40, 10, 5, 12)], [1, 16]),
+            Scene::new("ragged channels", BF16, 2, &[Side::new(4, 3, 1, 1); 3], [44, 16]),
             Scene::new("no channels", F16, 2, &[Side::new(4, 3, 1, 1)], [0, 8]),
             Scene::new("no pixels", F16, 2, &[Side::new(0, 3, 1, 2)], [8, 8]),
             Scene::new(

@@ -86,17 +86,9 @@ const SHIPPED_SCALING: &[Shipped] = &[
 
 /// Further ones for convolutions, which have many pixels and few filters. Clusters share the filters.
 const SHIPPED_CONVOLVING: &[Shipped] = &[
-    ([256, 128, 128], [128, 128], 4, [2, 1]),
-    ([256, 128, 128], [128, 128], 4, [1, 1]),
     ([192, 128, 128], [192, 128], 5, [2, 1]),
     ([128, 128, 128], [128, 128], 5, [2, 1]),
-    ([256, 64, 128], [256, 64], 5, [2, 1]),
     ([256, 64, 128], [256, 64], 5, [1, 1]),
-    ([256, 64, 128], [128, 64], 5, [2, 1]),
-    ([192, 64, 128], [192, 64], 6, [2, 1]),
-    ([128, 64, 128], [128, 64], 8, [2, 1]),
-    ([128, 160, 128], [64, 160], 5, [2, 1]),
-    ([64, 160, 128], [64, 80], 7, [2, 1]),
 ];
 
 fn kernel_of(&([m, n, bytes], warp, stages, cluster): &Shipped, ty: ElementType) -> Kernel {
@@ -266,7 +258,7 @@ impl Recipe for Hopper {
                 .kernel(([m, n, k / 2], [warp[0], warp[1]], 2 * stages))
                 .with_cluster(cluster)
         };
-        let fits = |kernel: Kernel| a.channels().is_multiple_of(kernel.block[2] as usize);
+        let fits = |kernel: Kernel| a.depth.is_multiple_of(kernel.block[2] as usize);
         kernels
             .into_iter()
             .map(|kernel| if fits(kernel) { kernel } else { halved(kernel) })
@@ -276,10 +268,10 @@ impl Recipe for Hopper {
     fn check_im2col(&self, kernel: Kernel, a: &Im2col) -> Result<()> {
         let (depth, Window { axes, dimensions }) = (kernel.block[2], a.window);
         ensure!(
-            a.has_vectors() && a.channels().is_multiple_of(depth as usize),
+            a.has_vectors() && a.depth.is_multiple_of(depth as usize),
             NotSupported,
             "it takes aligned channels in multiples of {depth}, and a group has {}",
-            a.channels()
+            a.depth
         );
         // A tensor map has so many bits for each corner, and an instruction for each offset.
         let half = 1 << ([16, 8, 5][dimensions - 1] - 1);
