@@ -132,6 +132,7 @@ impl Pass {
             Some(decoding) => decoding.include(&mut shader, Role::A, shader!("load/weight_runs")),
             None => shader.bind_runs(Role::A),
         }
+        let runs = shader!("pass/runs");
         let files: &[_] = match self.kind {
             PassKind::Copy => &[shader!("pass/direct"), shader!("pass/copy")],
             PassKind::Gather | PassKind::Scatter => {
@@ -145,8 +146,8 @@ impl Pass {
                     shader.bind_runs(Role::B);
                     shader.include(&[shader!("pass/depthwise")]);
                 }
-                shader.include(&[shader!("common/window"), shader!("pass/stencil")]);
-                &[]
+                shader.include(&[shader!("common/window"), runs, shader!("pass/stencil")]);
+                return shader.text();
             }
             PassKind::Transpose(_) => &[shader!("pass/transpose")],
             PassKind::Reduce(_) => &[shader!("pass/reduce")],
@@ -154,7 +155,7 @@ impl Pass {
         shader.include_for(
             &reader(source),
             source.ty,
-            &[&[shader!("pass/source")], files].concat(),
+            &[&[shader!("pass/source"), runs], files].concat(),
         );
         shader.text()
     }

@@ -154,6 +154,7 @@ pub(super) fn selected(_: &Device, depth: Depth) -> Vec<Group> {
             storage: [Storage::ChannelsFirst; 3],
             ..Scene::new("channels first", F16, 2, &[Side::new(7, 3, 1, 1); 2], [19, 24])
         },
+        Scene { name: "pooling", ..square(U8, Side::new(7, 7, 7, 0), 20).pooled(mean(true)) },
         Scene::new("first layer", F16, 2, &[Side::new(13, 7, 2, 3); 2], [3, 24]),
     ];
     if depth == Depth::Whole {
@@ -183,7 +184,6 @@ pub(super) fn selected(_: &Device, depth: Depth) -> Vec<Group> {
             square(F32, Side { dilation: 2, ..Side::new(9, 3, 1, 2) }, 6),
             square(F16, Side::new(4, 4, 2, 1), 8).transposed(),
             Scene { name: "pooling", ..square(I8, Side::new(9, 2, 2, 2), 16).pooled(Pooling::Max) },
-            Scene { name: "pooling", ..square(U8, Side::new(7, 7, 7, 0), 20).pooled(mean(true)) },
         ]);
     }
     let mut groups: Vec<_> = scenes.into_iter().map(|scene| group(vec![scene])).collect();
