@@ -120,8 +120,8 @@ impl Spelling for PassKind {
             Self::Gather => "Gather, revision 1".into(),
             Self::Scatter => "Scatter, revision 1".into(),
             Self::Combine => "Combine, revision 1".into(),
-            Self::Stencil(Stencil { dimensions, taps, stride, .. }) => {
-                format!("Stencil({dimensions}, {taps}, {stride}), revision 1")
+            Self::Stencil(Stencil { dimensions, pixels, taps, stride, .. }) => {
+                format!("Stencil({dimensions}, {pixels}, {taps}, {stride}), revision 1")
             }
         }
     }

@@ -292,8 +292,13 @@ impl Model {
             let [a, b] = self.in_runs.map(|whole| if whole { 0.0 } else { 4.0 });
             pace *= 1.0 + a / 4.0 + b / block_m;
         }
-        let in_flight =
-            f64::from(kernel.stages.max(2) - 1) * if is_persistent { 1.0 } else { resident };
+        let ahead = f64::from(kernel.stages.max(2) - 1);
+        let in_flight = match self.im2col {
+            _ if is_persistent => ahead,
+            // Only another block's multiplies hide the finding of pixels.
+            Some(_) => resident,
+            None => ahead * resident,
+        };
         let multiplying = block_m * block_n * block_k / self.peak * pace;
         let decoding = block_n * block_k * self.decoding / 128.0;
         let is_piecemeal = self.im2col.is_some_and(|a| !a.has_vectors());

@@ -35,7 +35,7 @@ impl PassKind {
         match self {
             _ if caps.wgsl().is_some() => 4,
             Self::Reduce(_) | Self::Transpose(_) => 4,
-            Self::Stencil(_) => from.per_vector().clamp(4, 8),
+            Self::Stencil(stencil) => from.per_vector().clamp(4, stencil.longest_run()),
             Self::Copy | Self::Gather | Self::Scatter | Self::Combine => {
                 from.per_vector().min(to.per_vector()).clamp(4, 16).max(32 / to.bits())
             }

@@ -16,8 +16,9 @@ use crate::{
     schedule::{Tensors, window::Axis},
 };
 
-/// The outputs of a thread's strip.
+/// The fewest and the most outputs in a thread's strip.
 const PIXELS: u32 = 4;
+const MOST_PIXELS: u32 = 7;
 /// Up to so many taps along the width, a strip loads each pixel once.
 const MOST_SHARED_TAPS: usize = 7;
 
@@ -32,6 +33,8 @@ pub(crate) struct Stencil {
     /// With none, B has a row of weights for each tap.
     pub pooling: Option<Pooling>,
     pub dimensions: usize,
+    /// The outputs of a thread's strip.
+    pub pixels: u32,
     /// How many taps are taken at once. If several, they are the window's whole width, undilated.
     pub taps: u32,
     /// The window's stride if so, and otherwise 1.
@@ -51,6 +54,11 @@ impl Stencil {
         caps.moving_work(F32, results, 4 * taps)
     }
 
+    /// The most channels that a thread has registers for.
+    pub(super) fn longest_run(self) -> u32 {
+        if self.pixels > PIXELS { 4 } else { 8 }
+    }
+
     pub(super) fn name(self) -> &'static str {
         match self.pooling {
             None => "depthwise",
@@ -62,10 +70,10 @@ impl Stencil {
 
     pub(super) fn describe(self, source: ElementType, header: &mut Header) {
         header.constant("DIMENSIONS", self.dimensions as u32);
-        header.constant("PIXELS", PIXELS);
+        header.constant("PIXELS", self.pixels);
         header.constant("TAPS", self.taps);
         header.constant("STRIDE", self.stride);
-        header.constant("COLUMNS", (PIXELS - 1) * self.stride + self.taps);
+        header.constant("COLUMNS", (self.pixels - 1) * self.stride + self.taps);
         if let Some(pooling) = self.pooling {
             header.flag("MAXIMIZES", pooling == Pooling::Max);
             header.flag("COUNTS_PADDING", pooling == Pooling::Mean { counts_padding: true });
@@ -91,8 +99,13 @@ impl Schedule {
         let shares =
             dilation == 1 && stride <= 2 && (stride + 1..=MOST_SHARED_TAPS).contains(&taps);
         let [taps, stride] = if shares { [taps as u32, stride as u32] } else { [1; 2] };
+        // A longer strip loads fewer pixels twice, which pays unless more of it hangs over the edge.
+        let lengths = PIXELS..=if shares && stride == 1 { MOST_PIXELS } else { PIXELS };
+        let covered = |pixels: &u32| outputs.next_multiple_of(*pixels as usize);
+        let pixels = lengths.rev().min_by_key(covered).unwrap_or(PIXELS);
         let kind = PassKind::Stencil(Stencil {
             pooling,
+            pixels,
             dimensions: image.window.dimensions,
             taps,
             stride,
@@ -105,8 +118,8 @@ impl Schedule {
         tensors.push_output(epilogue);
         let pass =
             Pass { kind, weights: None, interface: tensors.interface(Word::OF_WINDOWS, epilogue) };
-        let [_, pixels, channels] = d.layout.extents;
-        let strips = pixels / outputs * outputs.div_ceil(PIXELS as usize);
+        let [_, rows, channels] = d.layout.extents;
+        let strips = rows / outputs * outputs.div_ceil(pixels as usize);
         let words = image.words().map(|(word, value)| (word, value as usize));
         let words: Vec<_> = words.chain([(Word::K, image.window.taps())]).collect();
         self.dispatch_pass(pass, tensors, [1, strips, channels], &words, caps);

@@ -133,15 +133,10 @@ impl Recipe for Mma {
         shipped.iter().map(|shapes| family.kernel(in_elements(shapes))).collect()
     }
 
-    /// Each row's place in its image takes registers that a large warp has only at half the depth.
-    fn for_images(&self, shipped: Vec<Kernel>, a: &Im2col) -> Vec<Kernel> {
-        let depth = 64 * 8 / a.table.ty.bits();
-        let fitted = |kernel @ Kernel { block: [m, n, k], warp, stages, .. }| match warp {
-            [64, 64, _] if k > depth => kernel.family.kernel(([m, n, depth], [64, 64], stages + 1)),
-            _ => kernel,
-        };
-        let mut kernels: Vec<_> = shipped.into_iter().map(fitted).collect();
-        kernels.dedup();
+    /// Each row's place in its image takes registers, and Ampere's largest tiles have none to spare.
+    fn for_images(&self, mut kernels: Vec<Kernel>, a: &Im2col) -> Vec<Kernel> {
+        let bytes = |Kernel { block: [m, n, k], .. }| a.table.ty.bytes(((m + n) * k) as usize);
+        kernels.retain(|&kernel| *self != Self::Ampere || bytes(kernel) <= 16 << 10);
         kernels
     }
 
