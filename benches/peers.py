@@ -56,10 +56,11 @@ class Case:
     slack: float = 0
 
 
-def size(row: Row, column: str, default: str = "") -> int:
+def size(row: Row, column: str, default: str = "", least: int = 1) -> int:
     text = (row.get(column) or default).strip()
-    if not text.isdecimal() or int(text) == 0:
-        raise ValueError(f"the column {column!r} must hold a positive integer, not {text!r}")
+    if not text.isdecimal() or int(text) < least:
+        kind = "a positive integer" if least else "an integer from 0 up"
+        raise ValueError(f"the column {column!r} must hold {kind}, not {text!r}")
     return int(text)
 
 
@@ -249,8 +250,39 @@ def grouped(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -> 
         )
 
 
+def convolution(row: Row, noise: Callable[..., torch.Tensor], device: wt.Device) -> Iterator[Case]:
+    """With the channels last in memory."""
+    height, width, channels, filters, side = (
+        size(row, x) for x in ("height", "width", "channels", "filters", "size")
+    )
+    batch, stride, groups = (size(row, x, "1") for x in ("batch", "stride", "groups"))
+    pad = size(row, "pad", "0", 0)
+    options: dict[str, Any] = {"stride": stride, "padding": pad, "groups": groups}
+
+    def operands() -> Operands:
+        x = noise(batch, height, width, channels)
+        w = noise(filters, side, side, channels // groups) / (side * math.sqrt(channels / groups))
+        return [x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2)]
+
+    def load(x: torch.Tensor, w: torch.Tensor) -> Operands:
+        """Depthwise filters lie as their kernel takes them."""
+        return [x, w.permute(1, 2, 3, 0).contiguous().permute(3, 0, 1, 2)]
+
+    theirs = partial(functional.conv2d, **options)
+    yield Case(
+        row.get("class") or "",
+        (batch, height, width, channels, filters, side, stride, pad, groups),
+        operands,
+        partial(wt.conv, **options),
+        {"cudnn" if noise(1).is_cuda else "pytorch": theirs},
+        theirs,
+        {"warptile": load} if groups == channels > 1 else {},
+    )
+
+
 SUITES = {
     "attention": attention,
+    "convolution": convolution,
     "dense": dense,
     "grouped": grouped,
     "rows": rows,
@@ -301,7 +333,8 @@ def uploaded(x: Any, device: wt.Device) -> Any:
     """In the same order as it has in memory."""
     if not isinstance(x, torch.Tensor):
         return x
-    return wt.Tensor(x, device=device) if x.is_contiguous() else wt.Tensor(x.mT, device=device).T
+    order = sorted(range(x.ndim), key=x.stride, reverse=True)
+    return wt.Tensor(x.permute(order), device=device).permute(map(order.index, range(x.ndim)))
 
 
 def check(result: torch.Tensor, exact: torch.Tensor, slack: float) -> None:
@@ -418,6 +451,8 @@ def main() -> None:
     # The peers must sum as warptile does.
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False
     torch.manual_seed(0)
     try:
         sys.exit(0 if compare(parser.parse_args()) else 1)

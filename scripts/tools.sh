@@ -143,7 +143,7 @@ python_install() {
 use_python() {
     python=$tools/python
     once "${python##*/}" python_install pytorch-cpu=2.14 dlpack=1 'jax==0.11.*' 'transformers==5.*' expecttest \
-        gguf pytest 'mypy==2.*' 'ruff==0.17.*' 'maturin==1.*'
+        gguf pillow pytest 'mypy==2.*' 'ruff==0.17.*' 'maturin==1.*'
 }
 
 # The program must be of the same version as the crate.

@@ -114,6 +114,33 @@ typedef struct wt_options {
   const char *precompiled;
 } wt_options;
 
+// How a window slides. Each array has a number for each spatial axis of the image, outermost first.
+// A stride or a dilation of 0 counts as 1, so all zeros is the plainest window.
+typedef struct wt_window {
+  size_t stride[3];
+  size_t dilation[3];
+  // Before the image.
+  size_t padding[3];
+  size_t padding_after[3];
+} wt_window;
+
+// Start from `wt_conv_defaults()`. Every pointer is optional.
+typedef struct wt_conv_options {
+  struct wt_window window;
+  // Into how many the channels and the filters are cut.
+  size_t groups;
+  // The adjoint. The filters are then [input channels, ..., output channels of a group].
+  bool transposed;
+  // It is broadcast to the output.
+  const DLTensor *bias;
+  // These five are as for `wt_matmul`.
+  const char *activation;
+  const struct wt_expr *epilogue;
+  const char *precision;
+  const char *kernel;
+  uint32_t split_k;
+} wt_conv_options;
+
 // `D = epilogue(activation(alpha A B + beta C + bias))`. Start from `wt_matmul_defaults()`.
 // Every pointer is optional.
 typedef struct wt_matmul_options {
@@ -220,6 +247,27 @@ enum wt_status wt_graph_run(const struct wt_context *context, const struct wt_gr
 
 // Frees a graph, even while it runs, or does nothing for null.
 void wt_graph_free(struct wt_graph *graph);
+
+// The options with a stride of 1, no padding and one group.
+struct wt_conv_options wt_conv_defaults(void);
+
+// A convolution in one to three dimensions. The image and the output are [batch, ..., channels], and the
+// filters [output channels, ..., input channels of a group], with any strides. `options` is optional.
+enum wt_status wt_conv(const struct wt_context *context,
+                       const DLTensor *image,
+                       const DLTensor *filters,
+                       const struct wt_conv_options *options,
+                       const DLTensor *output);
+
+// The "max", the "average", or the "inner_average" that ignores the padding, of each window of `size`
+// in such an image. `epilogue` is optional, and so is `window`: without it, windows lie side by side.
+enum wt_status wt_pool(const struct wt_context *context,
+                       const char *name,
+                       const DLTensor *image,
+                       const size_t *size,
+                       const struct wt_window *window,
+                       const struct wt_expr *epilogue,
+                       const DLTensor *output);
 
 // The options of a plain product.
 struct wt_matmul_options wt_matmul_defaults(void);

@@ -3,6 +3,7 @@
 mod attention;
 mod call;
 mod context;
+mod conv;
 mod expr;
 mod operators;
 mod status;

@@ -150,6 +150,19 @@ static void attention(const wt_context *context) {
             "equally wide");
 }
 
+static void images(const wt_context *context) {
+    float taps[] = {1, 10}, y[4] = {0};
+    wt_conv_options options = wt_conv_defaults();
+    options.window = (wt_window){.stride = {2}, .padding = {1}};
+    DLTensor *signal = FLOATS(values, 1, 7, 1), *filter = FLOATS(taps, 1, 2, 1);
+    OK(wt_conv(context, signal, filter, &options, FLOATS(y, 1, 4, 1)));
+    HOLDS(float, y, 0, 21, 43, 65);
+    OK(wt_pool(context, "max", FLOATS(values, 1, 4, 2), (size_t[]){2}, NULL, NULL, FLOATS(y, 1, 2, 2)));
+    HOLDS(float, y, 2, 3, 6, 7);
+    REFUSED(wt_conv(context, signal, filter, NULL, FLOATS(y, 1, 4, 1)), INVALID_PROBLEM, "[1, 6, 1]");
+    REFUSED(wt_pool(context, "max", signal, NULL, NULL, NULL, signal), INVALID_PROBLEM, "is null");
+}
+
 static void experts(const wt_context *context) {
     float x[] = {1, 2}, w[] = {10, 20, 30}, shares[] = {1, 2, 3, 4}, made[4] = {0}, y[2] = {0};
     int32_t choices[] = {2, 0, 0, -1}, ends[3] = {0}, tokens[4], rows[4];
@@ -185,6 +198,7 @@ int main(int count, char **arguments) {
     rows(context);
     weights(context);
     attention(context);
+    images(context);
     experts(context);
     refusals(context);
     printf("the API is right on %s\n", wt_describe(context));

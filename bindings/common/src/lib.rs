@@ -5,6 +5,7 @@
 
 mod array;
 mod attention;
+mod conv;
 mod dlpack;
 mod expression;
 mod host;
@@ -17,6 +18,7 @@ use std::panic::{self, AssertUnwindSafe};
 
 pub use array::Array;
 pub use attention::Attend;
+pub use conv::{Convolve, Pooled, Sliding};
 pub use dlpack::{Described, data_type, element_type};
 pub use expression::{Expression, Term};
 pub use matmul::{Irregular, Matmul, precision, reduction, rounding, triangle};

@@ -7,7 +7,9 @@ use warptile::{
     Result, Rounding, Route, Scatter, Softmax, Tensor, TopK,
 };
 
-use crate::{Array, Attend, Expression, Factor, Matmul, array::Written, error, named};
+use crate::{
+    Array, Attend, Convolve, Expression, Factor, Matmul, Pooled, array::Written, error, named,
+};
 
 /// An operator with all but its first output. The fields are as in the Rust type of the same name.
 #[derive(Clone)]
@@ -17,6 +19,8 @@ pub enum Operator {
     /// A list of products, and the outputs of all but the first.
     Matmuls(Vec<Matmul>, Vec<Array>),
     Attention(Box<Attend>),
+    Conv(Box<Convolve>),
+    Pool(Box<Pooled>),
     Map(Expression),
     Softmax {
         input: Expression,
@@ -128,7 +132,7 @@ impl Operator {
         }
     }
 
-    /// Compiles it for an output like `output`. A product or attention can be tuned first.
+    /// Compiles it for an output like `output`. A product, attention or a convolution can be tuned first.
     pub fn plan(self, output: Array, tune: bool) -> Result<Planned> {
         match self.apply(output, if tune { Verb::Tune } else { Verb::Plan })? {
             Made::Plan(plan) => Ok(plan),
@@ -141,6 +145,8 @@ impl Operator {
         match self {
             Self::Matmul(matmul) => [None, Some(&matmul.epilogue)],
             Self::Attention(own) => [Some(&own.mask), Some(&own.epilogue)],
+            Self::Conv(own) => [None, Some(&own.epilogue)],
+            Self::Pool(own) => [None, Some(&own.epilogue)],
             Self::Map(input) | Self::TopK { input, .. } => [Some(input), None],
             Self::Softmax { input, epilogue }
             | Self::Norm { input, epilogue, .. }
@@ -222,6 +228,14 @@ impl Operator {
                 }
                 made!(attention, d)
             }
+            Self::Conv(own) => {
+                let conv = ended!(own.conv());
+                if matches!(verb, Verb::Tune) {
+                    conv.tune(&d)?;
+                }
+                made!(conv, d)
+            }
+            Self::Pool(own) => made!(ended!(own.pool()?), d),
             Self::Map(_) => made!(Map::new(input()?), d),
             Self::Softmax { .. } => made!(ended!(Softmax::new(input()?)), d),
             Self::Norm { centers, epsilon, weight, bias, .. } => {

@@ -7,8 +7,8 @@ use pyo3::{
 };
 use warptile::{Complex, Tensor};
 use warptile_bindings::{
-    self as common, Attend, Expression, Irregular, Matmul, Stream, Term, error, precision,
-    reduction, rounding, run, triangle,
+    self as common, Attend, Convolve, Expression, Irregular, Matmul, Pooled, Sliding, Stream, Term,
+    error, precision, reduction, rounding, run, triangle,
 };
 
 use crate::{
@@ -46,6 +46,11 @@ fn scalar(value: &Bound<'_, PyAny>) -> PyResult<Complex<f64>> {
         true => value.extract::<f64>().map(Complex::from),
         false => value.extract(),
     }
+}
+
+/// From the strides, the dilations, and the padding before and after.
+fn sliding([stride, dilation, before, after]: [Vec<usize>; 4]) -> Sliding {
+    Sliding { stride, dilation, padding: [before, after] }
 }
 
 fn optional(array: Option<&Array>) -> Option<common::Array> {
@@ -208,6 +213,58 @@ impl Operator {
             kernel: kernel.map(str::parse).transpose()?,
             split_keys,
         }))))
+    }
+
+    #[staticmethod]
+    #[expect(clippy::too_many_arguments, reason = "they are Conv's")]
+    fn conv(
+        image: &Array,
+        filters: &Array,
+        window: [Vec<usize>; 4],
+        groups: usize,
+        transposed: bool,
+        bias: Option<&Array>,
+        activation: Option<&str>,
+        epilogue: Terms<'_>,
+        precise: &str,
+        kernel: Option<&str>,
+        split_k: Option<u32>,
+    ) -> Result<Self> {
+        Ok(Self(common::Operator::Conv(Box::new(Convolve {
+            image: image.0.clone(),
+            filters: filters.0.clone(),
+            sliding: sliding(window),
+            groups,
+            transposed,
+            bias: optional(bias),
+            activation: activation.map(str::parse).transpose()?,
+            epilogue: expression(epilogue)?,
+            precision: precision(precise)?,
+            kernel: kernel.map(str::parse).transpose()?,
+            split_k,
+        }))))
+    }
+
+    #[staticmethod]
+    fn pool(
+        name: String,
+        image: &Array,
+        size: Vec<usize>,
+        window: [Vec<usize>; 4],
+        epilogue: Terms<'_>,
+    ) -> Result<Self> {
+        let (image, sliding, epilogue) = (image.0.clone(), sliding(window), expression(epilogue)?);
+        Ok(Self(common::Operator::Pool(Box::new(Pooled { name, image, size, sliding, epilogue }))))
+    }
+
+    /// That of a convolution or a pooling.
+    fn output_shape(&self) -> Result<Vec<usize>> {
+        let shape = match &self.0 {
+            common::Operator::Conv(own) => own.conv().output_shape(),
+            common::Operator::Pool(own) => own.pool()?.output_shape(),
+            _ => Err(error!(InvalidProblem, "the operator slides no window")),
+        };
+        Ok(shape?.to_vec())
     }
 
     #[staticmethod]

@@ -10,6 +10,7 @@ protocol, or `Tensor`s. A result is of the first operand's kind. Every operator 
 """
 
 from ._attention import attention
+from ._conv import avg_pool, conv, max_pool
 from ._device import Device
 from ._expr import Expr, acc, column, load, previous, row, where
 from ._native import VERSION as _VERSION
@@ -31,8 +32,10 @@ __all__ = [
     "Tensor",
     "acc",
     "attention",
+    "avg_pool",
     "column",
     "combine",
+    "conv",
     "copy",
     "evaluate",
     "gather",
@@ -42,6 +45,7 @@ __all__ = [
     "matmul",
     "matmul_list",
     "matmul_reduce",
+    "max_pool",
     "plan",
     "previous",
     "quantize",

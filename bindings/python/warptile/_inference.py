@@ -1,5 +1,8 @@
 """The type that a result has if none is named."""
 
+from numbers import Integral
+
+from ._native import Array
 from ._values import FLOATS, RESULTS, Terms
 
 # The functions whose result is an integer: if their operands are, or always.
@@ -47,6 +50,22 @@ def ended(own: str, epilogue: Terms) -> str:
     if own in FLOATS:
         return result if result.startswith("c") != own.startswith("c") else own
     return _joined([result, "f32"]) if result in FLOATS else result
+
+
+def result_type(
+    types: str,
+    scales: list[complex],
+    activation: str | None,
+    addends: tuple[Array | None, ...],
+    terms: Terms,
+) -> str:
+    """That of a product or a convolution that multiplies `types`."""
+    own = RESULTS[types]
+    if own == "i32":
+        is_whole = activation in (None, "relu") and all(isinstance(x, Integral) for x in scales)
+        if not is_whole or any(x and x.dtype in FLOATS for x in addends):
+            own = "f32"
+    return ended(own, terms) if terms else own
 
 
 def as_float(own: str) -> str:

@@ -196,6 +196,29 @@ class Operator:
         split_keys: int | None,
     ) -> Operator: ...
     @staticmethod
+    def conv(
+        image: Array,
+        filters: Array,
+        window: Sequence[Sequence[int]],
+        groups: int,
+        transposed: bool,
+        bias: Array | None,
+        activation: str | None,
+        epilogue: _Terms,
+        precise: str,
+        kernel: str | None,
+        split_k: int | None,
+    ) -> Operator: ...
+    @staticmethod
+    def pool(
+        name: str,
+        image: Array,
+        size: Sequence[int],
+        window: Sequence[Sequence[int]],
+        epilogue: _Terms,
+    ) -> Operator: ...
+    def output_shape(self) -> list[int]: ...
+    @staticmethod
     def scatter(rows: Array, indices: Array) -> Operator: ...
     @staticmethod
     def copy(source: Array, rounded: str) -> Operator: ...

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 from . import _repeats
@@ -10,12 +9,12 @@ from ._call import Call, workspace
 from ._device import DeviceLike, kept, resolve
 from ._expr import Expr
 from ._frameworks import framework_of
-from ._inference import ended
+from ._inference import ended, result_type
 from ._native import Array, Operator, Weights
 from ._quantized import Quantized
 from ._recording import current_taker
 from ._tensor import Tensor
-from ._values import FLOATS, RESULTS, Shape, Terms, broadcast, count, pair
+from ._values import FLOATS, RESULTS, Shape, broadcast, count, pair
 
 
 def matmul(
@@ -89,7 +88,7 @@ def matmul(
         operator = operator.scaled(call.read(a_scales))
     if triangle is not None or mirrored:
         operator = operator.halved(triangle or "lower", mirrored)
-    default = _result_type(types, [alpha, beta] if c else [alpha], activation, (c, bias), terms)
+    default = result_type(types, [alpha, beta] if c else [alpha], activation, (c, bias), terms)
     keeps = triangle is not None and not mirrored
     output = call.result(out, _shape(x, y, gated), dtype, default, terms, keeps=keeps)
     return call.finish(operator, output)[0]
@@ -142,7 +141,7 @@ def grouped_matmul(
         operator = operator.scaled(call.read(a_scales))
     columns = y.shape[0] // max(groups, 1) if type(y) is Weights else _shape(x, y, False)[-1]
     count = out.shape[0] if scatter is not None else (rows[0] or x).shape[0]
-    default = _result_type(types, [], activation, (added,), terms)
+    default = result_type(types, [], activation, (added,), terms)
     output = call.result(out, (count, columns // (1 + gated)), dtype, default, terms, keeps=True)
     return call.finish(operator.grouped(limits, out is None, rows), output)[0]
 
@@ -170,7 +169,7 @@ def matmul_list(
     call, products, outputs = Call(device, *lefts, *rights, *outs), [], []
     settings = (False, False), "nearest_even", precision, None, None
     for x, y, own in zip(map(call.read, lefts), map(call.read, rights), outs, strict=True):
-        default = _result_type(_wider(x.dtype, y.dtype), [alpha], None, (), [])
+        default = result_type(_wider(x.dtype, y.dtype), [alpha], None, (), [])
         outputs.append(call.result(own, _shape(x, y, False), dtype, default))
         products.append(Operator.matmul(x, y, None, None, alpha, 1, None, False, [], *settings))
     return call.finish(Operator.matmuls(products, outputs[1:]), outputs[0])
@@ -223,21 +222,6 @@ def _factors(
     call = Call(device, a, b, *others)
     x, y = call.read(a), call.read(b)
     return call, x, y, _wider(x.dtype, y.dtype)
-
-
-def _result_type(
-    types: str,
-    scales: list[complex],
-    activation: str | None,
-    addends: tuple[Array | None, ...],
-    terms: Terms,
-) -> str:
-    own = RESULTS[types]
-    if own == "i32":
-        is_whole = activation in (None, "relu") and all(isinstance(x, Integral) for x in scales)
-        if not is_whole or any(x and x.dtype in FLOATS for x in addends):
-            own = "f32"
-    return ended(own, terms) if terms else own
 
 
 def _wider(a: str, b: str) -> str:
