@@ -45,7 +45,7 @@ fn a_transposed_output_may_be_larger_by_less_than_the_stride() -> Result<()> {
     let (x, w) = (tensor::<f32>(&device, [1, 2, 1], &[1., 2.]), ones(&device, [1, 3, 1]));
     let (conv, mut y) = (Conv::new(&x, &w).transposed().stride(2), ones(&device, [1, 7, 1]));
     assert_eq!(result_of(&device, conv.clone())?, [1., 1., 3., 2., 2.]);
-    assert_refused(conv.run(&mut y), InvalidProblem, "1x5x1, or larger by less than a stride");
+    assert_refused(conv.run(&mut y), InvalidProblem, "[1, 5, 1], or larger by less than a stride");
     conv.run(y.view_mut().rows(..6)?)?;
     assert_eq!(values(&y), [1., 1., 3., 2., 2., 0., 1.]);
     Ok(())
@@ -122,7 +122,7 @@ fn what_does_not_fit_is_named() -> Result<()> {
         (conv.clone().stride([1, 1, 1]), "the stride has 3 numbers"),
         (conv.clone().padding(usize::MAX), "the padding must be from 0"),
         (conv.clone().dilation(3), "spans 7 pixels, but the padded image has 5"),
-        (conv.clone().padding(1), "the output must be 1x5x5x6, not 1x3x3x6"),
+        (conv.clone().padding(1), "the output must be [1, 5, 5, 6], not [1, 3, 3, 6]"),
     ] {
         assert_refused(wrong.run(&mut y), InvalidProblem, text);
     }
@@ -142,6 +142,6 @@ fn it_is_precompiled_by_being_bound() -> Result<()> {
     let (x, w, mut y) = (zeros([8, 16, 16, 32])?, zeros([32, 3, 3, 32])?, zeros([8, 14, 14, 32])?);
     Conv::new(&x, &w).bind(&mut y)?;
     let mut files = folder.path().join("sm_75").read_dir().unwrap();
-    assert!(files.any(|file| file.unwrap().file_name().to_string_lossy().contains("im2col")));
+    assert!(files.any(|file| file.unwrap().file_name().to_string_lossy().contains("conv2d")));
     Ok(())
 }

@@ -162,6 +162,7 @@ impl<'a> Conv<'a> {
             filters.len()
         );
         let (channels, first, last) = (image[dimensions + 1], filters[0], filters[dimensions + 1]);
+        let (shape, image, filters) = (image, &*image, &*filters);
         ensure!(
             groups > 0 && first.is_multiple_of(groups),
             InvalidProblem,
@@ -182,7 +183,7 @@ impl<'a> Conv<'a> {
             NotSupported,
             "a filter has more than {MAX_EXTENT} elements"
         );
-        self.sliding.over(image, taps, outputs)
+        self.sliding.over(shape, taps, outputs)
     }
 
     fn schedule<'j>(&self, job: &mut Job<'j>) -> Result<Schedule>

@@ -91,7 +91,8 @@ impl<'a> Pool<'a> {
         ensure!(
             !image[1..=dimensions].contains(&0),
             InvalidProblem,
-            "a {image} image has no pixels to pool"
+            "an image of {:?} has no pixels to pool",
+            &*image
         );
         self.sliding.over(image, &taps, image[dimensions + 1])
     }

@@ -149,7 +149,8 @@ impl Sliding {
             allowed.extents[index] = axis.extent;
         }
         let more = if self.transposed { ", or larger by less than a stride" } else { "" };
-        ensure!(given == allowed, InvalidProblem, "the output must be {wanted}{more}, not {given}");
+        let (is_allowed, wanted, given) = (given == allowed, &*wanted, &*given);
+        ensure!(is_allowed, InvalidProblem, "the output must be {wanted:?}{more}, not {given:?}");
         Ok(window)
     }
 

@@ -322,7 +322,7 @@ impl Scene {
                     _ => range.map(|x| x + term),
                 };
                 if self.ending == Ending::Layer && self.pooling.is_none() {
-                    result = plus(result, bias[channel]).map(|x| x.max(0.0));
+                    result = plus(result, bias[results.len() % to]).map(|x| x.max(0.0));
                 }
                 let term = match self.ending {
                     Ending::Plain => 0.0,
