@@ -36,8 +36,8 @@ DEVICE void multicast_box(u32 to, const TensorMap &map, Corner at, Barrier barri
                  : "memory");
 }
 
-// The first of a column of pixels in an image of up to three dimensions, and the offset from each to
-// the one that is loaded. The map says how they follow each other.
+// The first of a column of pixels in an image of up to three dimensions, and the offset from each
+// to the one that is loaded. The map says how they follow each other.
 struct Pixels {
     u32 channel, at[3], image;
     u16 offsets[3];
@@ -46,10 +46,10 @@ struct Pixels {
 // A load in im2col mode, into this block or with MULTICAST into those of `ranks`.
 template <u32 DIMENSIONS, bool MULTICAST>
 DEVICE void load_pixels(u32 to, const TensorMap &map, Pixels from, Barrier barrier, u16 ranks) {
-#define LOAD(rank, form, pixel, offsets_and_mask)                                                     \
+#define LOAD(rank, form, pixel, offsets_and_mask)                                                  \
     asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.im2col"                     \
-                 ".mbarrier::complete_tx::bytes" form " [%0], [%1, {%3, " pixel ", %7}], [%2], "      \
-                 offsets_and_mask ";" ::"r"(to),                                                   \
+                 ".mbarrier::complete_tx::bytes" form " [%0], [%1, {%3, " pixel                    \
+                 ", %7}], [%2], " offsets_and_mask ";" ::"r"(to),                                  \
                  "l"(&map), "r"(barrier.address), "r"(from.channel), "r"(from.at[0]),              \
                  "r"(from.at[1]), "r"(from.at[2]), "r"(from.image), "h"(from.offsets[0]),          \
                  "h"(from.offsets[1]), "h"(from.offsets[2]), "h"(ranks)                            \

@@ -48,7 +48,8 @@ template <typename Warp, typename Loader> struct RegisterCopier : Prefetcher<War
 };
 
 template <typename Warp, typename Loader>
-using Copier = typename Choose<Loader::REARRANGES, RegisterCopier<Warp, Loader>, AsyncCopier<Loader>>::Type;
+using Copier =
+    typename Choose<Loader::REARRANGES, RegisterCopier<Warp, Loader>, AsyncCopier<Loader>>::Type;
 
 template <typename LoaderA, typename LoaderB, typename Warp>
 DEVICE void main_loop(const Params &params, const Work &work, Warp &warp) {

@@ -1,5 +1,5 @@
-// The loader of a tiled kernel's A, if that is the im2col matrix of an image. A dispatch has the part
-// from `first_row` and `first_k` on. Padding is zeros.
+// The loader of a tiled kernel's A, if that is the im2col matrix of an image. A dispatch has the
+// part from `first_row` and `first_k` on. Padding is zeros.
 #pragma once
 #include "common/window.cuh"
 #include "load/dense.cuh"
@@ -89,7 +89,8 @@ template <typename X> struct ElementWindows : Windows<X> {
         for (u32 j = 0; j < LENGTH; j++, column.advance(params, 1)) {
             const Pixel place = this->pixel(i, column);
             if (place.is_inside(params) & (i32(j) < count))
-                copy.at[j] = units[place.row * params.a.row_stride + column.channel * params.a.column_stride];
+                copy.at[j] = units[place.row * params.a.row_stride +
+                                   column.channel * params.a.column_stride];
         }
         return copy;
     }
@@ -111,7 +112,8 @@ template <typename X> struct ElementWindows : Windows<X> {
     }
 };
 
-template <typename X> struct Im2colLoader : Choose<WHOLE_VECTORS, VectorWindows<X>, ElementWindows<X>>::Type {
+template <typename X>
+struct Im2colLoader : Choose<WHOLE_VECTORS, VectorWindows<X>, ElementWindows<X>>::Type {
     using Form = typename Choose<WHOLE_VECTORS, VectorWindows<X>, ElementWindows<X>>::Type;
     using Form::Form;
 };

@@ -1,4 +1,5 @@
-// A stencil's maximum if it MAXIMIZES, and else its mean, which counts the padding if it COUNTS_PADDING.
+// A stencil's maximum if it MAXIMIZES, and else its mean, which counts the padding if it
+// COUNTS_PADDING.
 #pragma once
 #include "common/window.cuh"
 

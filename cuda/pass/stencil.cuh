@@ -2,11 +2,13 @@
 // the taps.
 //
 // A thread has a run of channels in a strip of PIXELS outputs along the width, and there are `m`
-// strips. It takes TAPS taps at once, from COLUMNS pixels, among which its outputs are STRIDE apart.
+// strips. It takes TAPS taps at once, from COLUMNS pixels, among which its outputs are STRIDE
+// apart.
 #pragma once
 
 // Takes in the taps from `tap` on, the first of which is the window's `index`-th.
-DEVICE void take_taps(const Params &params, Pixel corner, Digits tap, u32 index, Span channels, Fold *folds) {
+DEVICE void take_taps(const Params &params, Pixel corner, Digits tap, u32 index, Span channels,
+                      Fold *folds) {
     const u32 step = TAPS > 1 ? 1 : params.strides[0];
     const Pixel first = corner + offset_of(params, tap);
     Fold::Weights weights[TAPS];
@@ -16,7 +18,8 @@ DEVICE void take_taps(const Params &params, Pixel corner, Digits tap, u32 index,
     for (u32 column = 0; column < COLUMNS; column++) {
         const Pixel place = first + Pixel{{column * step}, column * step * params.pitches[0]};
         const bool inside = place.is_inside(params);
-        const auto run = load_run<Source, RUN>(params.a, {0, place.row, channels.column, inside ? channels.count : 0}, 0);
+        const auto run = load_run<Source, RUN>(
+            params.a, {0, place.row, channels.column, inside ? channels.count : 0}, 0);
 #pragma unroll
         for (u32 pixel = 0; pixel < PIXELS; pixel++) {
             const u32 i = column - pixel * STRIDE;
@@ -45,7 +48,8 @@ KERNEL(THREADS)(const GRID_CONSTANT Params params) {
 #pragma unroll 1
             for (u32 down = 0; down < params.taps[1]; down++) {
 #pragma unroll 1
-                for (u32 across = 0; across < (TAPS > 1 ? TAPS : params.taps[0]); across += TAPS, taken += TAPS)
+                for (u32 across = 0; across < (TAPS > 1 ? TAPS : params.taps[0]);
+                     across += TAPS, taken += TAPS)
                     take_taps(params, corner, {{across, down, deep}}, taken, channels, folds);
             }
         }
@@ -53,7 +57,8 @@ KERNEL(THREADS)(const GRID_CONSTANT Params params) {
 #pragma unroll
         for (u32 pixel = 0; pixel < PIXELS; pixel++) {
             if (x + pixel < width)
-                finish<RUN>(params, {0, row + pixel, channels.column, channels.count}, {{folds[pixel].result(taken)}});
+                finish<RUN>(params, {0, row + pixel, channels.column, channels.count},
+                            {{folds[pixel].result(taken)}});
         }
     }
 }

@@ -10,11 +10,6 @@ var<private> folds: array<Fold, PIXELS>;
 fn take_taps(corner: vec4<u32>, tap: vec3<u32>, index: u32, channels: Span) {
     let step = place_at(vec4(select(params.strides[0], 1u, TAPS > 1u), 0u, 0u, 0u));
     let first = corner + offset_of(tap);
-    var weights: array<vec4<Sum>, TAPS>;
-    // unroll
-    for (var i = 0u; i < TAPS; i++) {
-        weights[i] = weights_of(Span(index + i, channels.column, channels.count));
-    }
     var runs: array<vec4<A_Value>, COLUMNS>;
     var inside: array<bool, COLUMNS>;
     // unroll
@@ -26,10 +21,11 @@ fn take_taps(corner: vec4<u32>, tap: vec3<u32>, index: u32, channels: Span) {
         runs[column] = select(vec4<A_Value>(), a_load(params.a, span, 0u), inside[column]);
     }
     // unroll
-    for (var pixel = 0u; pixel < PIXELS; pixel++) {
+    for (var i = 0u; i < TAPS; i++) {
+        let weights = weights_of(Span(index + i, channels.column, channels.count));
         // unroll
-        for (var i = 0u; i < TAPS; i++) {
-            folds[pixel] = take(folds[pixel], runs[pixel * STRIDE + i], inside[pixel * STRIDE + i], weights[i]);
+        for (var pixel = 0u; pixel < PIXELS; pixel++) {
+            folds[pixel] = take(folds[pixel], runs[pixel * STRIDE + i], inside[pixel * STRIDE + i], weights);
         }
     }
 }
@@ -64,7 +60,10 @@ fn warptile(
         // unroll
         for (var pixel = 0u; pixel < PIXELS; pixel++) {
             if output[0] + pixel < outputs[0] {
-                finish(Span(row + pixel, channels.column, channels.count), Sums(result_of(folds[pixel], taken)));
+                // naga's HLSL would define a constructor of `Sums` twice.
+                var sums: Sums;
+                sums[0] = result_of(folds[pixel], taken);
+                finish(Span(row + pixel, channels.column, channels.count), sums);
             }
         }
     }

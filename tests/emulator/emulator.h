@@ -95,7 +95,7 @@ struct Pixels {
 };
 
 // cp.async.bulk.tensor, tiled and in im2col mode. A store is a group of its own.
-void load_pixels(unsigned to, const TensorMap &map, Pixels at, unsigned barrier);
+void load_pixels(unsigned to, const TensorMap &map, const Pixels &at, unsigned barrier);
 void load_box(unsigned to, const TensorMap &map, Corner at, unsigned barrier);
 void store_box(const TensorMap &map, Corner at, unsigned from);
 void wait_for_stores(unsigned pending);

@@ -157,9 +157,11 @@ static void images(const wt_context *context) {
     DLTensor *signal = FLOATS(values, 1, 7, 1), *filter = FLOATS(taps, 1, 2, 1);
     OK(wt_conv(context, signal, filter, &options, FLOATS(y, 1, 4, 1)));
     HOLDS(float, y, 0, 21, 43, 65);
-    OK(wt_pool(context, "max", FLOATS(values, 1, 4, 2), (size_t[]){2}, NULL, NULL, FLOATS(y, 1, 2, 2)));
+    OK(wt_pool(context, "max", FLOATS(values, 1, 4, 2), (size_t[]){2}, NULL, NULL,
+               FLOATS(y, 1, 2, 2)));
     HOLDS(float, y, 2, 3, 6, 7);
-    REFUSED(wt_conv(context, signal, filter, NULL, FLOATS(y, 1, 4, 1)), INVALID_PROBLEM, "[1, 6, 1]");
+    REFUSED(wt_conv(context, signal, filter, NULL, FLOATS(y, 1, 4, 1)), INVALID_PROBLEM,
+            "[1, 6, 1]");
     REFUSED(wt_pool(context, "max", signal, NULL, NULL, NULL, signal), INVALID_PROBLEM, "is null");
 }
 

@@ -1,7 +1,7 @@
 """Convolution and pooling, in PyTorch's axes. The library has the channels last."""
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import Any, SupportsIndex, TypeAlias
 
 from ._call import Call
 from ._device import DeviceLike
@@ -182,9 +182,9 @@ def _window(
     """The strides, the dilations, and the padding before and after."""
     rank = len(image.shape)
     strides, dilations = _each("stride", stride, rank), _each("dilation", dilation, rank)
-    sides: list[int | tuple[int, int]]
+    sides: Iterable[ShapeLike]
     if not isinstance(padding, str):
-        sides = list(padding) if isinstance(padding, Sequence) else [padding]
+        sides = [padding] if isinstance(padding, SupportsIndex) else padding
     elif padding == "same":
         axes = zip(image.shape[1:-1], taps, strides, dilations, strict=True)
         totals = [max((n - 1) * d - (size - 1) % max(s, 1), 0) for size, n, s, d in axes]
@@ -193,7 +193,7 @@ def _window(
         sides = [0]
     else:
         raise ValueError(f"a padding is numbers, 'same' or 'valid', not {padding!r}")
-    pairs = [integers(side) for side in sides]
+    pairs = list(map(integers, sides))
     if any(len(pair) not in (1, 2) for pair in pairs):
         raise ValueError(f"an axis's padding is a number or (before, after), not as in {padding!r}")
     ends = [_each("padding", [pair[end] for pair in pairs], rank) for end in (0, -1)]

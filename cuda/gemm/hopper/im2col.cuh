@@ -31,11 +31,13 @@ struct Im2colTiles {
         arch::Pixels from = {first_channel + column.channel, {}, image, {}};
 #pragma unroll
         for (u32 axis = 0; axis < DIMENSIONS; axis++)
-            from.at[axis] = corner.at[axis], from.offsets[axis] = u16(offset.at[axis] - lowest.at[axis]);
+            from.at[axis] = corner.at[axis],
+            from.offsets[axis] = u16(offset.at[axis] - lowest.at[axis]);
 #pragma unroll
         for (u32 panel = 0; panel < A::PANELS; panel++, from.channel += A::PANEL) {
             const u32 start = A::BASE + panel * A::PANEL_BYTES + rank_n() * SHARE * A::LINE_BYTES;
-            arch::load_pixels<DIMENSIONS, (CLUSTER_N > 1)>(to.address() + start, map, from, to.filled(), u16(ranks));
+            arch::load_pixels<DIMENSIONS, (CLUSTER_N > 1)>(to.address() + start, map, from,
+                                                           to.filled(), u16(ranks));
         }
         column.advance(params, BLOCK_K);
     }

@@ -60,8 +60,8 @@ void for_each_row(const TensorMap &map, unsigned long long along, unsigned long 
         if ((address | line_bytes | first) % 16 != 0 || start % 128 != 0)
             fault("misaligned: a box, or its tensor");
         const bool inside = line && byte < end;
-        move(shared_at(swizzled(start + offset, line_bytes)), map.data + (inside ? *line + byte : 0),
-             inside ? std::min(end - byte, 16ull) : 0);
+        move(shared_at(swizzled(start + offset, line_bytes)),
+             map.data + (inside ? *line + byte : 0), inside ? std::min(end - byte, 16ull) : 0);
     }
 }
 
@@ -90,7 +90,8 @@ void for_each_row(const TensorMap &map, Pixels at, unsigned start, Move move) {
     };
     for (unsigned axis = 0; axis < map.dimensions; axis++) {
         const auto [least, most] = std::minmax(image.lower[axis], image.upper[axis]);
-        if (least < -half || most >= half || at.offsets[axis] >= 2 * half || image.steps[1 + axis] > 8)
+        if (least < -half || most >= half || at.offsets[axis] >= 2 * half ||
+            image.steps[1 + axis] > 8)
             fault("an im2col corner, offset or step is out of range");
         if (!is_in_box(axis)) fault("a column of pixels starts outside its bounding box");
     }
@@ -160,7 +161,7 @@ void load_box(unsigned to, const TensorMap &map, Corner at, unsigned barrier) {
     load(to, map, at, barrier);
 }
 
-void load_pixels(unsigned to, const TensorMap &map, Pixels at, unsigned barrier) {
+void load_pixels(unsigned to, const TensorMap &map, const Pixels &at, unsigned barrier) {
     load(to, map, at, barrier);
 }
 

@@ -133,10 +133,14 @@ impl Recipe for Mma {
         shipped.iter().map(|shapes| family.kernel(in_elements(shapes))).collect()
     }
 
-    /// Each row's place in its image takes registers, and Ampere's largest tiles have none to spare.
+    /// Each row's place in its image takes registers, and some tiles have none to spare.
     fn for_images(&self, mut kernels: Vec<Kernel>, a: &Im2col) -> Vec<Kernel> {
         let bytes = |Kernel { block: [m, n, k], .. }| a.table.ty.bytes(((m + n) * k) as usize);
-        kernels.retain(|&kernel| *self != Self::Ampere || bytes(kernel) <= 16 << 10);
+        kernels.retain(|&kernel| match self {
+            Self::Volta => kernel.block[..2] != [128; 2],
+            Self::Turing => true,
+            Self::Ampere => bytes(kernel) <= 16 << 10,
+        });
         kernels
     }
 
