@@ -35,30 +35,35 @@ fn holds(images: &Tensor<f16>, times: usize, what: &str) -> Result<Verdict> {
     Ok(Ok(()))
 }
 
-/// `holds` judges each result.
-fn check(
-    device: &Device,
-    holds: fn(&Tensor<f16>, usize, &str) -> Result<Verdict>,
-) -> Result<Verdict> {
+/// Unless it `runs`, it only plans.
+fn check(device: &Device, runs: bool) -> Result<Verdict> {
     let zeros = |side, channels| Tensor::<f16>::zeros(device, [IMAGES, side, side, channels]);
-    let ones = |shape: [usize; 4]| {
-        Tensor::from_slice(device, shape, &vec![f16::ONE; shape.iter().product()])
-    };
     let (mut thin, mut vast, mut small) =
         (zeros(SIDE, 1)?, zeros(SIDE, CHANNELS)?, zeros(SIDE / 2, CHANNELS)?);
-    (0..IMAGES).try_for_each(|n| thin.view_mut().slice(0, n..=n)?.fill(n as f32 + 1.0))?;
-
-    Conv::new(&thin, &ones([CHANNELS, 1, 1, 1])?).run(&mut vast)?;
-    let pointwise = holds(&vast, 1, "a 1x1 filter")?;
-    Conv::new(&vast, &ones([CHANNELS, 2, 2, CHANNELS])?).stride(2).run(&mut small)?;
-    let strided = holds(&small, 4 * CHANNELS, "a 2x2 filter")?;
-    Pool::max(&vast, 2).run(&mut small)?;
-    let pooled = holds(&small, 1, "pooling")?;
-    Conv::new(&thin, &ones([CHANNELS, 2, 1, 1])?)
-        .padding([1, 0])
-        .padding_after(0)
-        .run(&mut vast)?;
-    Ok(pointwise.and(strided).and(pooled).and(holds(&vast, 2, "a 2x1 filter")?))
+    let mut ones = Tensor::<f16>::zeros(device, [CHANNELS, 2, 2, CHANNELS])?;
+    if runs {
+        ones.view_mut().fill(1)?;
+        (0..IMAGES).try_for_each(|n| thin.view_mut().slice(0, n..=n)?.fill(n as f32 + 1.0))?;
+    }
+    let filters = |height| ones.view().slice(1, ..height)?.rows(..1)?.columns(..1);
+    macro_rules! judge {
+        ($operator:expr => $output:ident, $times:expr, $what:literal) => {
+            match runs {
+                true => {
+                    $operator.run(&mut $output).and_then(|()| holds(&$output, $times, $what))?
+                }
+                false => $operator.plan(&$output).map(|_| Ok(()))?,
+            }
+        };
+    }
+    let tall = Conv::new(&thin, filters(2)?).padding([1, 0]).padding_after(0);
+    let verdicts = [
+        judge!(Conv::new(&thin, filters(1)?) => vast, 1, "a 1x1 filter"),
+        judge!(Conv::new(&vast, &ones).stride(2) => small, 4 * CHANNELS, "a 2x2 filter"),
+        judge!(Pool::max(&vast, 2) => small, 1, "pooling"),
+        judge!(tall => vast, 2, "a 2x1 filter"),
+    ];
+    Ok(verdicts.into_iter().collect())
 }
 
 impl Check for VastImages {
@@ -75,11 +80,11 @@ impl Check for VastImages {
     }
 
     fn compile(&self, device: &Device, _: Option<Kernel>) -> Result<()> {
-        check(device, |_, _, _| Ok(Ok(()))).map(drop)
+        check(device, false).map(drop)
     }
 
     fn run<'a>(&'a self, device: &'a Device, _: Option<Kernel>) -> Running<'a> {
-        Box::pin(async move { check(device, holds) })
+        Box::pin(async move { check(device, true) })
     }
 }
 
