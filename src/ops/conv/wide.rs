@@ -69,9 +69,9 @@ impl Schedule {
         let (x, width) = (conv.window.axes[0], length / channels);
         let [start, end] = [0, x.extent]
             .map(|pixel| (pixel as isize - x.origin).clamp(0, width as isize) as usize);
+        let rows = lines.as_matrices(1).expect("a workspace's lines are evenly spaced");
         for (first, count) in [(0, start), (end, width - end)].into_iter().filter(|x| x.1 > 0) {
-            let padding =
-                lines.restrided(first * channels, [n * z * y, count * channels], [line, 1]);
+            let padding = rows.window([0, 0, first * channels], [1, usize::MAX, count * channels]);
             let zeros = Epilogue::converting(lines.ty.widened(), lines.ty, Rounding::default());
             self.append(Self::apply(None, padding, &zeros, caps)?);
         }

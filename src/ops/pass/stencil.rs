@@ -99,8 +99,9 @@ impl Schedule {
         let shares =
             dilation == 1 && stride <= 2 && (stride + 1..=MOST_SHARED_TAPS).contains(&taps);
         let [taps, stride] = if shares { [taps as u32, stride as u32] } else { [1; 2] };
-        // A longer strip loads fewer pixels twice, which pays unless more of it hangs over the edge.
-        let lengths = PIXELS..=if shares && stride == 1 { MOST_PIXELS } else { PIXELS };
+        // A longer strip loads fewer pixels twice, which pays for a wide window, unless more of it
+        // hangs over the edge.
+        let lengths = PIXELS..=if taps > 3 && stride == 1 { MOST_PIXELS } else { PIXELS };
         let covered = |pixels: &u32| outputs.next_multiple_of(*pixels as usize);
         let pixels = lengths.rev().min_by_key(covered).unwrap_or(PIXELS);
         let kind = PassKind::Stencil(Stencil {

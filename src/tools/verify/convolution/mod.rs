@@ -168,7 +168,6 @@ pub(super) fn selected(_: &Device, depth: Depth) -> Vec<Group> {
                 &[Side::new(1, 1, 1, 0); 2],
                 [1, 65_537],
             ),
-            Scene::new("one channel", I8, 3, &[Side::new(40, 10, 5, 12)], [1, 16]),
             Scene::new("ragged channels", BF16, 2, &[Side::new(4, 3, 1, 1); 3], [44, 16]),
             Scene::new("no channels", F16, 2, &[Side::new(4, 3, 1, 1)], [0, 8]),
             Scene::new("no pixels", F16, 2, &[Side::new(0, 3, 1, 2)], [8, 8]),
@@ -187,6 +186,10 @@ pub(super) fn selected(_: &Device, depth: Depth) -> Vec<Group> {
         ]);
     }
     let mut groups: Vec<_> = scenes.into_iter().map(|scene| group(vec![scene])).collect();
+    // The first leaves pixels in the workspace, where the second has its padding.
+    let signals = [(64, 0), (40, 12)].map(|(pixels, padding)| Side::new(pixels, 10, 5, padding));
+    groups
+        .push(group(signals.map(|side| Scene::new("one channel", I8, 3, &[side], [1, 16])).into()));
     groups.extend(random(0, if depth == Depth::Whole { 48 } else { 0 }));
     groups
 }
