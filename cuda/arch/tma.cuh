@@ -45,7 +45,8 @@ struct Pixels {
 
 // A load in im2col mode, into this block or with MULTICAST into those of `ranks`.
 template <u32 DIMENSIONS, bool MULTICAST>
-DEVICE void load_pixels(u32 to, const TensorMap &map, Pixels from, Barrier barrier, u16 ranks) {
+DEVICE void load_pixels(u32 to, const TensorMap &map, const Pixels &from, Barrier barrier,
+                        u16 ranks) {
 #define LOAD(rank, form, pixel, offsets_and_mask)                                                  \
     asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.im2col"                     \
                  ".mbarrier::complete_tx::bytes" form " [%0], [%1, {%3, " pixel                    \

@@ -29,7 +29,7 @@ template <typename X> struct Windows {
     // How far copy i lies along K from the thread's first.
     static DEVICE u32 along(u32 i) { return X::copy_k(0, i) * CELL; }
 
-    DEVICE Pixel pixel(u32 i, Column column) const {
+    DEVICE Pixel pixel(u32 i, const Column &column) const {
         return corners[i] + offset_of(params, column.tap);
     }
 

@@ -72,7 +72,7 @@ fn bad_flags_are_named() {
         ("--beta=nan", "not a finite number"),
         ("--dist=uniform,mean:0", "uniform has no setting \"mean\""),
         ("--dist=uniform,min:2,max:1", "max is only 1"),
-        ("--operation=conv2d", "gemm"),
+        ("--operation=spgemm", "gemm"),
         ("--tags=M:1", "already a column called M"),
         ("--tags=card", "column:text"),
         ("--accum=f64", "f32 is summed in f32"),

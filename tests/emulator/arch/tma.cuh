@@ -25,7 +25,8 @@ DEVICE void multicast_box(u32 to, const TensorMap &map, Corner at, Barrier barri
 }
 
 template <u32, bool MULTICAST>
-DEVICE void load_pixels(u32 to, const TensorMap &map, Pixels at, Barrier barrier, u16 ranks) {
+DEVICE void load_pixels(u32 to, const TensorMap &map, const Pixels &at, Barrier barrier,
+                        u16 ranks) {
     if (!MULTICAST) emulator::load_pixels(to, map, at, barrier.address);
     for (u32 rank = 0; MULTICAST && rank < 16; rank++) {
         if (ranks >> rank & 1)
