@@ -3,6 +3,7 @@
 pub(crate) mod chunk;
 #[cfg(any(feature = "wgpu", feature = "cuda-unpinned"))]
 mod encode;
+pub(crate) mod im2col;
 mod params;
 mod tensors;
 pub(crate) mod window;

@@ -174,6 +174,11 @@ pub(super) struct Loading {
 }
 
 impl Loading {
+    pub fn of_images(a: Im2col) -> Self {
+        let access = if a.has_vectors() { Access::Vector } else { Access::Strided };
+        Self { major: Major::K, access, repack: false }
+    }
+
     /// In aligned 16-byte vectors along `major`.
     pub fn vectors(operand: Operand, major: Major) -> Self {
         let repack = !has_vectors(operand, major, operand.ty.per_vector());

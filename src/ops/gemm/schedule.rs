@@ -221,7 +221,8 @@ impl Schedule {
         let b = blocks.map_or_else(|| packing.map_or(b, |_| piece.words()), |[codes, _]| codes);
         let (irregular, im2col) = (piece.irregular, piece.im2col);
         let a = irregular.gather.map(|x| x.table).or(im2col.map(|x| x.table)).unwrap_or(a);
-        let of_a = im2col.map_or_else(|| recipe.loading(a, caps), |im2col| im2col.loading());
+        let of_a =
+            im2col.map_or_else(|| recipe.loading(a, caps), super::recipe::Loading::of_images);
         let loadings = [of_a, recipe.loading(b, caps)];
         let style = recipe.style(factors);
         let persistent = style == Style::Persistent;

@@ -12,8 +12,8 @@ use crate::{
         header::Header,
         interface::{Role, Word},
     },
-    ops::{Schedule, gemm::Im2col},
-    schedule::{Tensors, window::Axis},
+    ops::Schedule,
+    schedule::{Tensors, im2col::Im2col, window::Axis},
 };
 
 /// The fewest and the most outputs in a thread's strip.

@@ -14,8 +14,7 @@ use crate::{
         tile::{BlockTile, Instruction, Major},
     },
     ops::gemm::{
-        Factors, Family, Kernel, Multiply, Precision,
-        im2col::Im2col,
+        Factors, Family, Im2col, Kernel, Multiply, Precision,
         recipe::{Loading, Recipe, Shipped, major_of},
     },
 };

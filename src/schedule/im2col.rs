@@ -1,16 +1,12 @@
 //! A factor that is never written out: a row for each output pixel of a convolution, which holds the
 //! channels under each of its window's taps.
 
-use super::recipe::Loading;
 use crate::{
     base::{
         layout::{COLUMN, Layout, common_divisor},
         operand::Operand,
     },
-    codegen::{
-        interface::{Access, Word},
-        tile::Major,
-    },
+    codegen::interface::Word,
     schedule::window::Window,
 };
 
@@ -52,13 +48,8 @@ impl Im2col {
         layout.has_vector_rows(self.table.ty.per_vector() as usize)
     }
 
-    pub(super) fn loading(&self) -> Loading {
-        let access = if self.has_vectors() { Access::Vector } else { Access::Strided };
-        Loading { major: Major::K, access, repack: false }
-    }
-
-    /// As [`Problem::window`](super::Problem::window).
-    pub(super) fn piece(self, [batch, m, _, k]: [usize; 4], extents: [usize; 4]) -> Self {
+    /// That of the part of a product from `[batch, m, n, k]` on.
+    pub fn piece(self, [batch, m, _, k]: [usize; 4], extents: [usize; 4]) -> Self {
         let table = self.table.window([batch, 0, 0], [extents[0], usize::MAX, usize::MAX]);
         Self { table, first: [self.first[0] + m, self.first[1] + k], ..self }
     }
