@@ -26,7 +26,7 @@ DEVICE bool barrier_any(bool flag) { return __syncthreads_or(flag); }
 
 // From Hopper on, a kernel is launched while the one before it still runs. This lets the next one
 // be launched in turn, and waits until the last one's work is all in memory. It must come before
-// any access to global memory.
+// any access to global memory but a prefetch to L2, which sees all writes.
 DEVICE void follow_last_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");

@@ -19,6 +19,12 @@ DEVICE void prefetch(const TensorMap &map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
+// Brings a box as far as L2.
+DEVICE void prefetch_box(const TensorMap &map, Corner at) {
+    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
+                 "r"(at.along), "r"(at.across), "r"(at.batch));
+}
+
 // Starts a load, whose bytes arrive at `barrier`.
 DEVICE void load_box(u32 to, const TensorMap &map, Corner at, Barrier barrier) {
     asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
@@ -84,11 +90,15 @@ template <u32 PENDING> DEVICE void wait_for_stores() {
 }
 
 // The reverse of `ldmatrix`: lane 8j + r names the 16-byte row r of block j.
-DEVICE void stmatrix(void *row, const u32 *from) {
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                     shared_address(row)),
-                 "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])
-                 : "memory");
+template <bool TRANSPOSED> DEVICE void stmatrix(void *row, const u32 *from) {
+#define STORE(form)                                                                                \
+    asm volatile("stmatrix.sync.aligned.m8n8.x4" form                                              \
+                 ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),                 \
+                 "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])                            \
+                 : "memory")
+    if constexpr (TRANSPOSED) STORE(".trans");
+    else STORE("");
+#undef STORE
 }
 
 } // namespace arch

@@ -25,6 +25,8 @@ template <u32 MANTISSA, u32 LEAST, u32 GREATEST> DEVICE f32 chop_to(f32 x) {
     return whole >= 0x7f800000 ? x : arch::f32_from_bits((bits ^ whole) | kept);
 }
 
+DEVICE f32 masked(i32 mask, f32 x) { return arch::f32_from_bits(arch::f32_to_bits(x) & u32(mask)); }
+
 template <typename T> DEVICE typename T::Value round_to(typename T::Value x) {
     return T::decode(T::encode(x));
 }

@@ -86,7 +86,7 @@ DEVICE void main_loop(const Params &params, const Work &work, Warp &warp) {
             // Spread over the steps, the copies issue in the shadow of the multiplies.
             a.copy(free_stage, left >= STAGES, step, K_STEPS - 1);
             b.copy(free_stage, left >= STAGES, step, K_STEPS - 1);
-            warp.multiply(fragments[step % 2]);
+            warp.multiply(fragments[step % 2], step);
         }
     }
     // Zeros may still be landing where the epilogue's slab goes.

@@ -30,7 +30,7 @@ DEVICE void main_loop(const Params &params, const Work &work, Warp &warp) {
                 arch::barrier();
             }
             fragments[(step + 1) % 2].read(stage, (step + 1) % K_STEPS);
-            warp.multiply(fragments[step % 2]);
+            warp.multiply(fragments[step % 2], step);
         }
     }
 }

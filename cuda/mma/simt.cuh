@@ -83,7 +83,7 @@ struct Warp {
 
     Sum sums[ACCUMULATORS] = {};
 
-    DEVICE void multiply(const Fragments &fragments) {
+    DEVICE void multiply(const Fragments &fragments, u32) {
         constexpr u32 ROWS = 4 * TILES_M, COLUMNS = 4 * TILES_N;
 #pragma unroll
         for (u32 n = 0; n < COLUMNS; n++) {

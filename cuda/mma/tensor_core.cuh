@@ -70,10 +70,33 @@ struct Warp {
         }
     };
 
-    static constexpr u32 REGISTERS = ACCUMULATORS / Accumulator::PER_WORD;
+    static constexpr u32 REGISTERS = ACCUMULATORS / Accumulator::PER_WORD,
+                         TILE_REGISTERS = REGISTERS / TILES_M / TILES_N;
     Register sums[REGISTERS] = {};
+    // Of factors in two PARTS, the even steps bring the high ones, which wait here for the low.
+    Fragments high;
 
-    DEVICE void multiply(Fragments &fragments) {
+    static DEVICE void run(Register *c, const Fragments &a, u32 m, const Fragments &b, u32 n) {
+        Step::run(c, a.a.registers + m * (Fragment<A>::SIZE / TILES_M),
+                  b.b.registers + n * (Fragment<B>::SIZE / TILES_N));
+    }
+
+    // Tensor cores truncate their sums. So this starts from zero, and is added in true f32.
+    DEVICE void promote(Register *tile, const Fragments &fragments, u32 m, u32 n) const {
+        Register partial[TILE_REGISTERS] = {};
+        if constexpr (PARTS > 1) {
+            run(partial, fragments, m, high, n);
+            run(partial, high, m, fragments, n);
+#pragma unroll
+            for (u32 i = 0; i < TILE_REGISTERS; i++) partial[i] /= LOW_SCALE;
+        }
+        run(partial, PARTS > 1 ? high : fragments, m, PARTS > 1 ? high : fragments, n);
+#pragma unroll
+        for (u32 i = 0; i < TILE_REGISTERS; i++) tile[i] += partial[i];
+    }
+
+    DEVICE void multiply(Fragments &fragments, u32 step) {
+        if (PARTS > 1 && step % 2 == 0) return void(high = fragments);
         if constexpr (TF32) {
             fragments.a.round();
             fragments.b.round();
@@ -84,9 +107,9 @@ struct Warp {
             for (u32 row = 0; row < TILES_M; row++) {
                 // Snaking lets each instruction reuse an operand of the last.
                 const u32 m = n % 2 ? TILES_M - 1 - row : row;
-                Step::run(sums + (n * TILES_M + m) * (REGISTERS / TILES_M / TILES_N),
-                          fragments.a.registers + m * (Fragment<A>::SIZE / TILES_M),
-                          fragments.b.registers + n * (Fragment<B>::SIZE / TILES_N));
+                Register *tile = sums + (n * TILES_M + m) * TILE_REGISTERS;
+                if constexpr (PROMOTES) promote(tile, fragments, m, n);
+                else run(tile, fragments, m, fragments, n);
             }
         }
     }

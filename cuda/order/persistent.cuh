@@ -1,8 +1,11 @@
 // Blocks stay on their SMs, and their clusters deal the tiles out among themselves like cards.
 #pragma once
+#include "order/stream.cuh"
 #include "order/tiles.cuh"
 
 constexpr u32 CLUSTER = CLUSTER_M * CLUSTER_N;
+
+DEVICE u32 cluster_count() { return arch::block_count() / CLUSTER; }
 
 // A block's place in its cluster.
 DEVICE u32 rank_m() { return arch::block_index() % CLUSTER_M; }
@@ -34,16 +37,23 @@ template <typename Tiles> struct QueueOf {
     const Params &params;
     Tiles tiles;
     u32 count, next = arch::block_index() / CLUSTER;
+    // What follows those tiles, with STREAM_K.
+    Share share = {};
 
     DEVICE explicit QueueOf(const Params &all)
-        : params(all), tiles(all), count(tiles.count * all.slices * matrix_count(all)) {}
+        : params(all), tiles(all), count(tiles.count * all.slices * matrix_count(all)) {
+        if constexpr (!STREAM_K) return;
+        share = Share::nth(params, count, next, cluster_count());
+        count = Share::unshared(count, cluster_count());
+    }
 
     DEVICE bool take(Work &work) {
-        if (next >= count) return false;
+        Stretch stretch = {next, 0, share.steps};
+        if (next >= count && !(STREAM_K && share.take(stretch))) return false;
+        next += cluster_count();
         // A division takes hundreds of cycles, and most products have one matrix.
-        u32 tile = next, matrix = 0;
-        if (next >= tiles.count) tile %= tiles.count, matrix = next / tiles.count;
-        next += arch::block_count() / CLUSTER;
+        u32 tile = stretch.tile, matrix = 0;
+        if (tile >= tiles.count) matrix = tile / tiles.count, tile %= tiles.count;
         const auto place = tiles.nth(params, tile);
         const Band band = nth_band(params, SPLIT_K ? matrix / params.slices : matrix, place.at[0],
                                    CLUSTER_HEIGHT);
@@ -54,6 +64,7 @@ template <typename Tiles> struct QueueOf {
         work.k = work.slice * params.slice_depth;
         work.depth = depth_from(params, work.k);
         work.k_tiles = tiles_in(work.depth, BLOCK_K);
+        if constexpr (STREAM_K) narrow_to(params, stretch, work);
         return true;
     }
 };

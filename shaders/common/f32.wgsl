@@ -12,6 +12,10 @@ fn f32_to_i32(v: vec4<f32>) -> vec4<i32> {
     return select(select(whole, vec4(0x7fffffff), v >= vec4(0x1p31f)), vec4(0), is_nan_f32(v));
 }
 
+fn masked_f32(mask: vec4<i32>, v: vec4<f32>) -> vec4<f32> {
+    return decode_f32(encode_f32(v) & bitcast<vec4<u32>>(mask));
+}
+
 fn exp_f32(v: vec4<f32>) -> vec4<f32> { return or_nan_f32(exp(v), v); }
 
 // exp(-v) for v ≥ 0.

@@ -1,21 +1,27 @@
-// The way out of a tiled kernel's registers. Its multiply supplies `deposit` and `slab_run`, and
-// `store/plain` or `store/folding` takes the runs.
+// The way out of a tiled kernel's registers. Its multiply supplies `deposit` and `slab_run`,
+// `store/by_run` or `store/by_step` drains the slab, and `store/plain` or `store/folding` takes the runs.
 
 // Each sum leaves once, and the runs cover the tile.
 const_assert OUTPUT_STEPS * DEPOSITS * DEPOSIT_WIDTH == ACCUMULATORS;
 const_assert OUTPUT_STEPS * RUNS * RUN * THREADS == BLOCK_M * BLOCK_N;
 
-// Finishes the run that lies `at` this place in each layer of the slab.
-fn drain(at: u32, row: u32, column: u32, work: Work) {
-    if row < work.end && column < params.n {
-        var run = slab_run(at);
-        // unroll
-        for (var layer = 0u; layer < LAYERS; layer++) {
-            if layer > 0u {
-                run += slab_run(at + layer * LAYER_SIZE);
-            }
+// The run that lies `at` this place in each layer of the slab.
+fn run_at(at: u32) -> vec4<Sum> {
+    var run = slab_run(at);
+    // unroll
+    for (var layer = 0u; layer < LAYERS; layer++) {
+        if layer > 0u {
+            run += slab_run(at + layer * LAYER_SIZE);
         }
-        take_run(work.slice, Span(row, column, min(params.n - column, RUN)), run);
+    }
+    return run;
+}
+
+fn drain(t: u32, work: Work, step: u32, i: u32) {
+    let row = work.m + run_row(step, t, i);
+    let column = work.n + run_column(step, t, i);
+    if row < work.end && column < params.n {
+        take_run(work.slice, Span(row, column, min(params.n - column, RUN)), run_at(run_offset(t, i)));
     }
 }
 
@@ -28,12 +34,6 @@ fn store_tile(t: u32, work: Work) {
         workgroupBarrier();
         deposit(t, step);
         workgroupBarrier();
-        begin_row();
-        // unroll if SHORT_OUTPUT
-        for (var i = 0u; i < RUNS; i++) {
-            let row = work.m + run_row(step, t, i);
-            drain(run_offset(t, i), row, work.n + run_column(step, t, i), work);
-        }
-        end_row(t, work, work.m + run_row(step, t, 0u));
+        drain_step(t, work, step);
     }
 }

@@ -78,7 +78,7 @@ pub(crate) fn allocated(
     schedule: &Schedule,
     allocate: Option<Allocate<'_>>,
 ) -> Result<Option<Tensor<u8>>> {
-    let needed = schedule.workspaces.iter().sum();
+    let needed = schedule.workspace_bytes();
     let Some(allocate) = allocate.filter(|_| needed > 0) else { return Ok(None) };
     let workspace = allocate(needed)?;
     check_workspace(device, needed, Some(&workspace)).map(|()| Some(workspace))

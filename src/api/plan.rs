@@ -73,7 +73,10 @@ impl Plan {
     /// fewer than were asked for. No split is `Parallel(1)`.
     pub fn split_k(&self) -> SplitK {
         match (self.compiled().choice.split, self.schedule().slices) {
-            (_, 0 | 1) => SplitK::NONE,
+            (SplitK::Stream, _) if self.schedule().specs.iter().any(Spec::has_stream_k) => {
+                SplitK::Stream
+            }
+            (SplitK::Stream, _) | (_, 0 | 1) => SplitK::NONE,
             (SplitK::Parallel(_), slices) => SplitK::Parallel(slices),
             (SplitK::Serial(_), slices) => SplitK::Serial(slices),
         }
@@ -142,7 +145,7 @@ impl<Choice> Plan<Choice> {
     /// The device memory that a launch needs beside its operands. The device keeps and shares it,
     /// unless the caller [supplies](Plan::bind_with_workspace) it.
     pub fn workspace_bytes(&self) -> usize {
-        self.schedule().workspaces.iter().sum()
+        self.schedule().workspace_bytes()
     }
 }
 
@@ -150,6 +153,7 @@ impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.kernel(), self.compiled().choice.reason)?;
         match self.split_k() {
+            SplitK::Stream => f.write_str("; with stream-K")?,
             split if split.slices() == 1 => {}
             SplitK::Parallel(slices) => write!(f, "; K in {slices} parallel slices")?,
             SplitK::Serial(slices) => write!(f, "; K in {slices} serial slices")?,

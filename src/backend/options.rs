@@ -38,6 +38,7 @@ impl Family {
             | Self::Sm70
             | Self::Sm75
             | Self::Sm80
+            | Self::Sm89
             | Self::Sm90 => BackendKind::Cuda,
         }
     }

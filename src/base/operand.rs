@@ -42,6 +42,9 @@ pub(crate) enum Slot {
     /// The counters of serial split-K, which are zero between dispatches. wgpu has none. There it
     /// lists a grouped product's bands, which must never share a buffer with what is written.
     Turns,
+    /// Those of stream-K, which are zero between dispatches too. A caller's workspace holds them
+    /// behind the rest, and only there must they be cleared first.
+    Flags,
 }
 
 impl Slot {

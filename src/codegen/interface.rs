@@ -89,6 +89,8 @@ pub(crate) enum Role {
     Partial,
     /// Two counters for each tile: the slices that have started, and that have finished.
     Turns,
+    /// One for each warp that passes sums on: 1 from when they are there until they are taken.
+    Flags,
     /// The columns that a reduction has chosen.
     Indices,
     /// For each row of a factor in blocks of FP8, the scale of each block.
@@ -133,6 +135,8 @@ pub(crate) enum Word {
     FirstRow,
     OwnRows,
     AllRows,
+    /// With `FirstRow`, where the tail of a product with stream-K starts.
+    FirstColumn,
     /// The column that a dispatch starts from in an im2col matrix or in quantised weights, and the
     /// bytes from the start of a row of those to each of its later sections.
     FirstK,
@@ -211,6 +215,10 @@ impl Word {
     /// Those of a product by quantised weights, and of a gather from them.
     pub const OF_WEIGHTS: &[Self] = &Self::with_sections::<11>(Self::OF_MATRICES);
     pub const OF_TABLES_OF_WEIGHTS: &[Self] = &Self::with_sections::<13>(Self::OF_TABLES);
+    pub const OF_TAILS: &[Self] = {
+        use Word::*;
+        &[M, N, K, Zero, Batches, Slices, SliceDepth, FirstRow, FirstColumn]
+    };
     /// Those of an irregular product.
     pub const OF_IRREGULAR: &[Self] = {
         use Word::*;
@@ -281,6 +289,7 @@ impl fmt::Display for Word {
             Self::FirstRow => "first_row",
             Self::OwnRows => "own_rows",
             Self::AllRows => "all_rows",
+            Self::FirstColumn => "first_column",
             Self::FirstK => "first_k",
             Self::HighAt => "high_at",
             Self::ScalesAt => "scales_at",
@@ -325,6 +334,7 @@ impl fmt::Display for Role {
             Self::Input(index) => write!(f, "input{index}"),
             Self::Partial => f.write_str("partial"),
             Self::Turns => f.write_str("turns"),
+            Self::Flags => f.write_str("flags"),
             Self::Indices => f.write_str("indices"),
             Self::ScalesOfA => f.write_str("a_scales"),
             Self::ScalesOfB => f.write_str("b_scales"),

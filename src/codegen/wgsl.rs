@@ -147,8 +147,10 @@ impl<'a> Shader<'a> {
         self.bind(role, stored);
         let name = role.to_string();
         self.header.flag(&format!("{}_INTERLEAVED", name.to_uppercase()), tensor.interleaved);
-        self.header
-            .flag(&format!("{}_GUARDED", name.to_uppercase()), !matches!(role, Role::A | Role::B));
+        self.header.flag(
+            &format!("{}_GUARDED", name.to_uppercase()),
+            !matches!(role, Role::A | Role::B | Role::Partial),
+        );
         self.include_for(&name, ty, &[load, if written { store } else { "" }]);
     }
 

@@ -55,6 +55,11 @@ impl Spec {
         }
     }
 
+    /// Whether it is a product with stream-K.
+    pub fn has_stream_k(&self) -> bool {
+        matches!(self, Self::Multiply(Multiply { split: gemm::Split::Stream, .. }))
+    }
+
     pub fn interface(&self) -> &Interface {
         match self {
             Self::Multiply(Multiply { interface, .. })
@@ -83,6 +88,10 @@ impl Spec {
         let elements = [Batches, M, N].map(|word| u64::from(words[word])).into_iter().product();
         let (ty, depth) = (self.interface().sum, || words[K].min(words[SliceDepth]));
         match self {
+            Self::Multiply(Multiply { kernel, .. }) if self.has_stream_k() => {
+                let [down, across] = [0, 1].map(|x| words[[M, N][x]].div_ceil(kernel.block[x]));
+                caps.work(ty, (down * across).into(), kernel.work_per_k(), words[K].into())
+            }
             Self::Multiply(spec) => caps.work(ty, blocks, spec.kernel.work_per_k(), depth().into()),
             Self::Rows(RowKernel { kind: rows::RowKind::Fold(_), .. }) => {
                 caps.moving_work(ty, elements, rows::ROUND_WORK * u64::from(words[K]))

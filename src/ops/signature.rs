@@ -29,13 +29,14 @@ impl Spec {
                 dimensions,
                 ..
             }) => {
-                let AsyncEpilogue { stores, streams } = asynchronous;
+                let AsyncEpilogue { stores, by_columns, streams } = asynchronous;
                 lines.push(format!("{} {} {stores}", factors.precision.word(), split.word()));
                 lines.extend(
                     factors.weights.map(|_| format!("weights as {}, revision 1", factors.b)),
                 );
                 lines.extend(fold.map(|fold| format!("folds to {}, revision 1", fold.name())));
                 lines.extend(irregular.names().map(|name| format!("{name}, revision 1")));
+                lines.extend(by_columns.then(|| "by columns, revision 1".into()));
                 lines.extend(listed.then(|| "listed, revision 1".into()));
                 lines.extend(dimensions.map(|_| "im2col, revision 1".into()));
                 lines.extend(streams.iter().map(|stream| match stream {
@@ -84,6 +85,8 @@ impl Spelling for Precision {
             Self::Full => "Full",
             Self::Tf32 => "Tf32",
             Self::F16Accumulation => "F16Accumulation",
+            Self::SplitF32 => "SplitF32, revision 1",
+            Self::ScaledBf16 => "ScaledBf16",
         }
         .into()
     }
@@ -95,6 +98,7 @@ impl Spelling for Split {
             Self::None => "None",
             Self::Parallel => "Parallel",
             Self::Serial => "Serial",
+            Self::Stream => "Stream, revision 1",
         }
         .into()
     }

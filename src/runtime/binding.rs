@@ -54,6 +54,10 @@ impl Runtime {
                 Ok((own.clone(), start + schedule.workspaces[..index].iter().sum::<usize>()))
             }
             (Slot::Workspace(index), _) => scratch(slot, schedule.workspaces[index]),
+            (Slot::Flags, Some((own, start))) => {
+                Ok((own.clone(), start + schedule.workspace_bytes() - schedule.flags))
+            }
+            (Slot::Flags, None) => scratch(slot, schedule.flags),
             (Slot::Turns, _) => scratch(slot, schedule.turns),
             _ => place(slot)
                 .ok_or_else(|| error!(Internal, "the plan reads {slot}, which is missing")),
@@ -74,6 +78,9 @@ impl Runtime {
                 members: vec![],
             })
         };
-        schedule.steps.iter().map(dispatch).collect()
+        let clears_flags =
+            |step: &Step| step.operand(Role::D).is_some_and(|d| d.slot == Slot::Flags);
+        let steps = schedule.steps.iter().filter(|step| workspace.is_some() || !clears_flags(step));
+        steps.map(dispatch).collect()
     }
 }

@@ -74,7 +74,7 @@ impl Runtime {
         let way @ Way { kernel, split } = self.winners.get(|| self.class(problem, constraints))?;
         let splits_well = match constraints.split {
             Some(forced) => split == forced,
-            None => matches!(split, SplitK::Parallel(1..=MOST_TUNED_SLICES)),
+            None => matches!(split, SplitK::Parallel(1..=MOST_TUNED_SLICES) | SplitK::Stream),
         };
         if !splits_well || self.rank(problem, constraints).ok()?.iter().all(|x| x.kernel != kernel)
         {

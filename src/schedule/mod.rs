@@ -31,8 +31,9 @@ pub(crate) struct Schedule<S> {
     pub steps: Vec<Step>,
     /// The bytes of each [`Slot::Workspace`].
     pub workspaces: Vec<usize>,
-    /// The bytes of [`Slot::Turns`].
+    /// The bytes of [`Slot::Turns`] and of [`Slot::Flags`].
     pub turns: usize,
+    pub flags: usize,
     /// The most slices that a split of K has in any piece. Cuts for a device's limits are not slices.
     pub slices: u32,
 }
@@ -57,11 +58,16 @@ impl Step {
 
 impl<S> Default for Schedule<S> {
     fn default() -> Self {
-        Self { specs: vec![], steps: vec![], workspaces: vec![], turns: 0, slices: 0 }
+        Self { specs: vec![], steps: vec![], workspaces: vec![], turns: 0, flags: 0, slices: 0 }
     }
 }
 
 impl<S: PartialEq> Schedule<S> {
+    /// What a caller must give, to do without the device's own.
+    pub fn workspace_bytes(&self) -> usize {
+        self.workspaces.iter().sum::<usize>() + self.flags
+    }
+
     /// An operand like `like` in workspace `index`, with aligned, padded rows.
     pub fn workspace(&mut self, index: usize, like: Operand) -> Operand {
         let layout = chunk::padded(like.ty, like.layout.extents);
@@ -80,6 +86,7 @@ impl<S: PartialEq> Schedule<S> {
             self.reserve(index, bytes);
         }
         (self.turns, self.slices) = (self.turns.max(next.turns), self.slices.max(next.slices));
+        self.flags = self.flags.max(next.flags);
         let specs: Vec<_> = next.specs.into_iter().map(|spec| self.spec(spec)).collect();
         self.steps
             .extend(next.steps.into_iter().map(|step| Step { spec: specs[step.spec], ..step }));

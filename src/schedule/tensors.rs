@@ -18,10 +18,16 @@ pub(crate) struct Tensors {
     /// The length of the runs that may be taken as vectors, if any. A binding of WGSL has a type, and
     /// branches would slow Hopper's epilogue and a transpose. Other CUDA kernels test as they go.
     pub vectors: Option<usize>,
+    /// A caller's workspace is one buffer, which wgpu must bind alike for all that lies in it.
+    pub writes_workspace: bool,
     inputs: Vec<(Role, Input)>,
     specs: Vec<TensorSpec>,
     scalars: Vec<ScalarInput>,
     sources: Vec<(Named, Formula)>,
+}
+
+fn in_workspace(operand: Operand) -> bool {
+    matches!(operand.slot, Slot::Workspace(_))
 }
 
 impl Tensors {
@@ -29,12 +35,19 @@ impl Tensors {
 
     pub fn new(d: Operand, caps: &Caps) -> Self {
         let vectors = caps.wgsl().and(Self::QUADS);
-        Self { d, vectors, inputs: vec![], specs: vec![], scalars: vec![], sources: vec![] }
+        Self {
+            d,
+            vectors,
+            writes_workspace: in_workspace(d),
+            inputs: vec![],
+            specs: vec![],
+            scalars: vec![],
+            sources: vec![],
+        }
     }
 
     pub fn push(&mut self, role: Role, input: Input, access: Access) {
         let (operand, written) = (input.operand.real_parts(), input.written || role == Role::D);
-        let in_workspace = |operand: Operand| matches!(operand.slot, Slot::Workspace(_));
         self.inputs.push((role, Input { operand, ..input }));
         self.specs.push(TensorSpec {
             role,
@@ -43,7 +56,7 @@ impl Tensors {
             interleaved: operand.layout.interleave.is_some(),
             nested: operand.layout.nest.is_some(),
             written,
-            writable: written || (in_workspace(operand) && in_workspace(self.d)),
+            writable: written || (in_workspace(operand) && self.writes_workspace),
         });
     }
 

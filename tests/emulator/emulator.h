@@ -45,7 +45,7 @@ unsigned long long shuffle_xor(unsigned long long bits, unsigned mask);
 
 // These are .m8n8.x4.b16.
 void ldmatrix(unsigned *registers, const void *row, bool transposed);
-void stmatrix(void *row, const unsigned *registers);
+void stmatrix(void *row, const unsigned *registers, bool transposed);
 
 enum class Type { f16, bf16, tf32, f32, f64, e4m3, e5m2, s8, u8, s4, u4, b1, s32 };
 

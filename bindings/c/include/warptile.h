@@ -176,7 +176,7 @@ typedef struct wt_matmul_options {
   bool conjugate[2];
   // "nearest_even" or "toward_zero".
   const char *rounding;
-  // "full", "tf32" or "f16_accumulation".
+  // "full", "tf32", "f16_accumulation", "split_f32" or "scaled_bf16".
   const char *precision;
   // A kernel's name, in place of the one that would be selected.
   const char *kernel;

@@ -55,12 +55,14 @@ pub struct MatmulOptions<'a> {
     conjugate: [bool; 2],
     /// "nearest_even" or "toward_zero".
     rounding: *const c_char,
-    /// "full", "tf32" or "f16_accumulation".
+    /// "full", "tf32", "f16_accumulation", "split_f32" or "scaled_bf16".
     precision: *const c_char,
     /// A kernel's name, in place of the one that would be selected.
     kernel: *const c_char,
     /// Into how many slices K is split. With 0 that is selected.
     split_k: u32,
+    /// Gives each row the same bits, whatever the other rows.
+    batch_invariant: bool,
 }
 
 /// Every pointer is optional.
@@ -97,6 +99,7 @@ pub extern "C" fn wt_matmul_defaults() -> MatmulOptions<'static> {
         precision: ptr::null(),
         kernel: ptr::null(),
         split_k: 0,
+        batch_invariant: false,
     }
 }
 
@@ -213,6 +216,7 @@ unsafe fn matmul(
             precision: text(own.precision)?.map(precision).transpose()?.unwrap_or_default(),
             kernel: text(own.kernel)?.map(str::parse).transpose()?,
             split_k: Some(own.split_k).filter(|&slices| slices > 0),
+            batch_invariant: own.batch_invariant,
         })
     }
 }

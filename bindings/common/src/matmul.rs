@@ -31,6 +31,7 @@ pub struct Matmul {
     pub precision: Precision,
     pub kernel: Option<Kernel>,
     pub split_k: Option<u32>,
+    pub batch_invariant: bool,
 }
 
 /// Those that make a product grouped, indexed or a triangle.
@@ -62,13 +63,19 @@ pub fn triangle(name: &str) -> Result<Triangle> {
     named("triangle", name, &[("lower", Triangle::Lower), ("upper", Triangle::Upper)])
 }
 
-/// `full`, `tf32` or `f16_accumulation`.
+/// `full`, `tf32`, `f16_accumulation`, `split_f32` or `scaled_bf16`.
 pub fn precision(name: &str) -> Result<Precision> {
     use Precision::*;
     named(
         "precision",
         name,
-        &[("full", Full), ("tf32", Tf32), ("f16_accumulation", F16Accumulation)],
+        &[
+            ("full", Full),
+            ("tf32", Tf32),
+            ("f16_accumulation", F16Accumulation),
+            ("split_f32", SplitF32),
+            ("scaled_bf16", ScaledBf16),
+        ],
     )
 }
 
@@ -179,6 +186,7 @@ impl Matmul {
             self.irregular.mirrored.then_some(()) => |()| gemm.mirrored();
             self.conjugates[0].then_some(()) => |()| gemm.conjugate_a();
             self.conjugates[1].then_some(()) => |()| gemm.conjugate_b();
+            self.batch_invariant.then_some(()) => |()| gemm.batch_invariant();
             self.kernel => |kernel| gemm.kernel(kernel);
             self.split_k => |slices| gemm.split_k(SplitK::Parallel(slices));
         }

@@ -89,6 +89,7 @@ impl Operator {
         precise: &str,
         kernel: Option<&str>,
         split_k: Option<u32>,
+        batch_invariant: bool,
     ) -> Result<Self> {
         Ok(Self(common::Operator::Matmul(Box::new(Matmul {
             a: a.0.clone(),
@@ -109,6 +110,7 @@ impl Operator {
             precision: precision(precise)?,
             kernel: kernel.map(str::parse).transpose()?,
             split_k,
+            batch_invariant,
         }))))
     }
 

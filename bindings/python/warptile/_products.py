@@ -37,6 +37,7 @@ def matmul(
     precision: str = "full",
     kernel: str | None = None,
     split_k: int | None = None,
+    batch_invariant: bool = False,
     device: DeviceLike = None,
     out: Any = None,
 ) -> Any:
@@ -64,14 +65,16 @@ def matmul(
             symmetric, or Hermitian if one factor is conjugated.
         conjugate: Whether `a` and `b` are each conjugated.
         rounding: `"nearest_even"` or `"toward_zero"`.
-        precision: `"full"`, or allows `"tf32"` or `"f16_accumulation"`.
+        precision: `"full"`, or allows `"tf32"`, `"f16_accumulation"`, `"split_f32"` or
+            `"scaled_bf16"`.
         kernel: A kernel's name, in place of the one that would be selected.
         split_k: Into how many slices the sum is split, likewise.
+        batch_invariant: Gives each row the same bits, whatever the other rows.
         device: Where it runs.
         out: Where the result is stored.
     """
     slices = None if split_k is None else count("split_k", split_k, 2**32)
-    settings = conjugate, rounding, precision, kernel, slices
+    settings = conjugate, rounding, precision, kernel, slices, batch_invariant
     is_plain = c is None and dtype is None and epilogue is None and a_scales is None and not gated
     if triangle is not None and not mirrored and out is None:
         raise ValueError("a triangle leaves the rest of `out` as it is: give `out`, or `mirrored`")
@@ -108,6 +111,7 @@ def grouped_matmul(
     epilogue: Expr | None = None,
     dtype: Any = None,
     precision: str = "full",
+    batch_invariant: bool = False,
     device: DeviceLike = None,
     out: Any = None,
 ) -> Any:
@@ -135,7 +139,7 @@ def grouped_matmul(
     terms, added, (groups,) = call.terms(epilogue), call.optional(bias), limits.shape
     if added and len(added.shape) == 2:
         added = added.reshape((added.shape[0], 1, added.shape[1]))
-    settings = (False, False), "nearest_even", precision, None, None
+    settings = (False, False), "nearest_even", precision, None, None, batch_invariant
     operator = Operator.matmul(x, y, None, added, 1, 1, activation, gated, terms, *settings)
     if a_scales is not None:
         operator = operator.scaled(call.read(a_scales))
@@ -167,7 +171,7 @@ def matmul_list(
     if not lefts:
         return []
     call, products, outputs = Call(device, *lefts, *rights, *outs), [], []
-    settings = (False, False), "nearest_even", precision, None, None
+    settings = (False, False), "nearest_even", precision, None, None, False
     for x, y, own in zip(map(call.read, lefts), map(call.read, rights), outs, strict=True):
         default = result_type(_wider(x.dtype, y.dtype), [alpha], None, (), [])
         outputs.append(call.result(own, _shape(x, y, False), dtype, default))
@@ -203,7 +207,7 @@ def matmul_reduce(
     own, terms = "i32" if is_whole else "f64" if types == "f64" else "f32", call.terms(epilogue)
     output = call.result(values, shape, dtype, ended(own, terms))
     indices = call.result(places, shape, "i32", "i32") if has_indices else None
-    settings = (False, False), "nearest_even", precision, None, None
+    settings = (False, False), "nearest_even", precision, None, None, False
     product = Operator.matmul(x, y, None, None, 1, 1, None, False, terms, *settings)
     results = call.finish(product.reduced(reduction, axis == -2, indices), output)
     return tuple(results) if has_indices else results[0]

@@ -2,6 +2,7 @@
 // alternate tiles. Then one multiplies while the other stores, which hides the whole epilogue.
 #pragma once
 #include "gemm/hopper/store.cuh"
+#include "store/relay.cuh"
 
 // Its share of a tile is TILES_M instructions of 64 rows, each as wide as the share.
 struct Warpgroup {
@@ -14,9 +15,19 @@ struct Warpgroup {
 
     // Starts multiplying the current stage into `tile`, which is the m-th of its instructions'
     // sums.
-    DEVICE void start(Sum *tile, u32 m, u32 step, bool add) const {
-        const u64 a = cursor.operand<A>(sum_row(first, 0), 64 * m, step * STEP_K);
-        wgmma(tile, a, cursor.operand<B>(sum_column(first, 0), 0, step * STEP_K), add);
+    DEVICE void start(Sum *tile, u32 m, u32 step_of_a, u32 step_of_b, bool add) const {
+        const u64 a = cursor.operand<A>(sum_row(first, 0), 64 * m, step_of_a * STEP_K);
+        wgmma(tile, a, cursor.operand<B>(sum_column(first, 0), 0, step_of_b * STEP_K), add);
+    }
+
+    // All of the stage's steps, from zero. Of factors in two PARTS, the odd steps hold the low
+    // ones. Their products come first, while the sum is too small to cut them short.
+    DEVICE void start_afresh(Sum *tile, u32 m) const {
+#pragma unroll
+        for (u32 step = 0; step < K_STEPS; step++)
+            start(tile, m, step, step ^ (PARTS - 1), step > 0);
+#pragma unroll
+        for (u32 step = 0; PARTS > 1 && step < K_STEPS; step += 2) start(tile, m, step, step, true);
     }
 
     // One stage's multiplies are always queued behind another's, so the tensor cores never wait.
@@ -30,8 +41,10 @@ struct Warpgroup {
             cursor.await();
             arch::begin_multiplies();
 #pragma unroll
-            for (u32 i = 0; i < K_STEPS * TILES_M; i++)
-                start(sums + i % TILES_M * TILE_SUMS, i % TILES_M, i / TILES_M, true);
+            for (u32 i = 0; i < K_STEPS * TILES_M; i++) {
+                const u32 m = i % TILES_M, step = i / TILES_M;
+                start(sums + m * TILE_SUMS, m, step, step, true);
+            }
             arch::commit_multiplies();
             if (tile + 1 == k_tiles) all_started();
             arch::wait_for_multiplies<1>();
@@ -42,8 +55,8 @@ struct Warpgroup {
         if (k_tiles > 0) last.release();
     }
 
-    // The tensor cores keep only about 14 bits of a sum of 8-bit floats. So each stage starts from
-    // zero and is scaled and added in true f32, while the other warpgroup has the tensor cores.
+    // The tensor cores truncate their sums: those of 8-bit floats to about 14 bits. So each stage
+    // starts from zero and is scaled and added in true f32, while the other warpgroup multiplies.
     template <typename F> DEVICE void multiply_promoting(u32 k_tiles, F all_started) {
 #pragma unroll 1
         for (u32 tile = 0; tile < k_tiles; tile++, cursor.advance()) {
@@ -58,8 +71,7 @@ struct Warpgroup {
                     scales[0] = own[row] * own[BLOCK_M], scales[1] = own[row + 8] * own[BLOCK_M];
                 }
                 arch::begin_multiplies();
-#pragma unroll
-                for (u32 step = 0; step < K_STEPS; step++) start(partial, m, step, step > 0);
+                start_afresh(partial, m);
                 arch::commit_multiplies();
                 arch::wait_for_multiplies<0>();
                 pin(partial);
@@ -95,11 +107,14 @@ DEVICE void consume(const Params &params, const Maps &maps, u32 warp) {
     };
     if (team == 1) skip_other_team();
     for (u32 parity = 1 - team; queue.take(work); parity ^= 1, skip_other_team()) {
-        storer.prepare(work);
+        const u32 own = arch::block_index() * TEAM_WARPS + first / 32;
+        if (is_finished(params, work)) storer.prepare(work);
         Warpgroup group = {first / 128 * 128, cursor};
+        resume_sums(params, work, own - CLUSTER * TEAM_WARPS, group.sums);
         if constexpr (TEAMS > 1) turn_of(team).wait(parity);
         if constexpr (PROMOTES) group.multiply_promoting(work.k_tiles, pass_turn);
         else group.multiply(work.k_tiles, pass_turn);
-        storer.store(work, group.sums);
+        if (is_finished(params, work)) storer.store(work, group.sums);
+        else pass_sums(params, own, group.sums);
     }
 }

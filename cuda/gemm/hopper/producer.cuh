@@ -3,18 +3,24 @@
 #pragma once
 #include "gemm/hopper/pipeline.cuh"
 
-// The SHARERS blocks that need the same tile of X each load a share of its lines, for all `ranks`.
+// The SHARERS blocks that need the same tile of X each load a share of its lines. This is where
+// that starts in one panel.
+template <typename X, u32 SHARERS>
+DEVICE arch::Corner corner_of(u32 batch, u32 mn, u32 k, u32 share, u32 panel) {
+    static_assert(X::LINES % SHARERS == 0, "the shares are equal");
+    return {(X::K_MAJOR ? k : mn) + panel * X::PANEL,
+            (X::K_MAJOR ? mn : k) + share * (X::LINES / SHARERS), batch};
+}
+
+// It goes to all `ranks`.
 template <typename X, u32 SHARERS>
 DEVICE void load_tile(const arch::TensorMap &map, Cursor to, u32 batch, u32 mn, u32 k, u32 share,
                       u32 ranks) {
-    static_assert(X::LINES % SHARERS == 0, "the shares are equal");
 #pragma unroll
     for (u32 panel = 0; panel < X::PANELS; panel++) {
-        const u32 along = panel * X::PANEL, across = share * (X::LINES / SHARERS);
-        const u32 address =
-            to.address() + X::BASE + panel * X::PANEL_BYTES + across * X::LINE_BYTES;
-        const arch::Corner corner = {(X::K_MAJOR ? k : mn) + along, (X::K_MAJOR ? mn : k) + across,
-                                     batch};
+        const u32 address = to.address() + X::BASE + panel * X::PANEL_BYTES +
+                            share * (X::LINES / SHARERS) * X::LINE_BYTES;
+        const arch::Corner corner = corner_of<X, SHARERS>(batch, mn, k, share, panel);
         if constexpr (SHARERS == 1) arch::load_box(address, map, corner, to.filled());
         else arch::multicast_box(address, map, corner, to.filled(), u16(ranks));
     }
@@ -44,6 +50,29 @@ struct MatrixTiles {
 };
 struct Im2colTiles;
 
+// Of the first few stages, every `apart`-th from the `first` on. More would delay the loads.
+template <typename X, u32 SHARERS>
+DEVICE void prefetch_tiles(const arch::TensorMap &map, const Work &work, u32 batch, u32 mn,
+                           u32 share, u32 first, u32 apart) {
+    const u32 end = min(work.k_tiles, apart == 1 ? 2 : 4u);
+#pragma unroll 1
+    for (u32 tile = first; tile < end; tile += apart) {
+#pragma unroll
+        for (u32 panel = 0; panel < X::PANELS; panel++)
+            arch::prefetch_box(
+                map, corner_of<X, SHARERS>(batch, mn, work.k + tile * BLOCK_K, share, panel));
+    }
+}
+
+// The first stages can be on their way from memory while the last kernel ends. The blocks that need
+// the same ones share them out, as asking twice takes as long as loading.
+DEVICE void prefetch_stages(const Params &params, const Maps &maps, const Work &work) {
+    prefetch_tiles<A, CLUSTER_N>(maps.a, work, mapped_matrix(params.a, work), work.m, rank_n(),
+                                 work.n / CLUSTER_WIDTH, tiles_in(params.n, CLUSTER_WIDTH));
+    prefetch_tiles<B, CLUSTER_M>(maps.b, work, mapped_matrix(params.b, work), work.n, rank_m(),
+                                 work.m / CLUSTER_HEIGHT, tiles_in(params.m, CLUSTER_HEIGHT));
+}
+
 // From `feeder.cuh`.
 template <typename P> struct Feeder;
 
@@ -66,6 +95,7 @@ DEVICE void produce(const Params &params, const Maps &maps, bool leads) {
     Queue queue(params);
     Work work;
     bool more = queue.take(work);
+    if (PREFETCHES && more) prefetch_stages(params, maps, work);
     arch::follow_last_kernel();
 
     Cursor cursor;

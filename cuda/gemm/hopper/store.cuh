@@ -1,5 +1,6 @@
 // The way from a warp's sums into D, in chunks of 16 rows by CHUNK columns. Each warp has its own
 // buffers for results, and inboxes for the epilogue's inputs, so no warp waits for another.
+// A buffer holds its chunk BY_COLUMNS if those are contiguous in D.
 #pragma once
 #include "gemm/hopper/pipeline.cuh"
 
@@ -94,9 +95,9 @@ template <typename Output, u32 BUFFERS> struct Storer {
 #pragma unroll
                 for (u32 i = 0; i < 4; i++) words[i] = pack<Output>(results[pair + i]).at[0];
                 // A swizzle is linear over bits, so the lane's part is worked out only once.
-                const u32 offset =
-                    buffer_offset(lane % 16, lane / 16 * 8) ^ buffer_offset(0, 4 * pair);
-                arch::stmatrix(to + offset, words);
+                const u32 own = BY_COLUMNS ? buffer_offset(lane & 8, lane / 16 * 8 + lane % 8)
+                                           : buffer_offset(lane % 16, lane / 16 * 8);
+                arch::stmatrix<BY_COLUMNS>(to + (own ^ buffer_offset(0, 4 * pair)), words);
             }
         } else {
 #pragma unroll
@@ -173,7 +174,8 @@ template <typename Output, u32 BUFFERS> struct Storer {
         if (SCATTERS || (GROUPED && !inside)) return drain_vectors(chunk, own);
 
         buffer = buffer + 1 == BUFFERS ? 0 : buffer + 1;
-        const arch::Corner box = {chunk.along, chunk.across,
+        const arch::Corner box = {BY_COLUMNS ? chunk.across : chunk.along,
+                                  BY_COLUMNS ? chunk.along : chunk.across,
                                   GROUPED ? 0 : params.d.matrix(chunk.batch)};
         if (arch::is_leader()) arch::store_box(map, box, arch::shared_address(own));
     }

@@ -6,8 +6,9 @@
 const_assert THREADS % WARPS == 0u;
 
 var<private> sums: array<MatrixC, TILES_M * TILES_N>;
-var<private> held_a: array<MatrixA, TILES_M>;
-var<private> held_b: array<MatrixB, TILES_N>;
+// A step of each of the factors' PARTS. `mma/coop/whole` or `mma/coop/parts` multiplies them.
+var<private> held_a: array<MatrixA, HELD_M>;
+var<private> held_b: array<MatrixB, HELD_N>;
 var<private> warp: u32;
 
 // Cooperative operations need only their own subgroup to agree, as it does on this.
@@ -33,32 +34,22 @@ fn read_b(at: u32) -> MatrixB {
     return coopLoadT<MatrixB>(first, pitch);
 }
 
-fn multiply_held() {
-    // unroll
-    for (var n = 0u; n < TILES_N; n++) {
-        // unroll
-        for (var m = 0u; m < TILES_M; m++) {
-            sums[n * TILES_M + m] = coopMultiplyAdd(held_a[m], held_b[n], sums[n * TILES_M + m]);
-        }
-    }
-}
-
 // Reads each step of the staged tile, and multiplies all but the last.
 fn read_tile() {
     let a_base = a_read_offset(warp, 0u) / SHARED_VECTOR;
     let b_base = b_read_offset(warp, 0u) / SHARED_VECTOR;
     // unroll
-    for (var k = 0u; k < K_STEPS; k++) {
+    for (var k = 0u; k < HELD_STEPS; k++) {
         if k > 0u {
             multiply_held();
         }
         // unroll
-        for (var m = 0u; m < TILES_M; m++) {
-            held_a[m] = read_a(a_base + (A_BASE + a_read_offset(0u, k * TILES_M + m)) / SHARED_VECTOR);
+        for (var m = 0u; m < HELD_M; m++) {
+            held_a[m] = read_a(a_base + (A_BASE + a_read_offset(0u, k * HELD_M + m)) / SHARED_VECTOR);
         }
         // unroll
-        for (var n = 0u; n < TILES_N; n++) {
-            held_b[n] = read_b(b_base + (B_BASE + b_read_offset(0u, k * TILES_N + n)) / SHARED_VECTOR);
+        for (var n = 0u; n < HELD_N; n++) {
+            held_b[n] = read_b(b_base + (B_BASE + b_read_offset(0u, k * HELD_N + n)) / SHARED_VECTOR);
         }
     }
 }

@@ -122,8 +122,8 @@ impl DeviceOptions {
     /// Opens no GPU, but a stand-in for a typical card, on which [plans](crate::Plan) can be made
     /// and their [source](crate::Plan::source) read. It needs no driver or compiler.
     ///
-    /// `card` is `v100`, `t4`, `a100`, `rtx3090`, `rtx4090`, `h100` or a capability such as `sm_75`
-    /// for CUDA. For wgpu it is `m2-metal`, `rdna3-vulkan`, `rdna3-dx12` (with DXC),
+    /// `card` is `v100`, `t4`, `a100`, `rtx3090`, `rtx4090`, `h100`, `b200`, `rtx5090` or a capability
+    /// such as `sm_75` for CUDA. For wgpu it is `m2-metal`, `rdna3-vulkan`, `rdna3-dx12` (with DXC),
     /// `iris-xe-dx12` (with FXC), `rx580-vulkan`, `adreno740-vulkan`, `nvidia-vulkan`, or `webgpu`
     /// for the least that browsers promise.
     pub fn stand_in(self, card: &str) -> Self {

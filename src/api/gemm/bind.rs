@@ -63,8 +63,8 @@ impl Plan {
                 *reduces_columns,
             )
         };
-        let same_form = (given.precision, given.conjugates, given.gated)
-            == (planned.precision, planned.conjugates, planned.gated)
+        let same_form = (given.precision, given.conjugates, given.gated, given.is_batch_invariant)
+            == (planned.precision, planned.conjugates, planned.gated, planned.is_batch_invariant)
             && placing(&given) == placing(planned)
             && given.factors().weights == planned.factors().weights
             && gemm.constraints.kernel.is_none_or(|kernel| kernel == self.kernel())

@@ -76,6 +76,7 @@ pub struct Gemm<'a> {
     conjugates: [bool; 2],
     rounding: Rounding,
     precision: Precision,
+    is_batch_invariant: bool,
     pub(crate) constraints: Constraints,
 }
 
@@ -107,6 +108,7 @@ impl<'a> Gemm<'a> {
             conjugates: [false; 2],
             rounding: Rounding::default(),
             precision: Precision::Full,
+            is_batch_invariant: false,
             constraints: Constraints::default(),
         }
     }
@@ -231,6 +233,15 @@ impl<'a> Gemm<'a> {
     /// Allows faster, less exact arithmetic.
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
+    }
+
+    /// Gives each row of D the same bits whatever M, the batch and the other rows are, so that a
+    /// server's answer does not depend on what it was batched with.
+    ///
+    /// It forgoes the kernels for few rows, and splits K only as [`split_k`](Self::split_k) says.
+    /// Rows and columns cannot be summed.
+    pub fn batch_invariant(self) -> Self {
+        Self { is_batch_invariant: true, ..self }
     }
 
     /// Uses this kernel, or fails, instead of selecting one. K is then split only on request.

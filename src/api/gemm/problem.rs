@@ -124,6 +124,8 @@ impl<'a> Gemm<'a> {
             None if indices.is_none() => new(operands, terms),
             None => Err(error!(InvalidProblem, "only a reduction has indices to store")),
         }?;
+        let problem =
+            if self.is_batch_invariant { problem.into_batch_invariant()? } else { problem };
         match weights {
             Some(weights) => problem.with_weights(stored, weights),
             None => {

@@ -112,6 +112,7 @@ fn apply_in(
         (Cos, _) => float!(|x| x.cos()),
         (Pow, _) => float!(|x, y| x.powf(y)),
         (Trunc, _) => float!(|x| x.trunc()),
+        (Masked, _) => each!(to, len, |x: u32, y: u32| x & y),
         (Exp, F32) => each!(to, len, |x: f32| math::exp(isa, x)),
         (Exp, _) => each!(to, len, |x: f64| x.exp()),
         (Activation(Relu), _) => {

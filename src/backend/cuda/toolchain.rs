@@ -41,8 +41,8 @@ impl Toolchain {
 
     /// `caps`, less what this compiler lacks.
     pub(super) fn limit(&self, mut caps: Caps) -> Caps {
-        if let Api::Cuda { mixed_signs, .. } = &mut caps.api {
-            *mixed_signs = self.nvrtc.compiler.version >= Version(12, 4);
+        if let Api::Cuda { has_ptx_84, .. } = &mut caps.api {
+            *has_ptx_84 = self.nvrtc.compiler.version >= Version(12, 4);
         }
         caps
     }

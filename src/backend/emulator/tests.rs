@@ -29,6 +29,7 @@ pub(super) fn reports(
     let (tool, card) = match family {
         _ if family.backend() == BackendKind::Wgpu => ("metal", "m2-metal"),
         Sm90 => ("emulator", "h100"),
+        Sm89 => ("emulator", "rtx4090"),
         Sm80 => ("emulator", "a100"),
         Sm75 => ("emulator", "t4"),
         _ => ("emulator", "v100"),
@@ -107,6 +108,11 @@ fn sm80_conforms() {
 }
 
 #[test]
+fn sm89_conforms() {
+    conforms(Sm89, 12);
+}
+
+#[test]
 fn sm90_conforms() {
     conforms(Sm90, 30);
 }
@@ -150,6 +156,28 @@ fn multiplies_in(split: SplitK, family: Family, edit: Edit) -> Result<bool> {
     let dot =
         |a: &[f16], b: &[f16]| a.iter().zip(b).map(|(a, b)| a.to_f32() * b.to_f32()).sum::<f32>();
     Ok(d.to_vec()?.into_iter().eq(a.chunks(k).flat_map(|a| b.chunks(k).map(move |b| dot(a, b)))))
+}
+
+#[test]
+fn stream_k_changes_no_bit_on_hopper() -> Result<()> {
+    let Some(device) =
+        testing::need("emulator", "stream-K's bits", open("h100", Sm90, str::to_owned))
+    else {
+        return Ok(());
+    };
+    let mut random = fastrand::Rng::with_seed(0);
+    let values: Vec<_> = (0..192 * 320).map(|_| f16::from_f32(random.f32())).collect();
+    let x = Tensor::from_slice(&device, [192, 320], &values)?;
+    let gemm = Gemm::new(&x, x.view().rows(..32)?.t()).kernel("sm90_64x32x64_64x32_12".parse()?);
+    let [plain, streamed] = [SplitK::NONE, SplitK::Stream].map(|split| {
+        let (gemm, mut d) =
+            (gemm.clone().split_k(split), Tensor::<f32>::zeros(&device, [192, 32])?);
+        assert_eq!(gemm.plan(&d)?.split_k(), split);
+        gemm.run(&mut d)?;
+        d.to_vec()
+    });
+    assert_eq!(plain?, streamed?);
+    Ok(())
 }
 
 #[track_caller]

@@ -98,7 +98,9 @@ pub(super) fn caps(adapter: &Adapter, device: &wgpu::Device, options: &Options) 
         subgroup_sizes: features.contains(Features::SUBGROUP).then_some(subgroups),
         cooperative: cooperative_matrices(adapter, features),
     };
+    let typical = Caps::webgpu(wgsl);
     Caps {
+        processors: processors(adapter).unwrap_or(typical.processors),
         shared_bytes: limits.max_compute_workgroup_storage_size,
         threads: limits
             .max_compute_invocations_per_workgroup
@@ -108,8 +110,41 @@ pub(super) fn caps(adapter: &Adapter, device: &wgpu::Device, options: &Options) 
         binding_bytes: limits.max_storage_buffer_binding_size,
         binding_alignment: limits.min_storage_buffer_offset_alignment.max(16),
         bindings: limits.max_storage_buffers_per_shader_stage,
-        ..Caps::webgpu(wgsl)
+        ..typical
     }
+}
+
+/// wgpu does not say how many multiprocessors there are, but NVIDIA's and AMD's Vulkan drivers do.
+/// A timed guess could differ from run to run, and the last bits of results with it.
+#[cfg(any(windows, target_os = "linux", target_os = "android"))]
+fn processors(adapter: &Adapter) -> Option<u32> {
+    use ash::{amd, nv, vk};
+    // SAFETY: the adapter is only asked for its properties.
+    let vulkan = unsafe { adapter.as_hal::<wgpu::hal::api::Vulkan>() }?;
+    let (instance, device) = (vulkan.shared_instance(), vulkan.physical_device_capabilities());
+    let mut of_nvidia = vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV::default();
+    let mut of_amd = vk::PhysicalDeviceShaderCoreProperties2AMD::default();
+    let all = vk::PhysicalDeviceProperties2::default();
+    let mut all = if instance.instance_api_version() < vk::API_VERSION_1_1 {
+        return None;
+    } else if device.supports_extension(nv::shader_sm_builtins::NAME) {
+        all.push_next(&mut of_nvidia)
+    } else if device.supports_extension(amd::shader_core_properties2::NAME) {
+        all.push_next(&mut of_amd)
+    } else {
+        return None;
+    };
+    // SAFETY: Vulkan 1.1 has this function, and the device has the extension that is asked about.
+    unsafe {
+        let device = vulkan.raw_physical_device();
+        instance.raw_instance().get_physical_device_properties2(device, &mut all);
+    }
+    Some(of_nvidia.shader_sm_count.max(of_amd.active_compute_unit_count)).filter(|&count| count > 0)
+}
+
+#[cfg(not(any(windows, target_os = "linux", target_os = "android")))]
+fn processors(_: &Adapter) -> Option<u32> {
+    None
 }
 
 #[cfg(not(all(target_family = "wasm", target_os = "unknown")))]

@@ -7,8 +7,16 @@ use crate::base::{
 };
 
 const ARCHS: std::ops::Range<u32> = 50..200;
-const NVIDIA: [(&str, u32); 6] =
-    [("v100", 70), ("t4", 75), ("a100", 80), ("rtx3090", 86), ("rtx4090", 89), ("h100", 90)];
+const NVIDIA: [(&str, u32); 8] = [
+    ("v100", 70),
+    ("t4", 75),
+    ("a100", 80),
+    ("rtx3090", 86),
+    ("rtx4090", 89),
+    ("h100", 90),
+    ("b200", 100),
+    ("rtx5090", 120),
+];
 
 impl Caps {
     /// The card called `name`, or one of compute capability 7.5 for `sm_75`.
@@ -39,15 +47,17 @@ impl Caps {
     pub fn typical_cuda(arch: u32) -> Self {
         let (processors, shared_kib) = match arch {
             ..70 => (28, 48),
-            72 => (8, 96),         // Xavier
-            70..75 => (80, 96),    // V100
-            75..80 => (40, 64),    // T4
-            80 => (108, 163),      // A100
-            87 => (16, 163),       // Orin
-            110 => (20, 227),      // Thor
-            89 => (128, 99),       // RTX 4090
-            90..120 => (132, 227), // H100
-            _ => (82, 99),         // RTX 3090
+            72 => (8, 96),          // Xavier
+            70..75 => (80, 96),     // V100
+            75..80 => (40, 64),     // T4
+            80 => (108, 163),       // A100
+            87 => (16, 163),        // Orin
+            110 => (20, 227),       // Thor
+            89 => (128, 99),        // RTX 4090
+            90..100 => (132, 227),  // H100
+            100..120 => (148, 227), // B200
+            120 => (170, 99),       // RTX 5090
+            _ => (82, 99),          // RTX 3090
         };
         Self::cuda(arch, processors, shared_kib << 10)
     }
@@ -72,13 +82,15 @@ impl Caps {
                     .map(|&(size, ty)| CooperativeMatrix { size, ty })
                     .collect(),
             };
+            let typical = Self::webgpu(wgsl);
             let caps = Self {
+                processors: if name == "nvidia-vulkan" { 132 } else { typical.processors },
                 shared_bytes: shared_kib << 10,
                 threads: 1024,
                 buffer_bytes: u64::from(buffer_mib) << 20,
                 binding_bytes: u64::from(binding_mib) << 20,
                 bindings: 16,
-                ..Self::webgpu(wgsl)
+                ..typical
             };
             (name, caps)
         };

@@ -13,7 +13,7 @@ const WORKSPACE_BYTES: usize = 512 << 20;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Caps {
     pub api: Api,
-    /// How many multiprocessors run blocks side by side. wgpu does not say, so there it is a guess.
+    /// How many multiprocessors run blocks side by side. On wgpu it may be a guess.
     pub processors: u32,
     /// The most shared (workgroup) memory that a block can have.
     pub shared_bytes: u32,
@@ -43,8 +43,8 @@ pub(crate) enum Api {
     /// `arch` is the compute capability that kernels are compiled for, times ten: 75 for a T4.
     Cuda {
         arch: u32,
-        /// Whether the compiler lets `wgmma` multiply signed by unsigned integers.
-        mixed_signs: bool,
+        /// Whether the compiler knows PTX 8.4, with `mma` for FP8 and `wgmma` for mixed signs.
+        has_ptx_84: bool,
     },
     Wgsl(WgslCaps),
 }
@@ -189,7 +189,7 @@ impl Caps {
     }
 
     pub fn cuda(arch: u32, processors: u32, shared_bytes: u32) -> Self {
-        let (api, grid) = (Api::Cuda { arch, mixed_signs: true }, [i32::MAX as u32, 65_535]);
+        let (api, grid) = (Api::Cuda { arch, has_ptx_84: true }, [i32::MAX as u32, 65_535]);
         Self { api, shared_bytes, threads: 1024, grid, ..Self::cpu(processors) }
     }
 

@@ -26,17 +26,21 @@ pub struct ProductFlags {
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     pub split_k: Option<u32>,
     /// How those slices are added up [default: parallel]
-    #[arg(long, value_name = "MODE", requires = "split_k")]
+    #[arg(long, value_name = "MODE", requires_ifs = [("parallel", "split_k"), ("serial", "split_k")])]
     split_k_mode: Option<SplitMode>,
+    /// Give each row of D the same bits, whatever the other rows
+    #[arg(long)]
+    batch_invariant: bool,
 }
 
 impl ProductFlags {
     pub fn apply<'a>(&self, gemm: Gemm<'a>) -> Gemm<'a> {
         let gemm = if self.conj_a { gemm.conjugate_a() } else { gemm };
         let gemm = if self.conj_b { gemm.conjugate_b() } else { gemm };
+        let gemm = if self.batch_invariant { gemm.batch_invariant() } else { gemm };
         let gemm = self.activation.into_iter().fold(gemm, Gemm::activation);
         let gemm = self.kernel.into_iter().fold(gemm, Gemm::kernel);
-        let split = self.split_k.map(|slices| self.split_k_mode.unwrap_or_default().split(slices));
+        let split = SplitMode::split(self.split_k_mode, self.split_k);
         split.into_iter().fold(gemm, Gemm::split_k).precision(self.precision.into())
     }
 }

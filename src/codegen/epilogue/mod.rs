@@ -2,9 +2,11 @@
 
 mod linear;
 mod lower;
+mod parts;
 mod terms;
 
 use num_complex::Complex;
+pub(crate) use parts::low_scale;
 pub(crate) use terms::{Edition, Function, Literal, Term, Terms};
 
 use super::formula::{Formula, Leaf, Operator};

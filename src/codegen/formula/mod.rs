@@ -50,6 +50,8 @@ pub(crate) enum Operator {
     Pow,
     /// Drops a float's fraction.
     Trunc,
+    /// The bits of an `f32` that the first operand, an `i32`, has set.
+    Masked,
     Activation(Activation),
     /// The comparisons give an `i32` 1 or 0.
     Less,

@@ -70,6 +70,7 @@ impl Operator {
             Self::Cos => "cos",
             Self::Pow => "pow",
             Self::Trunc => "trunc",
+            Self::Masked => "masked",
             Self::Activation(activation) => activation.name(),
             Self::Less => "less",
             Self::LessEqual => "less_equal",

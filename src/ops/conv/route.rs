@@ -10,8 +10,11 @@ use crate::{
         layout::ROW,
         operand::{Operand, Slot},
     },
-    ops::{gemm::Im2col, pass::Stencil},
-    schedule::chunk::{self, MAX_EXTENT},
+    ops::pass::Stencil,
+    schedule::{
+        chunk::{self, MAX_EXTENT},
+        im2col::Im2col,
+    },
 };
 
 /// The shortest lines that Hopper's kernels load. TMA fills what a pixel lacks of them with zeros.

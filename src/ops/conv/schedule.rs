@@ -17,9 +17,9 @@ use crate::{
     codegen::{epilogue::Epilogue, formula::Leaf},
     ops::{
         Schedule,
-        gemm::{Im2col, Problem, SPARE},
+        gemm::{Problem, SPARE},
     },
-    schedule::chunk,
+    schedule::{chunk, im2col::Im2col},
 };
 
 /// The workspaces, beside those of a product.

@@ -4,7 +4,12 @@ use super::{
     Indexing, Kernel, Problem, Split, irregular::most_bands, order::TileOrder, staging::Staging,
 };
 use crate::{
-    base::{caps::Caps, error::Result, layout::ROW, numeric::ElementType},
+    base::{
+        caps::Caps,
+        error::{Result, ensure},
+        layout::ROW,
+        numeric::ElementType,
+    },
     schedule::chunk::{self, MAX_EXTENT, halve, overflowing_axis, padded},
 };
 
@@ -33,6 +38,12 @@ pub(super) fn pieces(
 ) -> Result<[usize; 4]> {
     let too_long = |extents| axis_to_cut(problem, extents, demands, caps);
     let piece = halve(problem.operands(), problem.extents(), extents, demands.unit, too_long)?;
+    ensure!(
+        !problem.is_batch_invariant || piece[K] == extents[K],
+        NotSupported,
+        "the factors' elements lie too far apart along K for a batch-invariant product on this \
+         device: make them contiguous along K"
+    );
     if problem.weights.is_some() {
         chunk::check_cut_of_weights(problem.extents()[K], piece[K], demands.unit[K])?;
     }
@@ -58,11 +69,13 @@ fn axis_to_cut(
         } else {
             1
         };
-    let longest = |axes: &[usize]| {
-        axes.iter().copied().filter(|&axis| extents[axis] > 1).max_by_key(|&axis| extents[axis])
-    };
+    let may_cut = |&axis: &usize| extents[axis] > 1 && !(axis == K && problem.is_batch_invariant);
+    let longest =
+        |axes: &[usize]| axes.iter().copied().filter(may_cut).max_by_key(|&axis| extents[axis]);
     let fits_workspace = |ty: ElementType, operand: usize, batch: usize, copies: usize| {
         let [_, rows, columns] = problem.share(operand, extents);
+        let staging = stagings.get(operand).copied().flatten();
+        let columns = staging.map_or(columns, |staging| staging.columns(columns));
         let layout = padded(ty, [batch, rows, columns]);
         let transposed = if operand < 2 { padded(ty, layout.t().extents).span() } else { 0 };
         let span = layout.span().max(transposed).checked_next_multiple_of(ty.per_vector() as usize);
@@ -73,7 +86,8 @@ fn axis_to_cut(
     for (index, operand) in problem.operands().enumerate() {
         let axes = Problem::axes(index);
         if let Some(axis) = overflowing_axis(operand, problem.reach(index, extents), caps) {
-            return Some(axes[if problem.is_encoded(index) { axis.min(ROW) } else { axis }]);
+            let axis = axes[if problem.is_encoded(index) { axis.min(ROW) } else { axis }];
+            return Some(axis).filter(may_cut).or(longest(&axes)).or(Some(axis));
         }
         let staging = stagings.get(index).copied().flatten();
         // A factor that the whole batch shares is copied once.
@@ -133,7 +147,7 @@ fn axis_to_cut(
         return longest(&[0, 1, 2]);
     }
     let blocks = all.div_ceil(per_block);
-    let depth = extents[K].div_ceil(slices) * problem.a.ty.parts();
+    let depth = extents[K].div_ceil(slices) * (kernel.block[2] as usize / unit[K]);
     let sum = problem.factors().accumulator();
     if caps.work(sum, blocks, kernel.work_per_k(), depth as u64) <= caps.submission_work {
         return None;
@@ -142,6 +156,6 @@ fn axis_to_cut(
     let widest = (0..K).filter(|&axis| tiles[axis] > 1).max_by_key(|&axis| tiles[axis]);
     let widest = widest.map(|axis| if axis == 1 { of_bands } else { axis });
     let fills_device = blocks >= 8 * u64::from(caps.processors);
-    let deep = (tiles[K] > 1).then_some(K);
+    let deep = (tiles[K] > 1).then_some(K).filter(may_cut);
     if fills_device { widest.or(deep) } else { deep.or(widest) }
 }

@@ -3,15 +3,27 @@
 //! A step along K takes as long as the slowest of its multiplies, the loading of its tiles, and the
 //! latency that stages and neighbouring blocks leave unhidden. The whole takes as long as the
 //! slowest of a processor's blocks, the cache, and device memory. Shapes, peaks and the number of
-//! processors are the device's; the rates are a fit to timings on an H100.
+//! processors are the device's; `benches/fit.rs` fits the rates to timings.
+
+use bytemuck::{Pod, Zeroable};
 
 use super::{
-    Factors, Im2col, Irregular, Kernel, Problem, order::TileOrder, recipe::Style,
-    staging::copied_bytes,
+    AsyncEpilogue, Factors, Family, Irregular, Kernel, Problem, SplitK,
+    kernels::hopper::DenseRates,
+    order::TileOrder,
+    recipe::Style,
+    staging::{copied_bytes, needed},
+    stream::StreamK,
 };
 use crate::{
-    base::{caps::Caps, quantized::Encoding},
+    base::{
+        caps::Caps,
+        layout::{COLUMN, ROW},
+        operand::Operand,
+        quantized::Encoding,
+    },
     codegen::{source::BoxShape, tile::Major},
+    schedule::im2col::Im2col,
 };
 
 /// The bytes that device memory moves in a cycle, for each processor.
@@ -37,6 +49,11 @@ const GATHERING: f64 = 17.0;
 /// another tile's multiplies do not hide that.
 const BURST_BYTES: f64 = 65536.0;
 
+/// With stream-K, the cycles for each byte of sums that a block passes on and takes over.
+const RELAY: f64 = 0.1;
+/// Its blocks are out of step, and so share less in the cache.
+const ASTRAY: f64 = 1.04;
+
 /// The instructions that fetch an element of an im2col matrix by itself.
 const LONE_LOAD: f64 = 12.0;
 
@@ -47,6 +64,8 @@ const LOOKING_UP: f64 = 1.5;
 const DECODING_STEP: [f64; 2] = [780.0, 1.5];
 
 /// What a style of kernel achieves on one processor.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
 pub(super) struct Rates {
     /// A warp of side s takes `slowness`·(1 + `reuse` / s) times as long as it would at the peak.
     slowness: f64,
@@ -76,7 +95,9 @@ impl Rates {
 }
 
 /// One product, as one family sees it.
-pub(super) struct Model {
+pub(crate) struct Model<'a> {
+    caps: &'a Caps,
+    has_stream_k: bool,
     /// `[batch, m, n, k]`, of real numbers.
     pub extents: [f64; 4],
     /// The bytes in an element of a factor, of a sum and of D.
@@ -87,14 +108,18 @@ pub(super) struct Model {
     /// The epilogue's instructions for each element, with those of an unaligned store.
     pub epilogue: f64,
     /// Whether the kernel reads A along M, and B along N, and not along K.
-    across: [bool; 2],
+    pub across: [bool; 2],
+    /// Whether their lines start where the cache's do.
+    pub in_lines: [bool; 2],
     /// Whether A and B each come in aligned runs of four.
     pub in_runs: [bool; 2],
     /// Whether a streaming kernel multiplies on tensor cores.
     pub on_tensor_cores: bool,
-    factors: Factors,
+    pub factors: Factors,
     style: Style,
     rates: Rates,
+    /// What takes their place for a dense product on Hopper.
+    dense: Option<DenseRates>,
     pub peak: f64,
     pub processors: f64,
     /// The shared memory that a processor's blocks have between them.
@@ -117,26 +142,34 @@ pub(super) fn overlapped<const N: usize>(times: [f64; N]) -> f64 {
     times.iter().map(|time| time.powi(4)).sum::<f64>().sqrt().sqrt()
 }
 
-impl Model {
+impl<'a> Model<'a> {
     /// For the kernels that have the family of `kernel`, and gather as it does.
-    pub fn new(problem: &Problem, kernel: Kernel, caps: &Caps) -> Self {
-        let (problem, recipe) = (kernel.family.orient(problem), kernel.family.recipe());
+    pub fn new(problem: &Problem, kernel: Kernel, caps: &'a Caps) -> Self {
+        let (problem, recipe) = (kernel.orient(problem), kernel.family.recipe());
         let (factors, d) = (recipe.takes(problem.factors()), problem.d);
-        let ([batch, m, n, k], parts) =
-            (problem.typical_extents().map(|x| x as f64), problem.a.ty.parts() as f64);
+        let [batch, m, n, k] = problem.typical_extents().map(|x| x as f64);
+        let parts = problem.a.ty.parts() as f64 * f64::from(factors.parts());
         let dispatch = if caps.wgsl().is_some() { WGPU_DISPATCH } else { CUDA_DISPATCH };
         let processors = f64::from(caps.processors);
         let copy = |bytes: f64| dispatch + bytes / (MEMORY * processors);
         let folding = problem.reduction.as_ref().map_or(0, |_| FOLD_WEIGHT);
+        let by_columns =
+            kernel.transposed && AsyncEpilogue::of(Some(d), &problem.epilogue, &problem).by_columns;
         let is_plain = !d.ty.is_complex()
             && !problem.gated
             && (8..=32).contains(&d.ty.bits())
             && d.layout.has_vector_rows(d.ty.per_vector() as usize);
+        // The inputs of a transposed kernel's epilogue lie across its runs.
+        let lone =
+            if by_columns { problem.epilogue.inputs.len() as u32 } else { (!is_plain).into() };
         let (layouts, style) = ([problem.a.layout, problem.b.layout], recipe.style(factors));
         let on_tensor_cores = recipe.run_of_a(factors, caps) > 4;
         let decoded = if on_tensor_cores { factors.a } else { factors.b };
         let across = [problem.a, problem.b].map(|x| recipe.loading(x, caps).major == Major::Mn);
+        let copied = needed(&problem, kernel, caps);
         Self {
+            caps,
+            has_stream_k: problem.has_stream_k(kernel, caps),
             extents: [batch, m, n * problem.sums_per_element() as f64, k * parts],
             bytes: [factors.a, factors.accumulator(), d.ty.real()]
                 .map(|ty| f64::from(ty.bits()) / 8.0),
@@ -153,19 +186,24 @@ impl Model {
             irregular: problem.irregular,
             im2col: problem.im2col,
             all_rows: problem.extents()[1] as f64,
-            epilogue: f64::from(
-                problem.epilogue.formula.weight() + folding + if is_plain { 0 } else { LONE_STORE },
-            ),
+            epilogue: f64::from(problem.epilogue.formula.weight() + folding + lone * LONE_STORE),
             across,
+            in_lines: [0, 1].map(|x| {
+                let Operand { ty, layout, .. } = [problem.a, problem.b][x];
+                let pitch = layout.strides[if across[x] { COLUMN } else { ROW }];
+                copied[x].is_some() || ty.bytes(pitch).is_multiple_of(128)
+            }),
             in_runs: [layouts[0], if across[1] { layouts[1].t() } else { layouts[1] }]
                 .map(|lines| lines.has_vectors(4)),
             factors,
             style,
             rates: recipe.rates(factors),
-            peak: if recipe.is_imitated(factors, caps) {
+            dense: (style == Style::Persistent && problem.is_dense()).then_some(DenseRates::FITTED),
+            peak: if recipe.is_imitated(problem.factors(), caps) {
                 IMITATED_PEAK
             } else {
-                recipe.peak(factors, caps)
+                // Two steps of parts make three products.
+                recipe.peak(factors, caps) * if factors.parts() > 1 { 2.0 / 3.0 } else { 1.0 }
             },
             processors,
             shared_bytes: caps.shared_bytes.into(),
@@ -176,15 +214,30 @@ impl Model {
 
     /// The counts of slices worth trying: none, and those that just fill a part of a wave of blocks,
     /// or a few waves.
-    pub fn splits(&self, kernel: Kernel) -> impl Iterator<Item = u32> {
+    pub fn splits(&self, kernel: Kernel) -> impl Iterator<Item = SplitK> {
         // Adding a packed kernel's slices would take a block for each matrix after all.
         let is_packed = kernel.family.recipe().order(self.factors) == TileOrder::Packed;
-        let most = if is_packed { 1.0 } else { MOST_SLICES };
+        // A transposed one's would have to be turned.
+        let most = if is_packed || kernel.transposed { 1.0 } else { MOST_SLICES };
         let most = (self.extents[3] / f64::from(kernel.block[2]) / 2.0).min(most);
         let one_wave = self.processors / self.blocks(kernel);
         let filling =
             [0.25, 0.5, 1.0, 2.0, 3.0, 4.0, 6.0].map(|waves| (waves * one_wave).min(most) as u32);
-        [1].into_iter().chain(filling.into_iter().filter(|&slices| slices > 1))
+        let mut slices: Vec<_> = [1].into_iter().chain(filling.map(|x| x.max(1))).collect();
+        slices.dedup();
+        // Shares are equal only if each has a processor to itself, and passing sums on takes
+        // registers that a kernel with two sets of them, or a plain one, cannot spare.
+        let is_large = kernel.block[0] * kernel.block[1] >= 8 * kernel.warp[0] * kernel.warp[1];
+        let is_alone =
+            self.style == Style::Persistent || (is_large && self.resident(kernel) == 1.0);
+        let can_share = is_alone && !self.factors.promotes() && kernel.family != Family::CudaSimt;
+        let stream_k = (can_share || self.caps.wgsl().is_some()).then(|| self.stream_k(kernel));
+        slices.into_iter().map(SplitK::Parallel).chain(stream_k.flatten().map(|_| SplitK::Stream))
+    }
+
+    fn stream_k(&self, kernel: Kernel) -> Option<StreamK> {
+        let extents = self.extents.map(|extent| extent as u32);
+        self.has_stream_k.then(|| StreamK::of(kernel, extents, self.caps))?
     }
 
     pub fn blocks(&self, Kernel { block, cluster, .. }: Kernel) -> f64 {
@@ -222,15 +275,56 @@ impl Model {
         count.floor().clamp(1.0, 6.0)
     }
 
-    pub fn time(&self, kernel: Kernel, slices: u32) -> f64 {
+    pub fn time(&self, kernel: Kernel, split: SplitK) -> f64 {
         let ([_, m, n, k], [_, sum, result]) = (self.extents, self.bytes);
         let block_k = f64::from(kernel.block[2]);
-        let steps = (k / block_k / f64::from(slices)).ceil().max(1.0);
+        let steps = (k / block_k / f64::from(split.slices())).ceil().max(1.0);
         let slices = (k / block_k / steps).ceil().max(1.0);
-        let product = kernel.family.recipe().time(self, kernel, steps, slices);
-        let passes = if self.irregular.places_results() { 3.0 } else { 1.0 };
-        let reduction = passes * self.dispatch + self.moved(m * n * (slices * sum + result));
-        self.staging + self.dispatch + product + if slices > 1.0 { reduction } else { 0.0 }
+        let is_crowded = kernel.family.recipe().is_crowded(kernel, self.factors);
+        if is_crowded && self.finishing(slices).1 > 5.0 {
+            return f64::INFINITY;
+        }
+        let stream_k = (split == SplitK::Stream).then(|| self.stream_k(kernel)).flatten();
+        if let Some(rates) = &self.dense {
+            return self.staging + rates.time(self, kernel, [steps, slices], stream_k.is_some());
+        }
+        let area = f64::from(kernel.block[0] * kernel.block[1]);
+        let in_waves = |waves| ASTRAY * self.in_waves(kernel, steps, 1.0, waves);
+        let rest = match stream_k {
+            Some(StreamK::Shares(_)) => {
+                in_waves(self.blocks(kernel) / self.processors) + area * sum * RELAY
+            }
+            Some(StreamK::Tail(tail)) => {
+                let sums = f64::from(tail.blocks()) * area * sum;
+                in_waves(tail.waves) + self.dispatch + self.moved(sums)
+            }
+            None => {
+                let passes = if self.irregular.places_results() { 3.0 } else { 1.0 };
+                let adding = passes * self.dispatch + self.moved(m * n * (slices * sum + result));
+                let product = kernel.family.recipe().time(self, kernel, steps, slices);
+                product + if slices > 1.0 { adding } else { 0.0 }
+            }
+        };
+        self.staging + self.dispatch + rest
+    }
+
+    /// The bytes that a product in so many slices stores for each sum, and the instructions it takes.
+    pub fn finishing(&self, slices: f64) -> (f64, f64) {
+        if slices > 1.0 { (self.bytes[1], 8.0) } else { (self.bytes[2], self.epilogue) }
+    }
+
+    /// The rates that it goes by, to fit and to print.
+    #[cfg(feature = "cli")]
+    pub fn rates_mut(&mut self) -> &mut [f64] {
+        match &mut self.dense {
+            Some(dense) => bytemuck::cast_slice_mut(bytemuck::bytes_of_mut(dense)),
+            None => bytemuck::cast_slice_mut(bytemuck::bytes_of_mut(&mut self.rates)),
+        }
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn describe_rates(&self) -> String {
+        self.dense.map_or_else(|| format!("{:.3?}", self.rates), |dense| format!("{dense:.3?}"))
     }
 
     /// The time that device memory takes for so many bytes of each matrix.
@@ -266,20 +360,26 @@ impl Model {
 
     /// The product of a kernel whose blocks have one tile at a time.
     pub fn in_blocks(&self, kernel: Kernel, steps: f64, slices: f64) -> f64 {
-        let ([_, m, n, k], [factor, sum, result], rates) = (self.extents, self.bytes, &self.rates);
+        self.in_waves(
+            kernel,
+            steps,
+            slices,
+            (self.blocks(kernel) * slices / self.processors).ceil(),
+        )
+    }
+
+    /// The same, if the busiest processor has so many of them.
+    fn in_waves(&self, kernel: Kernel, steps: f64, slices: f64, waves: f64) -> f64 {
+        let ([_, m, n, k], [factor, ..], rates) = (self.extents, self.bytes, &self.rates);
         let ([block_m, block_n, block_k], [warp_m, warp_n, _]) =
             (kernel.block.map(f64::from), kernel.warp.map(f64::from));
-        let (stored, epilogue) = if slices > 1.0 { (sum, 8.0) } else { (result, self.epilogue) };
+        let (stored, epilogue) = self.finishing(slices);
         let is_persistent = self.style == Style::Persistent;
         // A warp that folds stores one value and its index for each row.
         let folds = self.folds && is_persistent;
         let stored = if folds { 8.0 / warp_n } else { stored };
-        if epilogue > 5.0 && kernel.family.recipe().is_crowded(kernel, self.factors) {
-            return f64::INFINITY;
-        }
         let blocks = self.blocks(kernel) * slices;
-        let waves = (blocks / self.processors).ceil();
-        let resident = self.resident(kernel).min(waves);
+        let resident = self.resident(kernel).min((blocks / self.processors).ceil());
 
         let (rows, columns) = (block_m.min(m), block_n.min(n));
         // TMA does not stop at the end of a group.

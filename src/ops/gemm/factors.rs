@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::base::{
     error::{Result, ensure},
-    numeric::ElementType::{self, B1, BF16, F16, F32, I16, I32},
+    numeric::ElementType::{self, B1, BF16, F16, F32, I4, I8, I16, I32, U4, U8},
     quantized::Encoding,
 };
 
@@ -20,6 +20,21 @@ pub enum Precision {
     Tf32,
     /// `f16` products may be summed in `f16`.
     F16Accumulation,
+    /// `f32` factors may each be split in two narrower parts, which tensor cores multiply about as
+    /// accurately as plain arithmetic does the whole. Where the parts are `f16`, as on V100, T4 and
+    /// wgpu, the rows of A and the columns of B are scaled by powers of two, and an element keeps
+    /// all its bits down to 2⁻²⁶ of its line's greatest.
+    SplitF32,
+    /// Where tensor cores take only `f16`, `bf16` factors may be scaled in the same way and converted.
+    /// An element stays exact down to 2⁻²⁹ of its line's greatest.
+    ScaledBf16,
+}
+
+impl Precision {
+    /// Whether it allows the factors to be rewritten in another type.
+    pub(crate) fn rewrites(self) -> bool {
+        matches!(self, Self::SplitF32 | Self::ScaledBf16)
+    }
 }
 
 /// The types of A and B and the precision asked for: what decides which families can serve.
@@ -56,7 +71,8 @@ impl Factors {
         ensure!(is_factor, NotSupported, "{a} matrices cannot be multiplied: convert them to f64");
         let needed = match precision {
             Precision::Full => wide.real(),
-            Precision::Tf32 => F32,
+            Precision::Tf32 | Precision::SplitF32 => F32,
+            Precision::ScaledBf16 => BF16,
             Precision::F16Accumulation => F16,
         };
         let allowed = wide.real() == needed;
@@ -66,7 +82,8 @@ impl Factors {
 
     /// Every valid combination of real types of one width.
     pub fn all() -> impl Iterator<Item = Self> {
-        let precisions = [Precision::Full, Precision::Tf32, Precision::F16Accumulation];
+        use Precision::*;
+        let precisions = [Full, Tf32, F16Accumulation, SplitF32, ScaledBf16];
         let pairs = ElementType::ALL.into_iter().flat_map(|a| ElementType::ALL.map(|b| (a, b)));
         let pairs = pairs.filter(|(a, b)| !a.is_complex() && a.bits() == b.bits());
         pairs.flat_map(move |(a, b)| precisions.map(|p| Self::new(a, b, p))).flatten()
@@ -88,12 +105,38 @@ impl Factors {
         if is_mixed { Self { a: self.wider(), b: self.wider(), ..self } } else { self.real() }
     }
 
+    /// Without a permission to rewrite them.
+    pub fn as_they_are(self) -> Self {
+        if self.precision.rewrites() { Self { precision: Precision::Full, ..self } } else { self }
+    }
+
     /// For plain arithmetic, which widens each factor by itself.
     pub fn for_arithmetic(self) -> Self {
         match self.weights {
             Some(_) => Self { a: if self.a.is_fp8() { F32 } else { self.a }, b: F32, ..self },
             None if self.a.widened() == self.b.widened() => self.real(),
             None => self.uniform(),
+        }
+        .as_they_are()
+    }
+
+    /// For tensor cores that take TF32 and `bf16`, but nothing narrower than a byte.
+    pub fn in_whole_bytes(self) -> Self {
+        let [a, b] = [self.a, self.b].map(|ty| match ty {
+            I4 if !self.wider().is_float() => I8,
+            U4 if !self.wider().is_float() => U8,
+            _ => ty,
+        });
+        let own = Self { a, b, ..self }.uniform();
+        if self.precision == Precision::ScaledBf16 { own.as_they_are() } else { own }
+    }
+
+    /// For tensor cores whose only narrow float is `f16`.
+    pub fn in_halves(self) -> Self {
+        match self.precision {
+            Precision::SplitF32 => Self { a: F16, b: F16, ..self },
+            Precision::ScaledBf16 => Self::of(F16, Precision::Full),
+            _ => self.without_fp8(),
         }
     }
 
@@ -107,6 +150,16 @@ impl Factors {
     /// Of what a family takes: the encoding that its kernels decode, and do not multiply as it is.
     pub fn decoded(self) -> Option<Encoding> {
         self.weights.filter(|_| !self.a.is_fp8())
+    }
+
+    /// Of the same: how many numbers its kernels are given for each element along K.
+    pub fn parts(self) -> u32 {
+        if self.precision == Precision::SplitF32 { 2 } else { 1 }
+    }
+
+    /// Of the same: whether the tensor cores' own sums are too coarse to be kept for all of K.
+    pub fn promotes(self) -> bool {
+        self.a.is_fp8() || self.parts() > 1
     }
 
     /// Of the same: whether its kernels multiply blocks of FP8, and scale their sums.
@@ -125,6 +178,8 @@ impl fmt::Display for Factors {
         match self.precision {
             Precision::Tf32 if self.a.is_complex() => f.write_str("complex tf32"),
             Precision::Tf32 => f.write_str("tf32"),
+            Precision::SplitF32 => f.write_str("split f32"),
+            Precision::ScaledBf16 => f.write_str("scaled bf16"),
             Precision::F16Accumulation => f.write_str("f16 summed in f16"),
             Precision::Full if self.a == self.b || self.weights.is_some() => {
                 write!(f, "{}", self.a)

@@ -3,15 +3,18 @@
 use std::{fmt, str::FromStr};
 
 use super::{
-    Kernel, Problem,
+    Factors, Kernel,
     kernels::{cooperative, cpu, hopper, mma, simt, skinny, tiny},
     recipe::{Recipe, Shipped},
 };
-use crate::base::error::{Error, Result, error};
+use crate::base::{
+    error::{Error, Result, error},
+    numeric::ElementType::F16,
+};
 
 /// A way of multiplying: one main loop on one backend. It prints and parses as `cpu`, `wgsl-simt`,
 /// `wgsl-coop`, `wgsl-skinny`, `wgsl-tiny`, `cuda-simt`, `cuda-skinny`, `cuda-tiny`, `sm70`, `sm75`,
-/// `sm80` or `sm90`. Its order is for sorting, and says nothing of speed.
+/// `sm80`, `sm89` or `sm90`. Its order is for sorting, and says nothing of speed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Family {
@@ -39,14 +42,16 @@ pub enum Family {
     WgslTiny,
     /// For large batches with an M and N of up to 16, in CUDA.
     CudaTiny,
+    /// Ampere's main loop, with the instruction for 8-bit floats of Ada and later cards.
+    Sm89,
 }
 
 impl Family {
-    pub(crate) const ALL: [Self; 12] = {
+    pub(crate) const ALL: [Self; 13] = {
         use Family::*;
         [
             Cpu, WgslSimt, WgslCoop, WgslSkinny, WgslTiny, CudaSimt, CudaSkinny, CudaTiny, Sm70,
-            Sm75, Sm80, Sm90,
+            Sm75, Sm80, Sm89, Sm90,
         ]
     };
 
@@ -63,6 +68,7 @@ impl Family {
             Self::Sm70 => &mma::Mma::Volta,
             Self::Sm75 => &mma::Mma::Turing,
             Self::Sm80 => &mma::Mma::Ampere,
+            Self::Sm89 => &mma::Mma::Ada,
             Self::Sm90 => &hopper::Hopper,
         }
     }
@@ -77,6 +83,12 @@ impl Family {
         self.recipe().streams()
     }
 
+    /// Whether it splits or scales these factors, as their precision may allow.
+    pub(crate) fn rewrites(self, factors: Factors) -> bool {
+        let taken = self.recipe().takes(factors);
+        factors.precision.rewrites() && (taken.parts() > 1 || taken.a == F16)
+    }
+
     /// Whether it takes groups of rows, indices and triangles.
     pub(crate) fn takes_irregular(self) -> bool {
         self.recipe().takes_irregular()
@@ -84,22 +96,13 @@ impl Family {
 
     /// The forms of a shipped kernel that suit groups of rows.
     pub(crate) fn for_groups(self, kernel: Kernel) -> Vec<Kernel> {
-        self.recipe().for_groups(kernel)
+        let recipe = self.recipe();
+        if recipe.is_only_for_dense(kernel) { vec![] } else { recipe.for_groups(kernel) }
     }
 
     #[cfg(test)]
-    pub(crate) fn is_crowded(self, kernel: Kernel, factors: super::Factors) -> bool {
+    pub(crate) fn is_crowded(self, kernel: Kernel, factors: Factors) -> bool {
         self.recipe().is_crowded(kernel, factors)
-    }
-
-    /// The product as its kernels take it: with D's rows contiguous, unless the factors matter more.
-    pub(super) fn orient(self, problem: &Problem) -> Problem {
-        let problem = problem.with_row_major_output();
-        if problem.can_turn() && self.recipe().transposes(&problem) {
-            problem.transposed()
-        } else {
-            problem
-        }
     }
 
     pub(super) fn kernel(self, (block, warp, stages): Shipped) -> Kernel {
@@ -119,6 +122,7 @@ impl Family {
             Self::Sm70 => "sm70",
             Self::Sm75 => "sm75",
             Self::Sm80 => "sm80",
+            Self::Sm89 => "sm89",
             Self::Sm90 => "sm90",
         }
     }

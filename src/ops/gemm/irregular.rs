@@ -130,6 +130,7 @@ impl Irregularity {
         shader.include(&[
             if self.grouped { shader!("order/groups") } else { shader!("order/batches") },
             if self.is_any() { shader!("order/irregular") } else { shader!("order/regular") },
+            shader!("order/work"),
             shader!("order/grid"),
         ]);
     }
@@ -262,7 +263,7 @@ impl Problem {
         let factors = recipe.takes(self.factors());
         let fits = |x: Operand| chunk::overflowing_axis(x, x.layout.extents, caps).is_none();
         recipe.gathers(kernel, table, caps)
-            && factors.a == table.ty
+            && (factors.a, factors.parts()) == (table.ty, 1)
             && !table.layout.is_empty()
             && self.reduction.is_none()
             && self.weights.is_none_or(|weights| weights.order.is_none())

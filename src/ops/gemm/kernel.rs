@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use super::Family;
+use super::{Family, Problem};
 use crate::base::error::{Error, Result, ensure, error};
 
 /// No extent, count of stages or band may be larger.
@@ -14,7 +14,8 @@ const DEFAULT_BAND: u32 = 8;
 /// It prints and parses as `family_block_warp_stages`: `sm80_128x256x32_64x64_3` has blocks of
 /// 128 × 256 outputs that advance 32 elements along K, warps of 64 × 64, and three stages. A warp
 /// that slices K has a third extent. What is not the default follows: `_i16x8x8` for the
-/// instruction, `_c2x1` for the cluster, and `_b4` for the band.
+/// instruction, `_c2x1` for the cluster, `_b4` for the band, and `_t` for an `sm90` kernel that
+/// computes Dᵀ = Bᵀ·Aᵀ, so that its M runs along D's rows.
 ///
 /// ```
 /// use warptile::{Family, Kernel};
@@ -33,6 +34,7 @@ pub struct Kernel {
     pub(crate) instruction: Option<[u32; 3]>,
     pub(crate) cluster: [u32; 2],
     pub(crate) band: u32,
+    pub(crate) transposed: bool,
 }
 
 /// How K is divided among blocks. Every order of summation is fixed, and the epilogue runs once, on
@@ -46,15 +48,23 @@ pub enum SplitK {
     /// dispatch each where blocks may not wait for each other, as on wgpu, or do not, as in `sm90`,
     /// `cuda-skinny` and `cuda-tiny`.
     Serial(u32),
+    /// Stream-K: only the tiles that would leave the last wave of blocks part-filled are cut, so
+    /// that all multiprocessors finish together. It takes one dispatch on CUDA, and two on wgpu.
+    ///
+    /// It is no split where the last wave is full, in the CPU, skinny and tiny families, and for
+    /// anything but a dense product that stores its D. Only `sm90` streams a batch.
+    Stream,
 }
 
 impl SplitK {
     pub(crate) const NONE: Self = Self::Parallel(1);
 
-    /// The number of slices.
+    /// The number of slices that every tile has.
     pub fn slices(self) -> u32 {
-        let (Self::Parallel(slices) | Self::Serial(slices)) = self;
-        slices
+        match self {
+            Self::Parallel(slices) | Self::Serial(slices) => slices,
+            Self::Stream => 1,
+        }
     }
 }
 
@@ -63,7 +73,8 @@ impl Kernel {
     /// built is known only with a device and types: see
     /// [`Gemm::can_implement`](crate::Gemm::can_implement).
     pub fn new(family: Family, block: [u32; 3], warp: [u32; 3], stages: u32) -> Self {
-        Self { family, block, warp, stages, instruction: None, cluster: [1; 2], band: DEFAULT_BAND }
+        let (instruction, cluster, band) = (None, [1; 2], DEFAULT_BAND);
+        Self { family, block, warp, stages, instruction, cluster, band, transposed: false }
     }
 
     /// Multiplies with the instruction of this M, N and K, and not with the family's first choice.
@@ -143,13 +154,22 @@ impl Kernel {
             .chain([self.stages, self.band]);
         let valid = numbers.into_iter().all(|number| (1..=LARGEST).contains(&number));
         ensure!(valid, NotSupported, "its numbers must be from 1 to {LARGEST}");
+        let may_turn = !self.transposed || self.family == Family::Sm90;
+        ensure!(may_turn, NotSupported, "only sm90 has transposed kernels");
         Ok(())
+    }
+
+    /// The product as it takes it: with D's rows contiguous, unless the factors matter more.
+    pub(super) fn orient(self, problem: &Problem) -> Problem {
+        let problem = problem.with_row_major_output();
+        let turns = self.transposed || self.family.recipe().transposes(&problem);
+        if turns && problem.can_turn() { problem.transposed() } else { problem }
     }
 }
 
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { family, block, warp, stages, instruction, cluster, band } = self;
+        let Self { family, block, warp, stages, instruction, cluster, band, transposed } = self;
         let shape =
             |extents: &[u32]| extents.iter().map(u32::to_string).collect::<Vec<_>>().join("x");
         let warp = if warp[2] == block[2] { &warp[..2] } else { warp };
@@ -157,6 +177,7 @@ impl fmt::Display for Kernel {
         name.extend(instruction.map(|extents| format!("_i{}", shape(&extents))));
         name.extend((*cluster != [1; 2]).then(|| format!("_c{}", shape(cluster))));
         name.extend((*band != DEFAULT_BAND).then(|| format!("_b{band}")));
+        name.extend(transposed.then_some("_t"));
         f.pad(&name)
     }
 }
@@ -184,6 +205,7 @@ impl FromStr for Kernel {
                     ("i", shape) => Some(kernel.with_instruction(numbers(shape)?)),
                     ("c", shape) => Some(kernel.with_cluster(numbers(shape)?)),
                     ("b", band) => Some(kernel.with_band(numbers::<1>(band)?[0])),
+                    ("t", "") => Some(Kernel { transposed: true, ..kernel }),
                     _ => None,
                 }
             })

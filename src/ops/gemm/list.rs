@@ -22,7 +22,10 @@ pub(crate) fn listed(
     let suits = |problem: &&Problem| {
         let elements = problem.d.layout.len();
         let is_plain = !problem.irregular.kind().is_any() && problem.weights.is_none();
-        is_plain && elements < FILLING * caps.processors as usize && caps.cuda_arch().is_some()
+        is_plain
+            && !problem.is_batch_invariant
+            && elements < FILLING * caps.processors as usize
+            && caps.cuda_arch().is_some()
     };
     // Those whose factors the best family would copy go on to the next.
     for &family in preference(caps) {
@@ -60,7 +63,9 @@ fn best_for_all(mut problems: Vec<&Problem>, kernels: &[Kernel], caps: &Caps) ->
     let typical = *problems.iter().find(reaches_half).unwrap_or(&problems[0]);
     let mut model = Model::new(typical, kernels[0], caps);
     model.extents[0] *= all / work(typical);
-    let by_time = |a: &Kernel, b: &Kernel| model.time(*a, 1).total_cmp(&model.time(*b, 1));
+    let by_time = |a: &Kernel, b: &Kernel| {
+        model.time(*a, SplitK::NONE).total_cmp(&model.time(*b, SplitK::NONE))
+    };
     kernels.iter().copied().min_by(by_time).unwrap_or(kernels[0])
 }
 

@@ -4,6 +4,7 @@ mod chunk;
 mod cost;
 mod factors;
 mod family;
+mod invariant;
 mod irregular;
 mod kernel;
 mod kernels;
@@ -13,14 +14,17 @@ mod order;
 mod problem;
 mod recipe;
 mod reduce;
+mod rewrite;
 mod schedule;
 mod select;
 mod staging;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod weights;
 
-pub(crate) use crate::schedule::im2col::Im2col;
+#[cfg(feature = "cli")]
+pub(crate) use cost::Model;
 pub(crate) use factors::Factors;
 pub use factors::Precision;
 pub use family::Family;

@@ -1,18 +1,20 @@
 //! Everything that a product's compiled kernel depends on.
 
 use super::{
-    Factors, Irregularity, Kernel, Stream,
+    Factors, Irregularity, Kernel, Problem, Stream,
     kernels::{hopper::WarpgroupTile, skinny::SkinnyTile},
 };
 use crate::{
     base::{
         caps::Caps,
         error::{Result, ensure},
+        layout::ROW,
         numeric::{ElementType, Rounding},
+        operand::{Operand, Slot},
         quantized::CHUNK,
     },
     codegen::{
-        epilogue::Epilogue,
+        epilogue::{Epilogue, Input},
         interface::{Access, Interface, Role, TensorSpec, Word},
         source::Source,
         tile::{BlockTile, Major, Shapes},
@@ -35,6 +37,8 @@ pub(crate) struct Multiply {
     pub irregular: Irregularity,
     /// Whether it is given a list of such products.
     pub listed: bool,
+    /// Whether the CPU must add in one order for any M, as other kernels always do.
+    pub keeps_order: bool,
     /// Those of the image, if A is its im2col matrix.
     pub dimensions: Option<usize>,
     pub interface: Interface,
@@ -53,8 +57,9 @@ pub(crate) enum Maps {
 /// Which of the epilogue's tensors Hopper's kernel can move asynchronously.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct AsyncEpilogue {
-    /// Whether TMA can store D.
+    /// Whether TMA can store D, and whether that is by its columns.
     pub stores: bool,
+    pub by_columns: bool,
     /// Each input, if it is aligned.
     pub streams: Vec<Option<Stream>>,
 }
@@ -66,6 +71,32 @@ pub(crate) enum Split {
     Parallel,
     /// Slices pass their sums on through [`Role::Partial`], and the last applies the epilogue.
     Serial,
+    /// Some tiles are cut, and their sums go to [`Role::Partial`].
+    Stream,
+}
+
+impl AsyncEpilogue {
+    /// `d` is where the results are stored, unless they are reduced.
+    pub(super) fn of(d: Option<Operand>, epilogue: &Epilogue, problem: &Problem) -> Self {
+        let irregular = problem.irregular.kind();
+        // TMA clips a store only to whole vectors.
+        let has_vectors = |x: Operand| x.layout.has_vector_rows(x.ty.per_vector() as usize);
+        // `stmatrix` transposes only 16-bit types.
+        let by_columns = d
+            .is_some_and(|d| d.ty.bits() == 16 && !has_vectors(d) && has_vectors(d.t()))
+            && !irregular.is_any()
+            && problem.weights.is_none()
+            && problem.im2col.is_none()
+            && !epilogue.accumulator.is_complex();
+        let stream = |&Input { operand: x, written, .. }: &Input| {
+            let is_scattered = irregular.scatters && x.slot == Slot::D;
+            let is_aligned = (8..=32).contains(&x.ty.bits()) && has_vectors(x);
+            (is_aligned && !written && !is_scattered && !by_columns)
+                .then_some(Stream { bits: x.ty.bits(), one_row: x.layout.strides[ROW] == 0 })
+        };
+        let stores = by_columns || d.is_some_and(has_vectors);
+        Self { stores, by_columns, streams: epilogue.inputs.iter().map(stream).collect() }
+    }
 }
 
 impl Multiply {
@@ -95,6 +126,7 @@ impl Multiply {
             fold: None,
             irregular: Irregularity::default(),
             listed: false,
+            keeps_order: false,
             dimensions: None,
             interface,
         }

@@ -1,6 +1,6 @@
 //! A product that has been checked once, so that nothing below has to.
 
-use super::{Factors, Im2col, Irregular, Precision, Weights};
+use super::{Factors, Irregular, Precision, Weights};
 use crate::{
     base::{
         error::{Result, ensure, error},
@@ -10,7 +10,7 @@ use crate::{
     },
     codegen::epilogue::{Epilogue, Terms},
     ops::rows::Folded,
-    schedule::chunk::MAX_EXTENT,
+    schedule::{chunk::MAX_EXTENT, im2col::Im2col},
 };
 
 /// `D = epilogue(A·B)`. Every operand has D's batch extent.
@@ -37,6 +37,7 @@ pub(crate) struct Problem {
     pub irregular: Irregular,
     /// With this, `a` is a stand-in that has only its type and its extents.
     pub im2col: Option<Im2col>,
+    pub is_batch_invariant: bool,
 }
 
 impl Problem {
@@ -94,13 +95,29 @@ impl Problem {
             weights: None,
             irregular: Irregular::default(),
             im2col: None,
+            is_batch_invariant: false,
         }
     }
 
     pub fn factors(&self) -> Factors {
         let weights = self.weights.map(|weights| weights.packing.encoding);
         let b = if weights.is_some() { self.a.ty } else { self.b.ty };
-        Factors { a: self.a.ty, b, precision: self.precision, weights }
+        let factors = Factors { a: self.a.ty, b, precision: self.precision, weights };
+        let is_rewritable = weights.is_none() && self.im2col.is_none() && !b.is_complex();
+        if is_rewritable { factors } else { factors.as_they_are() }
+    }
+
+    /// Whether it multiplies whole matrices as they are, and stores all of D.
+    pub fn is_dense(&self) -> bool {
+        self.weights.is_none()
+            && self.im2col.is_none()
+            && self.reduction.is_none()
+            && !self.irregular.kind().is_any()
+    }
+
+    /// The tensor that holds A's elements, for which `a` may be a stand-in.
+    pub fn table_of_a(&self) -> Option<Operand> {
+        self.irregular.gather.map(|x| x.table).or(self.im2col.map(|x| x.table))
     }
 
     /// `[batch, m, n, k]`.
@@ -117,8 +134,7 @@ impl Problem {
 
     /// Those that are the caller's memory. The third is the first output.
     pub fn tensors(&self) -> impl Iterator<Item = Operand> {
-        let Irregular { gather, scatter, .. } = self.irregular;
-        let a = gather.map(|x| x.table).or(self.im2col.map(|x| x.table)).unwrap_or(self.a);
+        let (a, scatter) = (self.table_of_a().unwrap_or(self.a), self.irregular.scatter);
         let d = self.reduction.is_none().then_some(scatter.map_or(self.d, |scatter| scatter.table));
         let outputs = d.into_iter().chain(self.reduction.iter().flat_map(Folded::operands));
         let beside = self.weights.into_iter().flat_map(|x| x.order.into_iter().chain(x.a_scales));
@@ -132,9 +148,10 @@ impl Problem {
     }
 
     /// Whether it may be [transposed](Self::transposed). Gates and reductions work along rows, only
-    /// rows are grouped, indexed or pixels, and only B is ever decoded.
+    /// rows are grouped, indexed or pixels, only B is ever decoded, and turning may reorder a sum.
     pub fn can_turn(&self) -> bool {
         !self.gated
+            && !self.is_batch_invariant
             && self.reduction.is_none()
             && self.weights.is_none()
             && self.im2col.is_none()

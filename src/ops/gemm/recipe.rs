@@ -1,7 +1,7 @@
 //! What a family must say for its kernels to be selected, scheduled and compiled.
 
 use super::{
-    Factors, Im2col, Kernel, Maps, Multiply, Problem,
+    Factors, Kernel, Maps, Multiply, Problem,
     cost::{Model, Rates},
     order::TileOrder,
 };
@@ -16,6 +16,7 @@ use crate::{
         source::Source,
         tile::{BlockTile, Major},
     },
+    schedule::im2col::Im2col,
 };
 
 pub(super) trait Recipe {
@@ -50,6 +51,11 @@ pub(super) trait Recipe {
 
     fn takes_irregular(&self) -> bool {
         true
+    }
+
+    /// Whether a shipped kernel is withheld from all but [dense](Problem::is_dense) products.
+    fn is_only_for_dense(&self, _: Kernel) -> bool {
+        false
     }
 
     fn for_groups(&self, kernel: Kernel) -> Vec<Kernel> {

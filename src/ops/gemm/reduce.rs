@@ -4,7 +4,11 @@
 //! piece of D in a workspace, which is then folded. Either way the results for a band of rows gather
 //! in a workspace, and are reduced in turn.
 
-use super::{Kernel, Multiply, Problem, recipe::Style, schedule::SPARE};
+use super::{
+    Kernel, Multiply, Problem,
+    recipe::Style,
+    schedule::{FURTHER, SPARE},
+};
 use crate::{
     base::{caps::Caps, error::Result, layout::Layout, operand::Operand},
     codegen::{
@@ -19,10 +23,9 @@ use crate::{
     schedule::Tensors,
 };
 
-/// The workspaces: a piece of D, two for the partial results, and the rest for reducing either.
+/// The workspaces: a piece of D, and two for the partial results.
 const UNREDUCED: usize = SPARE;
 const PARTIALS: usize = SPARE + 1;
-const FURTHER: usize = SPARE + 3;
 
 /// How many columns `kernel` folds into one result, if it can do that for `problem`.
 pub(super) fn fold_width(problem: &Problem, kernel: Kernel, caps: &Caps) -> Option<usize> {

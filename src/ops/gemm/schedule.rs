@@ -1,11 +1,12 @@
 //! The steps of a product: for each piece, stage the factors, multiply, and add the slices.
 
 use super::{
-    AsyncEpilogue, Im2col, Kernel, Multiply, Problem, Split, SplitK, Stream,
+    AsyncEpilogue, Kernel, Multiply, Problem, Split, SplitK,
     chunk::{Demands, pieces},
-    recipe::Style,
+    recipe::{Loading, Style},
     reduce::{self, InKernel, Reducing},
     staging,
+    stream::StreamK,
 };
 use crate::{
     base::{
@@ -16,17 +17,17 @@ use crate::{
         operand::{Operand, Slot},
     },
     codegen::{
-        epilogue::{Epilogue, Input},
+        epilogue::Epilogue,
         interface::{Access, Role, Word},
         tile::Major,
     },
-    ops::{Schedule, Spec},
-    schedule::{Tensors, Words, chunk::origins},
+    ops::{Schedule, Spec, pass::PassKind},
+    schedule::{Tensors, Words, chunk::origins, im2col::Im2col},
 };
 
 /// The workspaces. A's copy is in 0, and B's in 1.
 const CARRIED_SUMS: usize = 2;
-const SLICES: usize = 3;
+pub(super) const SLICES: usize = 3;
 /// The whole of A, as quantised weights need it.
 pub(super) const PREPARED: usize = 4;
 /// The whole of A and of its scales, where a kernel cannot reach their rows.
@@ -35,8 +36,12 @@ pub(super) const GATHERED_SCALES: usize = 6;
 /// The list of a grouped product's bands, and a triangle that waits to be mirrored.
 pub(super) const BANDS: usize = 7;
 pub(super) const MIRRORED: usize = 8;
+/// The roots of the scales of A, and then of B.
+pub(super) const ROOTS: usize = 9;
 /// From here on, they are a reduction's or a convolution's.
-pub(in crate::ops) const SPARE: usize = 9;
+pub(in crate::ops) const SPARE: usize = 11;
+/// From here on, nothing outlasts the folding of some rows.
+pub(super) const FURTHER: usize = SPARE + 3;
 
 /// The slices of K: how many there are, and how deep all but the last are.
 #[derive(Clone, Copy)]
@@ -89,19 +94,25 @@ impl Schedule {
         if problem.d.layout.is_empty() {
             return self.reduce_nothing(problem, caps);
         }
-        let problem = self.settle_rows(kernel.family.orient(problem), kernel, caps)?;
+        let problem = self.settle_rows(kernel.orient(problem), kernel, caps)?;
         let problem = self.prepare(problem, kernel, caps)?;
-        let (whole, parts) = (problem.extents(), problem.a.ty.parts());
+        let (whole, taken) = (problem.extents(), kernel.family.recipe().takes(problem.factors()));
+        let parts = problem.a.ty.parts() * taken.parts() as usize;
         let [block_m, block_n, block_k] = kernel.block.map(|extent| extent as usize);
         let unit = [1, block_m, block_n / problem.sums_per_element(), block_k / parts];
 
         let tiled = kernel.family.recipe().style(problem.factors().uniform()) == Style::Tiled;
         let takes_turns = caps.cuda_arch().is_some() && tiled && !problem.irregular.kind().is_any();
         let mut extents = whole;
+        if problem.is_batch_invariant {
+            extents[3] = whole[3].min(problem.invariant_depth(caps));
+        }
         let tiles = whole[3].div_ceil(unit[3]).max(1);
         let slices = (split.slices().min(caps.grid[1]) as usize).min(tiles);
         let (split, slices) = match split {
             SplitK::Parallel(_) => (Split::Parallel, slices),
+            SplitK::Stream if problem.has_stream_k(kernel, caps) => (Split::Stream, 1),
+            SplitK::Stream => (Split::None, 1),
             SplitK::Serial(_) if takes_turns => (Split::Serial, slices),
             SplitK::Serial(_) => {
                 let depth = tiles.div_ceil(slices);
@@ -132,13 +143,7 @@ impl Schedule {
             if extents[3] < whole[3] || ends_apart {
                 self.carry(&mut piece, origin[3] == 0, is_last);
             }
-            let stagings = staging::needed(&piece, kernel, caps);
-            let factors = [0, 1].map(|x| {
-                let operand = [piece.a, piece.b][x];
-                let Some(staging) = stagings[x] else { return operand.as_real() };
-                let fresh = held[x].replace(operand) != Some(operand);
-                self.stage(&piece, x, staging, fresh, caps).as_real()
-            });
+            let factors = self.stage_factors(&mut piece, kernel, &mut held, caps)?;
             let folding = reducing.as_ref().and_then(Reducing::in_kernel).transpose()?;
             let bands = self.list_bands_of(&piece, kernel, &mut listed, caps)?;
             let how = Multiplying { kernel, folding, split, slices, bands };
@@ -158,7 +163,7 @@ impl Schedule {
                 step.words[Word::K] = 0;
                 true
             }
-            _ => step.operand(Role::A).is_none_or(|from| !matches!(from.slot, Slot::A | Slot::B)),
+            _ => step.tensors.iter().all(|(_, x)| !matches!(x.operand.slot, Slot::A | Slot::B)),
         });
         schedule
     }
@@ -198,11 +203,14 @@ impl Schedule {
         let depth = k.div_ceil(slices as u32).max(1).next_multiple_of(kernel.block[2]);
         let slices = Slices { count: k.div_ceil(depth).max(1), depth };
         self.slices = self.slices.max(slices.count);
-        let split = if slices.count == 1 { Split::None } else { split };
+        let stream_k =
+            (split == Split::Stream).then(|| StreamK::of(kernel, [batch, m, n, k], caps));
+        let stream_k = stream_k.flatten();
+        let split = if slices.count == 1 && stream_k.is_none() { Split::None } else { split };
         let tiles = m.div_ceil(kernel.block[0]) * n.div_ceil(kernel.block[1]);
 
         let sums = match split {
-            Split::None => Operand { ty: piece.epilogue.accumulator, ..piece.d },
+            Split::None | Split::Stream => Operand { ty: piece.epilogue.accumulator, ..piece.d },
             Split::Serial => self.sums_of(piece, SLICES, m as usize),
             Split::Parallel => self.sums_of(piece, SLICES, m as usize * slices.count as usize),
         };
@@ -220,13 +228,14 @@ impl Schedule {
         let packing = packing.filter(|_| blocks.is_none());
         let b = blocks.map_or_else(|| packing.map_or(b, |_| piece.words()), |[codes, _]| codes);
         let (irregular, im2col) = (piece.irregular, piece.im2col);
-        let a = irregular.gather.map(|x| x.table).or(im2col.map(|x| x.table)).unwrap_or(a);
-        let of_a =
-            im2col.map_or_else(|| recipe.loading(a, caps), super::recipe::Loading::of_images);
+        let a = piece.table_of_a().unwrap_or(a);
+        let of_a = im2col.map_or_else(|| recipe.loading(a, caps), Loading::of_images);
         let loadings = [of_a, recipe.loading(b, caps)];
         let style = recipe.style(factors);
         let persistent = style == Style::Persistent;
         let mut tensors = Tensors::new(d, caps);
+        let has_tail = matches!(stream_k, Some(StreamK::Tail(_)));
+        tensors.writes_workspace |= has_tail;
         if style == Style::Streaming {
             tensors.vectors = Some(recipe.run_of_a(factors, caps));
             tensors.push_runs(Role::A, a.into());
@@ -257,6 +266,7 @@ impl Schedule {
             let turns = Operand { slot: Slot::Turns, ty: I32, layout };
             tensors.push(Role::Turns, turns.into(), Access::Strided);
         }
+        let streamed = stream_k.map(|x| self.stream(x, (piece, kernel, tiles), &mut tensors, caps));
         if let Some(([_, of_b], of_a)) = blocks.zip(piece.weights.and_then(|x| x.a_scales)) {
             tensors.push(Role::ScalesOfA, of_a.into(), Access::Strided);
             tensors.push(Role::ScalesOfB, of_b.into(), Access::Strided);
@@ -265,6 +275,7 @@ impl Schedule {
         irregular.push(&mut tensors, bands)?;
         let words = match irregular.kind().is_any() {
             _ if im2col.is_some() => Word::OF_WINDOWS,
+            _ if has_tail => Word::OF_TAILS,
             true => packing.map_or(Word::OF_IRREGULAR, |_| Word::OF_IRREGULAR_WEIGHTS),
             false => packing.map_or(Word::OF_MATRICES, |_| Word::OF_WEIGHTS),
         };
@@ -273,51 +284,44 @@ impl Schedule {
         let slicing = [(Word::Slices, slices.count), (Word::SliceDepth, slices.depth)];
         let sections = packing.into_iter().flat_map(Word::of_packing).map(|(x, at)| (x, at as u32));
         let of_rows = im2col.into_iter().flat_map(Im2col::words).chain(irregular.words(first_row));
-        let words =
-            Words::new(words, sizes.into_iter().chain(slicing).chain(sections).chain(of_rows));
+        let of_stream = streamed.iter().flat_map(|streamed| streamed.words.iter().copied());
+        let values = sizes.into_iter().chain(slicing).chain(sections).chain(of_rows);
+        let words = Words::new(words, values.chain(of_stream));
         let spec = self.spec(Spec::Multiply(Multiply {
             kernel,
             factors,
             majors: loadings.map(|loading| loading.major),
             split,
             asynchronous: if persistent {
-                async_epilogue(
-                    folding.is_none().then_some(d),
-                    epilogue,
-                    irregular.scatter.is_some(),
-                )
+                AsyncEpilogue::of(folding.is_none().then_some(d), epilogue, piece)
             } else {
                 AsyncEpilogue::default()
             },
             fold: folding.as_ref().map(|folding| folding.fold),
             irregular: irregular.kind(),
             listed: false,
+            keeps_order: piece.is_batch_invariant && !caps.compiles(),
             dimensions: im2col.map(|im2col| im2col.window.dimensions),
             interface,
         }));
         let height = kernel.block[0] * kernel.cluster[0];
         let [batch, tiles_m] = bands
             .map_or([batch, m.div_ceil(height)], |bands| [1, bands.layout.extents[ROW] as u32 - 1]);
-        let grid = recipe.order(factors).grid(kernel, [batch, tiles_m, n], slices.count, caps);
+        let mut grid = recipe.order(factors).grid(kernel, [batch, tiles_m, n], slices.count, caps);
+        grid[0] = streamed.as_ref().and_then(|streamed| streamed.blocks).unwrap_or(grid[0]);
         self.steps.push(tensors.step(spec, grid, words));
-        if split == Split::Parallel {
-            let (origin, extents) = ([0; 3], [batch as usize, usize::MAX, usize::MAX]);
-            let [sums, d] = [sums, piece.d].map(|x| x.window(origin, extents));
-            self.pass(sums, slices.count, d, &piece.epilogue.window(origin, extents), caps);
+        let sliced = (split == Split::Parallel).then_some((sums, slices.count, [0; 2]));
+        if let Some((sums, slices, [row, column])) = sliced.or(streamed.and_then(|x| x.tail)) {
+            let (origin, extents) = ([0, row, column], [batch as usize, usize::MAX, usize::MAX]);
+            let (sums, d) = (sums.window([0; 3], extents), piece.d.window(origin, extents));
+            let epilogue = &piece.epilogue.window(origin, extents);
+            match piece.is_batch_invariant {
+                true => {
+                    self.push_pass((PassKind::Reduce(1), None), sums, slices, d, epilogue, caps)
+                }
+                false => self.pass(sums, slices, d, epilogue, caps),
+            }
         }
         Ok(())
     }
-}
-
-/// `d` is where the results are stored, unless they are reduced.
-fn async_epilogue(d: Option<Operand>, epilogue: &Epilogue, scatters: bool) -> AsyncEpilogue {
-    let streams = |Input { operand: Operand { slot, ty, layout }, written, .. }: &Input| {
-        let aligned =
-            (8..=32).contains(&ty.bits()) && layout.has_vector_rows(ty.per_vector() as usize);
-        (aligned && !written && !(scatters && *slot == Slot::D))
-            .then_some(Stream { bits: ty.bits(), one_row: layout.strides[ROW] == 0 })
-    };
-    // TMA clips a store only to whole vectors.
-    let stores = d.is_some_and(|d| d.layout.has_vector_rows(d.ty.per_vector() as usize));
-    AsyncEpilogue { stores, streams: epilogue.inputs.iter().map(streams).collect() }
 }

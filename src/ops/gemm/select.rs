@@ -4,7 +4,8 @@
 use std::cmp::Ordering;
 
 use super::{
-    Factors, Family, Kernel, Multiply, Problem, SplitK, cost::Model, staging::copied_bytes,
+    Factors, Family, Kernel, Multiply, Precision, Problem, SplitK, cost::Model,
+    invariant::keep_one_order, staging::copied_bytes,
 };
 use crate::{
     base::{
@@ -21,6 +22,8 @@ const FRUGAL_BYTES: usize = 8 << 20;
 /// For a matrix of up to 2²⁷ multiply-adds, doing without tensor cores may cost less than a copy for
 /// them.
 const SMALL_WORK_BITS: u32 = 27;
+/// In a shorter sum, plain `f32` rounds so little that a split would more than double its error.
+const SHORTEST_SPLIT: usize = 64;
 
 /// What a caller has settled, of all that selection would choose.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -145,18 +148,27 @@ fn check_im2col(kernel: Kernel, problem: &Problem) -> Result<()> {
 /// Those of a family's `shipped` kernels that suit the rows of `problem`, in the forms that do.
 pub(crate) fn suited(
     family: Family,
-    shipped: Vec<Kernel>,
+    mut shipped: Vec<Kernel>,
     problem: &Problem,
 ) -> Result<Vec<Kernel>> {
     check_order(family, problem)?;
+    if !problem.is_dense() {
+        shipped.retain(|&kernel| !family.recipe().is_only_for_dense(kernel));
+    }
+    shipped.retain(|kernel| !kernel.transposed || problem.can_turn());
     if problem.irregular.groups.is_some() {
         return Ok(shipped.into_iter().flat_map(|kernel| family.for_groups(kernel)).collect());
     }
     let Some(im2col) = &problem.im2col else { return Ok(shipped) };
     let mut kernels = family.recipe().for_images(shipped, im2col);
-    let first = check_im2col(kernels[0], problem);
-    kernels.retain(|&kernel| check_im2col(kernel, problem).is_ok());
-    if kernels.is_empty() { first.map(|()| kernels) } else { Ok(kernels) }
+    let mut refusal = Ok(());
+    kernels.retain(|&kernel| {
+        let check = check_im2col(kernel, problem);
+        let suits = check.is_ok();
+        refusal = refusal.clone().and(check);
+        suits
+    });
+    if kernels.is_empty() { refusal.map(|()| kernels) } else { Ok(kernels) }
 }
 
 /// How many families are weighed.
@@ -196,31 +208,58 @@ fn eligible(
     let candidates = |family, factors| suited(family, candidates(family, factors)?, problem);
     let families = family.as_ref().map_or(preference(caps), std::slice::from_ref);
     let last = families.len() - 1;
-    let is_weighed = |x: &&Family| reach != Reach::Best || !x.recipe().is_imitated(factors, caps);
-    let lists = families[if frugal { last } else { 0 }..].iter().filter(is_weighed);
-    let lists = lists.filter_map(|&family| candidates(family, factors).ok());
-    let count = match reach {
+    let extents @ [_, m, n, k] = problem.typical_extents();
+    if problem.is_batch_invariant {
+        let is_real = |x: &&Family| !x.recipe().is_imitated(factors, caps);
+        let best = families.iter().filter(is_real).find_map(|&x| candidates(x, factors).ok());
+        let best = best.filter(|_| !is_short_split(factors, k));
+        let mut kernels = best.map_or_else(|| candidates(families[last], factors), Ok)?;
+        keep_one_order(&mut kernels);
+        return Ok(kernels);
+    }
+    let is_split = factors.precision == Precision::SplitF32;
+    let first = if frugal || is_short_split(factors, k) { last } else { 0 };
+    let mut wanted = match reach {
         Reach::Best => 1,
         Reach::RunnerUp => 2,
         Reach::All => families.len(),
     };
-    let mut kernels: Vec<Kernel> = lists.take(count).flatten().collect();
+    let mut kernels = vec![];
+    for &family in &families[first..] {
+        let is_imitated = family.recipe().is_imitated(factors, caps);
+        if wanted > 0
+            && !(is_imitated && reach == Reach::Best)
+            && let Ok(own) = candidates(family, factors)
+        {
+            kernels.extend(own);
+            wanted -= usize::from(!is_imitated);
+        }
+    }
     if kernels.is_empty() {
         // The most general family's refusal says the most, and one that is asked for is used.
         return candidates(families[last], factors);
     }
-    let extents @ [_, m, n, k] = problem.typical_extents();
     // Sizes are rounded up to powers of two, so that all of a tuning class is alike.
     let bits = |size: usize| usize::BITS - size.saturating_sub(1).leading_zeros();
     let (best, is_small) = (kernels[0], bits(m) + bits(n) + bits(k) <= SMALL_WORK_BITS);
-    let copies = || copied_bytes(&best.family.orient(problem), best, caps).next().is_some();
+    let copies = || copied_bytes(&best.orient(problem), best, caps).next().is_some();
     let lacks_simt = kernels.iter().all(|kernel| kernel.family != families[last]);
-    let simt = (is_small && lacks_simt && family.is_none() && copies()).then_some(families[last]);
-    let is_special = |x: &&Family| family.is_none() && x.recipe().specializes_in(extents);
+    // Three products on a consumer card's tensor cores take longer than one without them.
+    let competes = is_split || (is_small && copies());
+    let simt = (lacks_simt && family.is_none() && competes).then_some(families[last]);
+    let is_special = |x: &&Family| {
+        // In a very small product, the one step of a skinny kernel beats any copy.
+        let is_quick = x.takes_irregular() && simt.is_some() && is_small;
+        family.is_none() && (is_quick || x.recipe().specializes_in(extents))
+    };
     for family in simt.iter().chain(specialists(caps).iter().filter(is_special)) {
         kernels.extend(candidates(*family, factors).unwrap_or_default());
     }
     Ok(kernels)
+}
+
+fn is_short_split(factors: Factors, k: usize) -> bool {
+    factors.precision == Precision::SplitF32 && k < SHORTEST_SPLIT
 }
 
 /// The time of each kernel with each split that is asked for, or else worth trying.
@@ -231,13 +270,18 @@ fn estimates(
     kernels: &[Kernel],
 ) -> Vec<(f64, Way)> {
     let mut ways = vec![];
-    let kind = |kernel: &Kernel| (kernel.family, problem.gathers_in(*kernel, caps));
+    let kind =
+        |kernel: &Kernel| (kernel.family, kernel.transposed, problem.gathers_in(*kernel, caps));
     for kernels in kernels.chunk_by(|a, b| kind(a) == kind(b)) {
         let model = Model::new(problem, kernels[0], caps);
         for &kernel in kernels {
-            let own = model.splits(kernel).filter(|&slices| slices == 1 || !frugal);
-            for split in own.map(SplitK::Parallel).filter(|_| split.is_none()).chain(split) {
-                ways.push((model.time(kernel, split.slices()), Way { kernel, split }));
+            let own = model.splits(kernel).filter(|&own| match own {
+                SplitK::NONE => true,
+                SplitK::Stream => !frugal,
+                _ => !frugal && !problem.is_batch_invariant,
+            });
+            for split in own.filter(|_| split.is_none()).chain(split) {
+                ways.push((model.time(kernel, split), Way { kernel, split }));
             }
         }
     }
@@ -254,7 +298,7 @@ pub(crate) fn preference(caps: &Caps) -> &'static [Family] {
     match caps.api {
         Api::Cpu => &[Cpu],
         Api::Wgsl(_) => &[WgslCoop, WgslSimt],
-        Api::Cuda { .. } => &[Sm90, Sm80, Sm75, Sm70, CudaSimt],
+        Api::Cuda { .. } => &[Sm90, Sm89, Sm80, Sm75, Sm70, CudaSimt],
     }
 }
 

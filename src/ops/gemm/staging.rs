@@ -4,7 +4,7 @@
 //! with parts in alternate columns. Each element of B becomes a 2 × 2 block, so that the sums come
 //! out with their parts in alternate columns too. No multiplication is wasted.
 
-use super::{Kernel, Problem};
+use super::{Kernel, Problem, recipe::major_of, rewrite::Rewriting};
 use crate::{
     base::{
         caps::Caps,
@@ -24,32 +24,46 @@ pub(super) struct Staging {
     pub major: Major,
     /// How many rows each of the factor's becomes.
     pub rows: usize,
+    pub rewriting: Option<Rewriting>,
+}
+
+impl Staging {
+    fn plain(ty: ElementType, major: Major) -> Self {
+        Self { ty, major, rows: 1, rewriting: None }
+    }
+
+    /// How many columns the copy of so many has.
+    pub fn columns(self, columns: usize) -> usize {
+        let run = self.rewriting.and_then(|rewriting| rewriting.run);
+        run.map_or(columns, |run| columns.next_multiple_of(run).saturating_mul(2))
+    }
 }
 
 /// How A and B must be copied for `kernel`, if at all.
 pub(super) fn needed(problem: &Problem, kernel: Kernel, caps: &Caps) -> [Option<Staging>; 2] {
     let recipe = kernel.family.recipe();
-    let taken = recipe.takes(problem.factors());
+    let (taken, rewriting) =
+        (recipe.takes(problem.factors()), Rewriting::of(problem, kernel, caps));
     [(0, problem.a, taken.a), (1, problem.b, taken.b)].map(|(x, operand, ty)| {
         if problem.is_encoded(x) || (x == 0 && problem.im2col.is_some()) {
             return None;
         }
+        if let Some(Rewriting { run, .. }) = rewriting {
+            let major = run.map_or(major_of(operand), |_| Major::K);
+            return Some(Staging { rewriting, ..Staging::plain(ty, major) });
+        }
         if x == 0 && problem.irregular.gather.is_some() {
-            let copy = Staging { ty, major: Major::K, rows: 1 };
-            return (!problem.gathers_in(kernel, caps)).then_some(copy);
+            return (!problem.gathers_in(kernel, caps)).then_some(Staging::plain(ty, Major::K));
         }
         if operand.ty.is_complex() {
             let in_place = x == 0
                 && operand.has_plain_rows()
                 && !recipe.loading(operand.as_real(), caps).repack;
-            return (!in_place).then_some(Staging { ty: operand.ty, major: Major::K, rows: 1 + x });
+            return (!in_place)
+                .then_some(Staging { rows: 1 + x, ..Staging::plain(operand.ty, Major::K) });
         }
         let loading = recipe.loading(Operand { ty, ..operand }, caps);
-        (loading.repack || ty != operand.ty).then_some(Staging {
-            ty,
-            major: loading.major,
-            rows: 1,
-        })
+        (loading.repack || ty != operand.ty).then_some(Staging::plain(ty, loading.major))
     })
 }
 
@@ -61,7 +75,9 @@ pub(super) fn copied_bytes(
 ) -> impl Iterator<Item = f64> {
     let factors = [problem.a, problem.b].into_iter().zip(needed(problem, kernel, caps));
     factors.filter_map(|(Operand { ty, layout, .. }, staging)| {
-        let bits = ty.bits() + staging?.ty.bits() * staging?.rows as u32;
+        let Staging { ty: to, rows, rewriting, .. } = staging?;
+        let [reads, writes] = rewriting.map_or([1, rows as u32], Rewriting::passes);
+        let bits = reads * ty.bits() + writes * to.bits();
         let shared_by = if layout.strides[BATCH] == 0 { layout.extents[BATCH].max(1) } else { 1 };
         Some((layout.len() / shared_by) as f64 * f64::from(bits) / 8.0)
     })
@@ -69,11 +85,12 @@ pub(super) fn copied_bytes(
 
 /// Fails, with CUTLASS's status, if a factor's layout would make `kernel` need a copy of it.
 pub(crate) fn check_in_place(problem: &Problem, kernel: Kernel, caps: &Caps) -> Result<()> {
-    let problem = kernel.family.orient(problem);
+    let problem = kernel.orient(problem);
     for (operand, staging) in [problem.a, problem.b].into_iter().zip(needed(&problem, kernel, caps))
     {
         let (slot, empty) = (operand.slot, operand.layout.is_empty());
-        let Some(Staging { ty, major, .. }) = staging.filter(|x| x.rows == 1 && !empty) else {
+        let is_for_layout = |x: &Staging| x.rows == 1 && x.rewriting.is_none() && !empty;
+        let Some(Staging { ty, major, .. }) = staging.filter(is_for_layout) else {
             continue;
         };
         let (lines, axis) =
@@ -96,12 +113,35 @@ pub(crate) fn check_in_place(problem: &Problem, kernel: Kernel, caps: &Caps) -> 
 }
 
 impl Schedule {
+    /// The real factors of `piece` as `kernel` reads them. Their workspaces have `held` these windows.
+    pub(super) fn stage_factors(
+        &mut self,
+        piece: &mut Problem,
+        kernel: Kernel,
+        held: &mut [Option<Operand>; 2],
+        caps: &Caps,
+    ) -> Result<[Operand; 2]> {
+        let (mut factors, mut roots) = ([piece.a, piece.b], [None; 2]);
+        for (x, staging) in needed(piece, kernel, caps).into_iter().enumerate() {
+            let Some(staging) = staging else { continue };
+            let fresh = held[x].replace(factors[x]) != Some(factors[x]);
+            (factors[x], roots[x]) = match staging.rewriting {
+                Some(_) => self.rewrite(factors[x], x, staging, fresh, caps)?,
+                None => (self.stage(piece, x, staging, fresh, caps), None),
+            };
+        }
+        if let [Some(of_a), Some(of_b)] = roots {
+            piece.scale_back([of_a, of_b]);
+        }
+        Ok(factors.map(Operand::as_real))
+    }
+
     /// Factor `x` of `piece` in its workspace, copied there if `fresh`.
-    pub(super) fn stage(
+    fn stage(
         &mut self,
         piece: &Problem,
         x: usize,
-        Staging { ty, major, rows }: Staging,
+        Staging { ty, major, rows, .. }: Staging,
         fresh: bool,
         caps: &Caps,
     ) -> Operand {

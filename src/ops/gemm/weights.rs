@@ -92,7 +92,7 @@ impl Problem {
             && n > FEW_COLUMNS
             && k.is_multiple_of(CHUNK)
             && self.b.layout.has_vector_rows(16)
-            && !self.d.layout.is_column_major();
+            && (self.is_batch_invariant || !self.d.layout.is_column_major());
         let weights = Some(Weights::new(Packing::new(encoding, k)));
         suits.then(|| Self { weights, ..self.clone() }.with_batch_as_rows())
     }

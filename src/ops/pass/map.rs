@@ -43,13 +43,24 @@ impl Schedule {
             let (origin, extents) = ([batch, m, n], [piece[0], piece[1], piece[2]]);
             let [source, to] = [from.unwrap_or(to), to].map(|x| x.window(origin, extents));
             let slices = u32::from(from.is_some());
-            let kind = PassKind::of(source, slices, to, caps);
-            // Testing each run of each tensor would make its loads wait for one another.
-            let vectors = Some(kind.run([source, to].map(|x| x.ty.real()), caps) as usize);
-            let epilogue = epilogue.window(origin, extents);
-            schedule.push_pass((kind, vectors), source, slices, to, &epilogue, caps);
+            schedule.push_map(source, slices, to, &epilogue.window(origin, extents), caps);
         }
         Ok(schedule)
+    }
+
+    /// [`Self::pass`], for an epilogue with tensors of its own.
+    pub fn push_map(
+        &mut self,
+        from: Operand,
+        slices: u32,
+        to: Operand,
+        epilogue: &Epilogue,
+        caps: &Caps,
+    ) {
+        let kind = PassKind::of(from, slices, to, caps);
+        // Testing each run of each tensor would make its loads wait for one another.
+        let vectors = Some(kind.run([from, to].map(|x| x.ty.real()), caps) as usize);
+        self.push_pass((kind, vectors), from, slices, to, epilogue, caps);
     }
 }
 

@@ -110,7 +110,7 @@ impl Schedule {
     }
 
     /// With `vectors`, the kernel is told which tensors have aligned runs of that length.
-    pub(super) fn push_pass(
+    pub(in crate::ops) fn push_pass(
         &mut self,
         (kind, vectors): (PassKind, Option<usize>),
         from: Operand,

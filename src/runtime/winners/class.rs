@@ -30,6 +30,7 @@ impl Class {
         words.extend(problem.operands().enumerate().map(in_place).map(form));
         words.push(if problem.epilogue.formula.is_light() { "light" } else { "heavy" }.into());
         words.extend(problem.factors().weights.map(|encoding| encoding.to_string()));
+        words.extend(problem.is_batch_invariant.then(|| "batch-invariant".into()));
         words.extend(problem.gated.then(|| "gated".into()));
         words.extend(problem.reduction.as_ref().map(|to| to.fold.name().into()));
         words.extend(problem.irregular.kind().names());
@@ -46,6 +47,8 @@ impl Class {
             Precision::Full => None,
             Precision::Tf32 => Some("tf32".into()),
             Precision::F16Accumulation => Some("f16-accumulation".into()),
+            Precision::SplitF32 => Some("split-f32".into()),
+            Precision::ScaledBf16 => Some("scaled-bf16".into()),
         });
         words.extend(constraints.family.map(|family| family.to_string()));
         words.extend(constraints.split.map(super::file::spell));

@@ -31,7 +31,8 @@ impl Record {
         let [device, class, kernel, split] = line.split('\t').collect::<Vec<_>>()[..] else {
             return None;
         };
-        let split = match split.split_once(':')? {
+        let split = match split.split_once(':').unwrap_or((split, "")) {
+            ("stream", "") => SplitK::Stream,
             ("parallel", slices) => SplitK::Parallel(slices.parse().ok()?),
             ("serial", slices) => SplitK::Serial(slices.parse().ok()?),
             _ => return None,
@@ -50,6 +51,7 @@ pub(super) fn spell(split: SplitK) -> String {
     match split {
         SplitK::Parallel(slices) => format!("parallel:{slices}"),
         SplitK::Serial(slices) => format!("serial:{slices}"),
+        SplitK::Stream => "stream".into(),
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Case {
     /// Whether it is a layer instead: `D = gelu_tanh(all that + bias) + residual`. The bias has a
     /// value for each column, the residual is stored like D, and both have D's type.
     pub layer: bool,
+    /// Whether warptile's product is [batch-invariant](crate::Gemm::batch_invariant).
+    pub batch_invariant: bool,
 }
 
 /// A type and an order. It prints as CUTLASS's profiler spells it: `f16:column`.
@@ -45,19 +47,21 @@ pub struct Format {
 impl Case {
     /// Plain `D = A·B`.
     pub fn new(extents: [usize; 4], formats: [Format; 3], precision: Precision) -> Self {
-        Self { extents, formats, precision, scales: [1.0, 0.0], split: None, layer: false }
+        Self {
+            extents,
+            formats,
+            precision,
+            scales: [1.0, 0.0],
+            split: None,
+            layer: false,
+            batch_invariant: false,
+        }
     }
 
     /// `kernel`, or else the one that a plan would take, with the M, N and K of its instruction.
     /// This allocates and compiles nothing.
     pub fn select(&self, device: &Device, kernel: Option<Kernel>) -> Result<(Kernel, [u32; 3])> {
-        let (slots, layouts) = ([Slot::A, Slot::B, Slot::D], self.layouts());
-        let operands = [0, 1, 2].map(|i| Operand {
-            slot: slots[i],
-            ty: self.formats[i].ty,
-            layout: layouts[i],
-        });
-        let problem = Problem::new(operands, Terms::default(), self.precision)?;
+        let problem = self.problem()?;
         let constraints = Constraints { kernel, split: self.split, ..Constraints::default() };
         let choice = device.runtime.select(&problem, constraints)?;
         let choice = device.runtime.recall(&problem, constraints).unwrap_or(choice);
@@ -109,6 +113,18 @@ impl Case {
         std::array::from_fn(|i| self.formats[i].ty.bytes(self.layouts()[i].len()))
     }
 
+    /// The bare product.
+    pub(super) fn problem(&self) -> Result<Problem> {
+        let (slots, layouts) = ([Slot::A, Slot::B, Slot::D], self.layouts());
+        let operands = [0, 1, 2].map(|i| Operand {
+            slot: slots[i],
+            ty: self.formats[i].ty,
+            layout: layouts[i],
+        });
+        let problem = Problem::new(operands, Terms::default(), self.precision)?;
+        Ok(Problem { is_batch_invariant: self.batch_invariant, ..problem })
+    }
+
     pub(super) fn factors(&self) -> Result<Factors> {
         Factors::new(self.formats[0].ty, self.formats[1].ty, self.precision)
     }
@@ -144,16 +160,23 @@ impl fmt::Display for Case {
         if self.layer {
             f.write_str(" --epilogue=bias-gelu-residual")?;
         }
-        if let Some(split) = self.split {
-            write!(f, " --split_k_slices={}", split.slices())?;
+        if self.batch_invariant {
+            f.write_str(" --batch-invariant")?;
         }
-        if let Some(SplitK::Serial(_)) = self.split {
-            f.write_str(" --split_k_mode=serial")?;
+        match self.split {
+            Some(SplitK::Parallel(slices)) => write!(f, " --split_k_slices={slices}")?,
+            Some(SplitK::Serial(slices)) => {
+                write!(f, " --split_k_slices={slices} --split_k_mode=serial")?;
+            }
+            Some(SplitK::Stream) => f.write_str(" --split_k_mode=stream")?,
+            None => {}
         }
         f.write_str(match precision {
             Precision::Full => "",
             Precision::Tf32 => " --precision=tf32",
             Precision::F16Accumulation => " --precision=f16-accumulation",
+            Precision::SplitF32 => " --precision=split-f32",
+            Precision::ScaledBf16 => " --precision=scaled-bf16",
         })
     }
 }

@@ -43,7 +43,8 @@ pub(super) fn check(
     let sum_error = match product.precision {
         Precision::F16Accumulation => (k + 2) as f64 * epsilon(F16),
         Precision::Tf32 => (k + 2) as f64 * epsilon(F32) + 2.0 * epsilon(F16),
-        Precision::Full => (k + 2) as f64 * epsilon(product.a.ty.widened()),
+        Precision::SplitF32 => (k + 10) as f64 * epsilon(F32),
+        Precision::Full | Precision::ScaledBf16 => (k + 2) as f64 * epsilon(product.a.ty.widened()),
     };
     let compare = |at @ [batch, i, j]: [usize; 3]| {
         let terms = (0..k).map(|l| get(product.a, [batch, i, l]) * get(product.b, [batch, l, j]));

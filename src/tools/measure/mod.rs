@@ -9,6 +9,7 @@ mod complex;
 mod convolution;
 mod copy;
 mod distribution;
+mod fit;
 mod irregular;
 mod layer;
 mod method;
@@ -21,6 +22,7 @@ mod quantized;
 mod rate;
 mod relative;
 mod rows;
+mod survey;
 mod tuning;
 
 use std::{
@@ -36,6 +38,7 @@ pub use convolution::ConvolutionCase;
 pub use copy::Transpose;
 use distribution::Copies;
 pub use distribution::{Distribution, Values};
+pub use fit::{Fit, Sample, fit};
 pub use irregular::{Form, IrregularCase};
 pub use method::Method;
 use operands::Operands;
@@ -43,6 +46,7 @@ pub use quantized::{BlankWeights, QuantizedCase, Weighting};
 pub use rate::Rate;
 pub use relative::Relative;
 pub use rows::{RowCase, RowOperator};
+pub use survey::random_case;
 pub use tuning::Comparison;
 
 #[cfg(feature = "cuda")]

@@ -9,7 +9,7 @@ use crate::{
     },
     backend::Commands,
     base::{error::Result, parallel::parallel_map, sync::lock},
-    ops::gemm::Kernel,
+    ops::gemm::{Kernel, SplitK},
     runtime::timing::Launches,
 };
 
@@ -22,8 +22,16 @@ pub(super) fn enter<'a>(
     operands: &'a Operands,
     kernels: &[Option<Kernel>],
 ) -> Vec<Entry<Launches<'a>>> {
-    parallel_map(kernels.iter(), |&kernel| {
-        let plan = plan(operands, kernel);
+    enter_ways(operands, kernels.iter().map(|&kernel| (kernel, None)).collect())
+}
+
+/// The same, each with a split of its own if it has one.
+pub(super) fn enter_ways(
+    operands: &Operands,
+    ways: Vec<(Option<Kernel>, Option<SplitK>)>,
+) -> Vec<Entry<Launches<'_>>> {
+    parallel_map(ways.into_iter(), |(kernel, split)| {
+        let plan = plan(operands, kernel, split);
         Entry {
             name: name(plan.as_ref().ok().map(Plan::kernel).or(kernel)),
             checked: plan.clone().and_then(|plan| bind_and_check(operands, &plan)),
@@ -37,6 +45,9 @@ pub(super) fn gemm(operands: &Operands, copy: usize) -> Result<Gemm<'_>> {
     let Case { precision, scales: [alpha, beta], split, .. } = operands.case;
     let gemm = Gemm::new(operands.a.view_as(a)?, operands.b.view_as(b)?);
     let mut gemm = split.into_iter().fold(gemm.precision(precision).alpha(alpha), Gemm::split_k);
+    if operands.case.batch_invariant {
+        gemm = gemm.batch_invariant();
+    }
     if let Some([(_, bias), (_, residual)]) = &operands.layer {
         gemm = gemm.epilogue((acc() + load(bias)).gelu_tanh() + load(residual.view_as(d)?));
     }
@@ -44,8 +55,9 @@ pub(super) fn gemm(operands: &Operands, copy: usize) -> Result<Gemm<'_>> {
     Ok(if beta == 0.0 { gemm } else { gemm.beta(beta) })
 }
 
-fn plan(operands: &Operands, kernel: Option<Kernel>) -> Result<Plan> {
+fn plan(operands: &Operands, kernel: Option<Kernel>, split: Option<SplitK>) -> Result<Plan> {
     let gemm = kernel.into_iter().fold(gemm(operands, 0)?, Gemm::kernel);
+    let gemm = split.into_iter().fold(gemm, Gemm::split_k);
     gemm.plan(operands.d.view_as(operands.layouts(0)[2])?)
 }
 

@@ -21,7 +21,8 @@ fn rows(svg: &str) -> Vec<Vec<&str>> {
 fn each_picture_is_drawn_or_refused_with_a_reason() -> Result<()> {
     use Family::*;
     for family in Family::ALL.into_iter().filter(|&family| family != Cpu) {
-        let subject = subject(family, ElementType::F16, [false, true])?;
+        let ty = if family == Sm89 { ElementType::E4M3 } else { ElementType::F16 };
+        let subject = subject(family, ty, [false, true])?;
         let (expected, reason) = match family {
             WgslCoop => ([true, true, false, true], "hides its lanes"),
             Sm90 => ([false, false, true, true], "TMA"),

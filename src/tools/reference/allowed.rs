@@ -49,7 +49,12 @@ impl Rules {
         };
         // TF32 rounds both factors. A short sum, which cuts its terms to 13 bits, is held to the same.
         let coarse = precision == Precision::Tf32 || (product.short_sums && a.ty.is_fp8());
-        let factors = if coarse { power(-9) + power(-20) } else { 0.0 };
+        let factors = match precision {
+            _ if coarse => power(-9) + power(-20),
+            // Each part is rounded, the two low ones never meet, and the rest are three sums.
+            Precision::SplitF32 => power(-20),
+            _ => 0.0,
+        };
         let k = (product.depth() * a.ty.parts()) as f64;
 
         let terms = [product.c, product.bias].into_iter().flatten().map(|term| term.ty);

@@ -10,17 +10,23 @@ use crate::{
     ops::Spec,
 };
 
-/// Ceilings on the fields of [`Caps`] that make the scheduler cut a product into chunks.
+/// Ceilings on the fields of [`Caps`] that make the scheduler cut a product into chunks or waves.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Limits {
     pub binding_bytes: u64,
     pub grid: u32,
     pub submission_work: u64,
+    /// No ceiling, but their number.
+    pub processors: Option<u32>,
 }
 
 impl Limits {
-    pub const NONE: Self =
-        Self { binding_bytes: u64::MAX, grid: u32::MAX, submission_work: u64::MAX };
+    pub const NONE: Self = Self {
+        binding_bytes: u64::MAX,
+        grid: u32::MAX,
+        submission_work: u64::MAX,
+        processors: None,
+    };
 }
 
 /// Sees each launch's dispatches before they are bound.
@@ -42,6 +48,7 @@ pub(super) fn limited(device: &Device, limits: Limits) -> Device {
     caps.binding_bytes = caps.binding_bytes.min(limits.binding_bytes);
     caps.grid = caps.grid.map(|blocks| blocks.min(limits.grid));
     caps.submission_work = caps.submission_work.min(limits.submission_work);
+    caps.processors = limits.processors.unwrap_or(caps.processors);
     let Caps { binding_bytes, binding_alignment, grid: most, .. } = caps;
 
     let check = move |Dispatch { grid, tensors, .. }: &Dispatch| {

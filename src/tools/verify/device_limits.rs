@@ -93,7 +93,7 @@ pub(super) fn groups(device: &Device, family: Family, Scale { grid, side }: Scal
             [tall, wide].into_iter().chain(turned).map(|case| Case { margin: false, ..case }),
         );
     }
-    let limits = Limits { binding_bytes: binding_bytes as u64, grid, submission_work: u64::MAX };
+    let limits = Limits { binding_bytes: binding_bytes as u64, grid, ..Limits::NONE };
     let limits = wgpu.then_some(limits);
     cases
         .into_iter()

@@ -24,6 +24,7 @@ mod fusion;
 mod group;
 mod grouped;
 mod interleaved;
+mod invariance;
 mod maps;
 mod mixed;
 mod operation;
@@ -32,10 +33,12 @@ mod program;
 mod quantized;
 mod regressions;
 mod report;
+mod rewritten;
 mod rows;
 mod split_k;
 #[cfg(test)]
 mod splitting;
+mod stream_k;
 #[cfg(test)]
 mod stress;
 mod sweep;
@@ -224,6 +227,7 @@ impl Depth {
 /// The groups of the quick or the full suite.
 fn topics(device: &Device, depth: Depth) -> Vec<Group> {
     let mut groups = regressions::groups(device);
+    groups.extend(invariance::groups(device, depth));
     for family in device.families() {
         // What is the same for a whole backend goes with the family that takes every type.
         if !family.repacks() && !family.streams() {
@@ -244,6 +248,8 @@ fn topics(device: &Device, depth: Depth) -> Vec<Group> {
             cutlass::groups,
             expressions::groups,
             split_k::groups,
+            stream_k::groups,
+            rewritten::groups,
             custom_and_complex::custom,
             custom_and_complex::complex,
             interleaved::groups,

@@ -214,9 +214,13 @@ impl<'a> Sweep<'a> {
             let types = [Some(form.output), c, form.bias].into_iter().flatten();
             steps[1] = types.map(|ty| self.variant.vector(2, ty)).fold(steps[1], usize::max);
         }
+        let mut block = kernel.block;
+        if kernel.transposed {
+            block.swap(0, 1);
+        }
         std::array::from_fn(|axis| {
             let (Size(tiles, more), step) = (sizes[axis], steps[axis]);
-            let whole = tiles * kernel.block[axis] as usize;
+            let whole = tiles * block[axis] as usize;
             match whole.saturating_add_signed(more) {
                 0 => 0,
                 size if more < 0 => (size / step * step).max(step).max(least[axis]),

@@ -200,11 +200,15 @@ fn the_cases_of_a_sweep_share_a_kernel() {
         suite.compile(&device, |_, _| ()).unwrap();
         // `sm90` is compiled for the alignment of D, which its sweeps vary on purpose.
         let groups = suite.groups(&device).unwrap();
-        let forced = groups.iter().filter(|group| group.family() != Some(Family::Sm90)).count();
-        let counts = |name: &&String| name.contains('x') && !name.starts_with("sm90");
-        let compiled = names.lock().unwrap().iter().filter(counts).count();
-        // A skinny kernel swaps its factors in one case, whose N is the small extent.
-        assert!(compiled <= forced * 5 / 4, "{forced} groups compile {compiled} kernels");
+        // A skinny or tiny kernel swaps its factors in one case, whose N is the small extent.
+        for (streams, eighths) in [(false, 9), (true, 14)] {
+            let counts = |family: Family| family != Family::Sm90 && family.streams() == streams;
+            let forced = groups.iter().flat_map(Group::family).filter(|&x| counts(x)).count();
+            let names = names.lock().unwrap();
+            let families = names.iter().flat_map(|name| name.split('_').next()?.parse().ok());
+            let compiled = families.filter(|&x| counts(x)).count();
+            assert!(compiled <= forced * eighths / 8, "{forced} groups compile {compiled} kernels");
+        }
     }
 }
 
@@ -212,7 +216,8 @@ fn the_cases_of_a_sweep_share_a_kernel() {
 fn every_family_has_every_topic_and_slices_k_among_its_warps() {
     for (device, _) in stand_ins() {
         let groups = Suite::full().groups(&device).unwrap();
-        for family in device.families() {
+        // That is `sm80` with another instruction.
+        for family in device.families().into_iter().filter(|&family| family != Family::Sm89) {
             let of = |topic| {
                 groups.iter().filter(move |x| (x.topic, x.family()) == (topic, Some(family)))
             };

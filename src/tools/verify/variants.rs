@@ -53,7 +53,7 @@ pub(super) fn full(device: &Device, family: Family) -> Vec<Variant> {
             let unused_permission = factors.precision != Precision::Full && !family.repacks();
             // `wgmma` has one layout for these types, and never sums in f16.
             let one_form = family == Family::Sm90
-                && (factors.precision != Precision::Full || factors.a.bits() == 8);
+                && (factors.precision != Precision::Full || factors.a.bits() <= 8);
             let layouts =
                 if factors.a != factors.b || unused_permission || one_form { 1 } else { 4 };
             picks.extend(kernels.iter().flat_map(|&kernel| vec![(kernel, factors); layouts]));
@@ -95,6 +95,7 @@ pub(super) fn quick(device: &Device, family: Family) -> Vec<Variant> {
 fn candidates(device: &Device, family: Family, floats: bool) -> Vec<(Factors, Vec<Kernel>)> {
     Factors::all()
         .filter(|factors| factors.a.is_float() == floats)
+        .filter(|&factors| !factors.precision.rewrites() || family.rewrites(factors))
         // One mixed pair shows both 8-bit floats' decoding.
         .filter(|factors| !factors.a.is_fp8() || (factors.a, factors.b) == (E4M3, E5M2))
         .map(|factors| (factors, device.runtime.candidates(family, factors).unwrap_or_default()))
@@ -111,7 +112,11 @@ pub(super) fn types(device: &Device, family: Family) -> Vec<(Factors, Vec<Kernel
     Factors::all()
         .filter(|x| if x.a.is_fp8() { (x.a, x.b) == (E5M2, E4M3) } else { x.a == x.b })
         .chain(complex)
-        .filter(|factors| factors.precision == Precision::Full || uses_permissions)
+        .filter(|&factors| match factors.precision {
+            Precision::Full => true,
+            Precision::SplitF32 | Precision::ScaledBf16 => family.rewrites(factors),
+            _ => uses_permissions,
+        })
         .filter_map(|factors| Some((factors, device.runtime.candidates(family, factors).ok()?)))
         .collect()
 }
@@ -137,12 +142,17 @@ pub(super) fn rotate(
         let ([a, b, d], forms) = (ALIGNMENTS[turn % ALIGNMENTS.len()], forms(factors.a, widest));
         let fixed = !kernel.family.repacks() && kernel.family != Family::Cpu;
         let typed = wgsl || kernel.family.streams();
+        let mut form = forms[turn % forms.len()];
+        // Only then does a transposed kernel store through TMA.
+        if kernel.transposed && turn % 4 != 3 {
+            form.output = factors.a;
+        }
         Variant {
             kernel,
             factors,
             k_major: LAYOUTS[turn % LAYOUTS.len()],
             aligned: [fixed.then_some(a), fixed.then_some(b), typed.then_some(d)],
-            form: forms[turn % forms.len()],
+            form,
             seed: turn as u64,
         }
     };

@@ -8,6 +8,8 @@ using emulator::Type;
 
 constexpr Type type_of(F16) { return Type::f16; }
 constexpr Type type_of(BF16) { return Type::bf16; }
+constexpr Type type_of(E4M3) { return Type::e4m3; }
+constexpr Type type_of(E5M2) { return Type::e5m2; }
 constexpr Type type_of(F32) { return Type::f32; }
 constexpr Type type_of(F64) { return Type::f64; }
 constexpr Type type_of(I32) { return Type::s32; }

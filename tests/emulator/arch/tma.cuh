@@ -6,11 +6,11 @@ namespace arch {
 
 using emulator::Corner;
 using emulator::Pixels;
-using emulator::stmatrix;
 using emulator::store_box;
 using emulator::TensorMap;
 
 DEVICE void prefetch(const TensorMap &) {}
+DEVICE void prefetch_box(const TensorMap &, Corner) {}
 DEVICE void publish_to_tma() {}
 
 DEVICE void load_box(u32 to, const TensorMap &map, Corner at, Barrier barrier) {
@@ -32,6 +32,10 @@ DEVICE void load_pixels(u32 to, const TensorMap &map, const Pixels &at, Barrier 
         if (ranks >> rank & 1)
             emulator::load_pixels(in_block(rank, to), map, at, in_block(rank, barrier.address));
     }
+}
+
+template <bool TRANSPOSED> DEVICE void stmatrix(void *row, const u32 *from) {
+    emulator::stmatrix(row, from, TRANSPOSED);
 }
 
 template <u32 PENDING> DEVICE void wait_for_stores() { emulator::wait_for_stores(PENDING); }

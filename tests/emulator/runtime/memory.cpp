@@ -1,5 +1,6 @@
 // Shared and global memory. Every access is checked against the bounds and against the last
 // accesses to the same bytes, so a race is found whether or not this schedule makes it do harm.
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -241,8 +242,11 @@ unsigned take_ticket(unsigned *counter, unsigned last) {
 void await_turn(const unsigned *counter, unsigned turn) {
     check(Kind::read, counter, 4);
     if (*counter != turn) fault("deadlock: it awaits turn %u, and it is %u", turn, *counter);
-    acquired = published[counter];
-    phase_of_acquiring = phase;
+    // Several warps may each await their own twin in one other block.
+    const Phases own = published[counter];
+    if (own.first != acquired.first || acquired.end == 0)
+        acquired = own, phase_of_acquiring = phase;
+    acquired.end = std::max(acquired.end, own.end);
 }
 
 void pass_turn(unsigned *counter, unsigned turn) {

@@ -25,14 +25,17 @@ void load_matrices(const Lanes &lanes) {
     }
 }
 
-// The reverse, untransposed.
 void store_matrices(const Lanes &lanes) {
+    const bool transposed = *static_cast<const bool *>(lanes[0].form);
     for (unsigned lane = 0; lane < LANES; lane++) {
-        unsigned words[4];
-        for (unsigned i = 0; i < 4; i++)
-            words[i] = static_cast<const unsigned *>(lanes[lane % 8 * 4 + i].a)[lane / 8];
+        std::uint16_t row[8];
+        for (unsigned i = 0; i < 8; i++) {
+            const unsigned line = transposed ? i : lane % 8, along = transposed ? lane % 8 : i;
+            const auto *held = static_cast<const unsigned *>(lanes[line * 4 + along / 2].a);
+            row[i] = std::uint16_t(held[lane / 8] >> along % 2 * 16);
+        }
         check_row(Kind::write, lanes[lane].result);
-        std::memcpy(lanes[lane].result, words, sizeof words);
+        std::memcpy(lanes[lane].result, row, sizeof row);
     }
 }
 
@@ -106,13 +109,14 @@ void multiply_quad_pairs(const Lanes &lanes) {
 
 } // namespace
 
+static const bool FORMS[2] = {false, true};
+
 void ldmatrix(unsigned *registers, const void *row, bool transposed) {
-    static const bool FORMS[2] = {false, true};
     rendezvous(load_matrices, {&FORMS[transposed ? 1 : 0], registers, row, nullptr});
 }
 
-void stmatrix(void *row, const unsigned *registers) {
-    rendezvous(store_matrices, {nullptr, row, registers, nullptr});
+void stmatrix(void *row, const unsigned *registers, bool transposed) {
+    rendezvous(store_matrices, {&FORMS[transposed ? 1 : 0], row, registers, nullptr});
 }
 
 unsigned long long shuffle_xor(unsigned long long bits, unsigned mask) {

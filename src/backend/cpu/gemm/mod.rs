@@ -105,7 +105,12 @@ impl Cpu {
         let [batch, height] = bands.as_ref().map_or([batch, m], Bands::extents);
         let streams = |rows| factors.accumulator() != F64 && is_thin(rows, b);
         let (whole, along_k) = ([batch * slices, height, n], b.has_plain_rows());
+        // To keep one order, rows go by the few as a thin product's do, or else one by one.
+        let keeps_order = spec.keeps_order && factors.accumulator().is_float();
+        let few = if streams(FEW_CPU_ROWS) && factors.weights.is_none() { FEW_CPU_ROWS } else { 1 };
         let tile = match (streams(height), &bands) {
+            (_, Some(_)) if keeps_order => [height, COLUMN_UNIT],
+            (_, None) if keeps_order => [height.min(LARGEST[0]), COLUMN_UNIT],
             (true, _) => streamed_tile(whole, along_k, self.threads.count),
             (false, Some(_)) => [height, LARGEST[1]],
             (false, None) => tile(whole),
@@ -121,7 +126,13 @@ impl Cpu {
             let ([matrix, row, column], [rows, columns]) = tiling.nth(task);
             let (batch, slice) = (matrix / slices, matrix % slices);
             let [batch, row, rows] = bands.as_ref().map_or([batch, row, rows], |x| x.nth(batch));
-            let is_thin = streams(if bands.is_some() { rows } else { m });
+            let is_thin = streams(if keeps_order {
+                few
+            } else if bands.is_some() {
+                rows
+            } else {
+                m
+            });
             let corner = [batch, row, column / parts];
             if placing.as_ref().is_some_and(|x| !x.touches(corner, [rows, columns / parts])) {
                 return Ok(());
@@ -130,15 +141,22 @@ impl Cpu {
             let depth = depth.min(k.saturating_sub(first));
             let sums = sums.room(rows * pitch)?;
             sums.fill(T::zeroed());
-            let (end, most) =
-                (first + depth, if im2col.is_some() { im2col::DEPTH } else { depth.max(1) });
-            for first in (first..end).step_by(most) {
-                let depth = most.min(end - first);
+            let [most_rows, most] = match im2col {
+                Some(_) => [rows.max(1), im2col::DEPTH],
+                None if keeps_order => [few, streaming::LEAST_DEPTH],
+                None => [rows.max(1), depth.max(1)],
+            };
+            let (end, tops) = (first + depth, (0..rows).step_by(most_rows));
+            let firsts = (first..end).step_by(most);
+            for (first, top) in firsts.flat_map(|first| tops.clone().map(move |top| (first, top))) {
+                let (row, rows, depth) =
+                    (row + top, most_rows.min(rows - top), most.min(end - first));
                 let a = match im2col {
                     Some(a) => a.unfold(batch, row..row + rows, first..first + depth, registers)?,
                     None => a.window([batch, row, first], [rows, depth]),
                 };
                 let b = b.window([batch, column, first], [columns, depth]);
+                let sums = &mut sums[top * pitch..][..rows * pitch];
                 multiply(
                     Task { a, b, along_k, is_thin, sums, pitch, panels },
                     [batch, column, first],

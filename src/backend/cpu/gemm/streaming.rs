@@ -19,6 +19,8 @@ use crate::{
 
 /// How many of A's values are taken at once: they stay in the first-level cache.
 const HELD: usize = 8192;
+/// So much of K is taken at once, however many the rows.
+pub(super) const LEAST_DEPTH: usize = HELD / FEW_CPU_ROWS;
 /// How many of B's lines are read side by side.
 const LINES: usize = 4;
 /// How many bytes ahead in them it asks for. The processor's own guesses stop at each page.

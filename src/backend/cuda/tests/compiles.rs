@@ -87,6 +87,8 @@ fn specs(
         ..Terms::default()
     };
     let problem = Problem::new([a, b, operand(Slot::D, output, true)], terms, factors.precision);
+    // So few leave the last wave part-filled.
+    let caps = &Caps { processors: 14, ..caps.clone() };
     Schedule::product(&problem.unwrap(), kernel, split, caps).unwrap().specs
 }
 
@@ -105,9 +107,10 @@ fn chosen(caps: &Caps, seed: u64, all: bool) -> Vec<Spec> {
                 Form::Fused,
                 Form::Split(SplitK::Parallel(2)),
                 Form::Split(SplitK::Serial(2)),
+                Form::Split(SplitK::Stream),
             ];
-            let forms =
-                forms.into_iter().filter(|&form| !crowded || (aligned && form == Form::Plain));
+            let is_plain = |form| matches!(form, Form::Plain | Form::Split(SplitK::Stream));
+            let forms = forms.into_iter().filter(|&form| !crowded || (aligned && is_plain(form)));
             for spec in
                 forms.flat_map(|form| specs(caps, (kernel, factors), k_major, aligned, form))
             {
@@ -253,8 +256,23 @@ fn sm_86() {
 }
 
 #[test]
+fn sm_89() {
+    compiles_for(89);
+}
+
+#[test]
 fn sm_90a() {
     compiles_for(90);
+}
+
+#[test]
+fn sm_100() {
+    compiles_for(100);
+}
+
+#[test]
+fn sm_120() {
+    compiles_for(120);
 }
 
 #[test]

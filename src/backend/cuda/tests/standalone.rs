@@ -14,7 +14,7 @@ fn a_printed_plan_compiles() -> Result<()> {
     let device = Device::options().stand_in("t4").open()?;
     // Odd rows are copied first, so there are three kinds of kernel.
     let (x, d) =
-        (Tensor::<f16>::zeros(&device, [33, 333])?, Tensor::<f16>::zeros(&device, [33, 33])?);
+        (Tensor::<f16>::zeros(&device, [333, 3333])?, Tensor::<f16>::zeros(&device, [333, 333])?);
     let gemm = Gemm::new(&x, x.t()).epilogue(acc().silu() * load(&d));
     let texts = gemm.split_k(SplitK::Parallel(2)).plan(&d)?.source()?;
     assert!(texts.len() >= 3);

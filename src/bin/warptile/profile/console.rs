@@ -5,7 +5,7 @@ use std::io::{Result, Write};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use warptile::{
     __cli::{Case, Check, Measurement, Report},
-    Plan,
+    Plan, SplitK,
 };
 
 use super::{Disposition, Problem};
@@ -46,7 +46,9 @@ pub fn line(
     if let Some(ratio) = ratio {
         write!(out, "  {ratio:.3}x cuBLAS")?;
     }
-    if let Some(split) = found.plan.as_ref().map(Plan::split_k).filter(|x| x.slices() > 1) {
+    if let Some(split) =
+        found.plan.as_ref().map(Plan::split_k).filter(|&x| x != SplitK::Parallel(1))
+    {
         write!(out, "  split-K {}", SplitMode::describe(split))?;
     }
     match &timing.check {

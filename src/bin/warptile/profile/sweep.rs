@@ -78,11 +78,15 @@ pub struct Sweep {
     split_k_slices: Vec<Range>,
     /// How those slices are added up [default: parallel]
     #[arg(long = "split_k_mode", value_name = "LIST")]
-    #[arg(value_delimiter = ',', ignore_case = true, requires = "split_k_slices")]
+    #[arg(value_delimiter = ',', ignore_case = true)]
+    #[arg(requires_ifs = [("parallel", "split_k_slices"), ("serial", "split_k_slices")])]
     split_k_mode: Vec<SplitMode>,
     /// The arithmetic that both providers may use [default: full]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     precision: Vec<PrecisionFlag>,
+    /// Give each row the same bits, whatever the other rows
+    #[arg(long)]
+    batch_invariant: bool,
     /// Only products that are summed in these types; f16 implies --precision=f16-accumulation
     #[arg(long, alias = "accumulator-type", value_name = "LIST", value_delimiter = ',')]
     accum: Vec<ElementType>,
@@ -133,11 +137,12 @@ impl Sweep {
             self.split_k_mode.len().max(1),
         ];
         let problem = |[shape, kind, alpha, beta, epilogue, split, mode]: [usize; 7]| {
-            let mode = self.split_k_mode.get(mode).copied().unwrap_or_default();
+            let mode = self.split_k_mode.get(mode).copied();
             let (shape, kind) = (&shapes[shape], &kinds[kind]);
             let case = Case {
                 scales: [self.alpha[alpha], self.beta[beta]],
-                split: slices.get(split).map(|&slices| mode.split(slices as u32)),
+                split: SplitMode::split(mode, slices.get(split).map(|&slices| slices as u32)),
+                batch_invariant: self.batch_invariant,
                 layer: self.epilogue[epilogue] == Epilogue::BiasGeluResidual,
                 ..Case::new(shape.extents, formats(kind, shape), kind.precision)
             };
@@ -195,12 +200,12 @@ impl Sweep {
         let slices = list(&self.split_k_slices)?;
         let case = |[split, format, ty, shape]: [usize; 4]| {
             let [batch, m, n, k] = shapes[shape].extents;
-            let mode = self.split_k_mode.first().copied().unwrap_or_default();
+            let mode = self.split_k_mode.first().copied();
             QuantizedCase {
                 weights: weights[format].clone(),
                 extents: [batch.saturating_mul(m), n, k],
                 ty: types[ty],
-                split: slices.get(split).map(|&slices| mode.split(slices as u32)),
+                split: SplitMode::split(mode, slices.get(split).map(|&slices| slices as u32)),
             }
         };
         let lens = [slices.len().max(1), weights.len(), types.len(), shapes.len()];
@@ -219,15 +224,14 @@ impl Sweep {
             None => self.shapes_from_flags(device)?.into_iter().map(of_shape).collect(),
         };
         let types = self.types_of_a();
-        let (slices, mode) =
-            (list(&self.split_k_slices)?, self.split_k_mode.first().copied().unwrap_or_default());
+        let (slices, mode) = (list(&self.split_k_slices)?, self.split_k_mode.first().copied());
         let weights = if form == Form::Triangle { &[] } else { &self.weights[..] };
         let case = |[split, format, ty, shape]: [usize; 4]| IrregularCase {
             form,
             extents: shapes[shape],
             ty: types[ty],
             weights: weights.get(format).cloned(),
-            split: slices.get(split).map(|&slices| mode.split(slices as u32)),
+            split: SplitMode::split(mode, slices.get(split).map(|&slices| slices as u32)),
         };
         let lens = [slices.len().max(1), weights.len().max(1), types.len(), shapes.len()];
         Ok(combinations(lens)?.map(case).collect())
@@ -265,10 +269,10 @@ impl Sweep {
             None => self.shapes_from_flags(device)?.into_iter().map(of_flags).collect(),
         };
         let (types, slices) = (self.types_of_a(), list(&self.split_k_slices)?);
-        let mode = self.split_k_mode.first().copied().unwrap_or_default();
+        let mode = self.split_k_mode.first().copied();
         let case = |[split, ty, shape]: [usize; 3]| ConvolutionCase {
             ty: types[ty],
-            split: slices.get(split).map(|&slices| mode.split(slices as u32)),
+            split: SplitMode::split(mode, slices.get(split).map(|&slices| slices as u32)),
             ..shapes[shape]
         };
         Ok(combinations([slices.len().max(1), types.len(), shapes.len()])?.map(case).collect())

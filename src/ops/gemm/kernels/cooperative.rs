@@ -12,7 +12,7 @@ use crate::{
         interface::{Access, Role, TensorSpec},
         source::Source,
         tile::BlockTile,
-        wgsl::{packs_halves, shader},
+        wgsl::{is_spirv, packs_halves, shader},
     },
     ops::gemm::{
         Factors, Family, Kernel, Multiply,
@@ -37,6 +37,10 @@ const SIZE_16: &[Shipped] = &[
     ([32, 32, 32], [16, 32], 1),
 ];
 
+/// Factors in two parts leave a subgroup the registers for fewer sums.
+const SIZE_16_PARTS: &[Shipped] =
+    &[([128, 64, 32], [64, 32], 1), ([64, 64, 64], [32, 32], 1), ([32, 32, 128], [16, 16], 1)];
+
 /// For 8 × 8 matrices: Apple, whose threads have fewer registers.
 const SIZE_8: &[Shipped] = &[([64, 64, 16], [32, 32], 1), ([32, 32, 32], [16, 16], 1)];
 
@@ -58,10 +62,12 @@ fn has_large_matrices(factors: Factors, caps: &Caps) -> bool {
 
 impl Recipe for Cooperative {
     fn takes(&self, factors: Factors) -> Factors {
-        factors.without_fp8()
+        factors.in_halves()
     }
 
     fn instructions(&self, factors: Factors, caps: &Caps) -> Result<Vec<[u32; 3]>> {
+        let adds = factors.parts() == 1 || is_spirv(caps);
+        ensure!(adds, NotSupported, "only Vulkan's matrices can be added, as {factors} needs");
         Ok(hardware(factors, caps)?.0.into_iter().map(|size| [size; 3]).collect())
     }
 
@@ -74,7 +80,11 @@ impl Recipe for Cooperative {
     }
 
     fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Kernel> {
-        let shipped = if has_large_matrices(factors, caps) { SIZE_16 } else { SIZE_8 };
+        let shipped = match (has_large_matrices(factors, caps), factors.parts()) {
+            (true, 1) => SIZE_16,
+            (true, _) => SIZE_16_PARTS,
+            (false, _) => SIZE_8,
+        };
         let most_sums = caps.wgsl().map_or(0, WgslCaps::sums_per_thread);
         let fits = |(_, [m, n], _): &&Shipped| m * n / 32 <= most_sums;
         shipped.iter().filter(fits).map(|&shapes| Family::WgslCoop.kernel(shapes)).collect()
@@ -92,6 +102,9 @@ impl Recipe for Cooperative {
         let ([size, ..], (_, [_, lanes])) =
             (spec.instruction(caps)?, hardware(spec.factors, caps)?);
         ensure!(spec.kernel.stages == 1, NotSupported, "it has one stage");
+        let depth = size * spec.factors.parts();
+        let is_whole = spec.kernel.warp[2].is_multiple_of(depth);
+        ensure!(is_whole, NotSupported, "the warp's K must be a multiple of {depth}");
         BlockTile::cooperative(
             spec.shapes(),
             size,
@@ -108,6 +121,11 @@ impl Recipe for Cooperative {
         header.constant("WARPS", tile.accumulators.threads());
         header.constant("SLAB_SIZE", tile.output.size());
         header.constant("SLAB_PITCH", tile.output.pitch);
+        let parts = spec.factors.parts();
+        header.parts(spec.factors);
+        header.constant("HELD_M", parts * tile.shapes.warp[0] / size);
+        header.constant("HELD_N", parts * tile.shapes.warp[1] / size);
+        header.constant("HELD_STEPS", tile.k_steps() / parts);
         for (role, name) in [(Role::A, "a"), (Role::B, "b")] {
             if let Some(decoding) = spec.decoding(tile.run_of_b()).filter(|_| role == Role::B) {
                 decoding.include(&mut shader, role, shader!("load/weight_tiles"));
@@ -119,7 +137,8 @@ impl Recipe for Cooperative {
             shader.include_for(name, ty, &[shader!("mma/coop/stash")]);
         }
         shader.use_matrices(CooperativeMatrix { size, ty }, caps);
-        shader.include(&[shader!("mma/coop/multiply"), shader!("gemm/one_stage")]);
+        let product = if parts > 1 { shader!("mma/coop/parts") } else { shader!("mma/coop/whole") };
+        shader.include(&[shader!("mma/coop/multiply"), product, shader!("gemm/one_stage")]);
         tiled::finish_wgsl(shader, spec, tile)
     }
 }

@@ -8,10 +8,11 @@ use crate::{
     },
     codegen::{interface::Access, source::Source, tile::Major},
     ops::gemm::{
-        Factors, Family, Im2col, Kernel, Multiply, Problem,
+        Factors, Family, Kernel, Multiply, Problem,
         cost::Model,
         recipe::{Loading, Recipe},
     },
+    schedule::im2col::Im2col,
 };
 
 /// Up to this many rows of A, the CPU streams B instead of packing it.

@@ -1,9 +1,9 @@
-//! `sm70`, `sm75` and `sm80`: NVIDIA's tensor cores through `mma.sync`.
+//! `sm70`, `sm75`, `sm80` and `sm89`: NVIDIA's tensor cores through `mma.sync`.
 
 use super::tiled;
 use crate::{
     base::{
-        caps::Caps,
+        caps::{Api, Caps},
         error::{Result, ensure, error},
         numeric::ElementType::{self, *},
         operand::Operand,
@@ -14,16 +14,18 @@ use crate::{
         tile::{BlockTile, Instruction, Major},
     },
     ops::gemm::{
-        Factors, Family, Im2col, Kernel, Multiply, Precision,
+        Factors, Family, Kernel, Multiply, Precision,
         recipe::{Loading, Recipe, Shipped, major_of},
     },
+    schedule::im2col::Im2col,
 };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
 pub(crate) enum Mma {
     Volta = 70,
     Turing = 75,
     Ampere = 80,
+    Ada = 89,
 }
 
 /// K counts bytes, so that one list serves every width.
@@ -54,12 +56,18 @@ const MULTISTAGE_DECODING: &[Shipped] = &[
     ([64, 64, 128], [32, 32], 4),
 ];
 
+/// For factors in two parts, a warp holds three steps' fragments.
+const TWO_STAGE_PARTS: &[Shipped] =
+    &[([128, 128, 64], [64, 32], 2), ([128, 64, 64], [64, 32], 2), ([64, 64, 64], [32, 32], 2)];
+const MULTISTAGE_PARTS: &[Shipped] =
+    &[([128, 128, 64], [64, 32], 4), ([128, 64, 128], [32, 32], 3), ([64, 64, 128], [32, 32], 4)];
+
 /// f64 sums take two registers each, so warps are half as large.
 const MULTISTAGE_F64: &[Shipped] =
     &[([128, 128, 128], [32, 64], 3), ([128, 64, 128], [64, 32], 3), ([64, 64, 128], [32, 32], 3)];
 
 impl Mma {
-    fn shapes(self, Factors { a, precision, .. }: Factors) -> Vec<[u32; 3]> {
+    fn shapes(self, Factors { a, precision, weights, .. }: Factors) -> Vec<[u32; 3]> {
         let k = a.per_vector();
         match (self, a) {
             (Self::Volta, F16) => vec![[8, 8, 4]],
@@ -67,7 +75,8 @@ impl Mma {
             (Self::Turing, I8 | U8 | I4 | U4 | B1) => vec![[8, 8, k]],
             (Self::Ampere, F16 | BF16) => vec![[16, 8, 16], [16, 8, 8]],
             (Self::Ampere, I8 | U8) => vec![[16, 8, 32], [8, 8, 16]],
-            (Self::Ampere, F32) if precision == Precision::Tf32 => vec![[16, 8, 8]],
+            (Self::Ampere, F32) if precision != Precision::Full => vec![[16, 8, 8]],
+            (Self::Ada, E4M3 | E5M2) if weights.is_none() => vec![[16, 8, 32]],
             (Self::Ampere, F64) => vec![[8, 8, 4]],
             _ => vec![],
         }
@@ -81,7 +90,11 @@ fn accumulator(factors: Factors) -> ElementType {
 
 impl Recipe for Mma {
     fn takes(&self, factors: Factors) -> Factors {
-        factors.without_fp8()
+        match self {
+            Self::Volta | Self::Turing => factors.in_halves(),
+            Self::Ampere => factors.in_whole_bytes().without_fp8(),
+            Self::Ada => factors.uniform(),
+        }
     }
 
     fn instructions(&self, factors: Factors, caps: &Caps) -> Result<Vec<[u32; 3]>> {
@@ -90,6 +103,8 @@ impl Recipe for Mma {
         ensure!(arch >= needed, NotSupported, "it needs sm_{needed}, and this is sm_{arch}");
         let shapes = self.shapes(factors);
         ensure!(!shapes.is_empty(), NotSupported, "it has no {factors} instruction");
+        let is_known = *self < Self::Ada || matches!(caps.api, Api::Cuda { has_ptx_84: true, .. });
+        ensure!(is_known, NotSupported, "its instruction needs NVRTC 12.4 or later");
         Ok(shapes)
     }
 
@@ -102,10 +117,15 @@ impl Recipe for Mma {
     }
 
     fn is_imitated(&self, factors: Factors, caps: &Caps) -> bool {
-        // From Hopper on, the compiler spells out the instructions for less than a byte. Those for
-        // bits still win there, and spill on later cards.
-        let arch = caps.cuda_arch().unwrap_or(0);
-        caps.imitates_tensor_cores || matches!((factors.a.bits(), arch), (4, 90..) | (1, 100..))
+        // From Hopper on, the compiler spells out the instructions for less than a byte, though
+        // those for bits still win there. On data-centre cards it does the same for FP8.
+        let is_slow = match (self, factors.wider().bits(), caps.cuda_arch().unwrap_or(0)) {
+            (Self::Turing, 4, 90..) | (Self::Turing, 1, 100..) | (Self::Ada, _, 90..120) => true,
+            // Before that, widening four bits would forgo Turing's own instruction.
+            (Self::Ampere, 4, ..90) => true,
+            _ => false,
+        };
+        caps.imitates_tensor_cores || is_slow
     }
 
     fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Kernel> {
@@ -117,7 +137,9 @@ impl Recipe for Mma {
                 let spills = has_six && caps.cuda_arch() >= Some(90);
                 &MULTISTAGE_DECODING[usize::from(spills)..]
             }
-            (Self::Ampere, _) => MULTISTAGE,
+            (Self::Ampere, _) if factors.parts() > 1 => MULTISTAGE_PARTS,
+            (Self::Ampere | Self::Ada, _) => MULTISTAGE,
+            _ if factors.parts() > 1 => TWO_STAGE_PARTS,
             // Later cards imitate Volta's instruction, with too many registers for large warps.
             (Self::Volta, _) if caps.cuda_arch() >= Some(75) => &TWO_STAGE[3..],
             _ => TWO_STAGE,
@@ -128,6 +150,7 @@ impl Recipe for Mma {
             Self::Volta => Family::Sm70,
             Self::Turing => Family::Sm75,
             Self::Ampere => Family::Sm80,
+            Self::Ada => Family::Sm89,
         };
         shipped.iter().map(|shapes| family.kernel(in_elements(shapes))).collect()
     }
@@ -138,19 +161,22 @@ impl Recipe for Mma {
         kernels.retain(|&kernel| match self {
             Self::Volta => kernel.block[..2] != [128; 2],
             Self::Turing => true,
-            Self::Ampere => bytes(kernel) <= 16 << 10,
+            Self::Ampere | Self::Ada => bytes(kernel) <= 16 << 10,
         });
         kernels
     }
 
     fn loading(&self, operand: Operand, _: &Caps) -> Loading {
-        // `ldmatrix` transposes only 16-bit units, so integers must have K contiguous.
-        Loading::vectors(operand, if operand.ty.is_float() { major_of(operand) } else { Major::K })
+        // `ldmatrix` transposes only 16-bit units, so narrower types must have K contiguous.
+        Loading::vectors(
+            operand,
+            if operand.ty.bits() >= 16 { major_of(operand) } else { Major::K },
+        )
     }
 
     fn tile(&self, spec: &Multiply, caps: &Caps) -> Result<BlockTile> {
         let (mut shapes, bits) = (spec.shapes(), spec.factors.a.bits());
-        if !spec.factors.a.is_float() {
+        if bits < 16 {
             shapes.majors = [Major::K; 2];
         }
         let shape = spec.instruction(caps)?;
@@ -158,7 +184,7 @@ impl Recipe for Mma {
             Self::Volta => Instruction::volta(shapes.majors, accumulator(spec.factors) == F16),
             _ => Instruction::mma(shape, bits),
         };
-        let most = if *self == Self::Ampere { 8 } else { 2 };
+        let most = if *self >= Self::Ampere { 8 } else { 2 };
         ensure!((2..=most).contains(&shapes.stages), NotSupported, "it has 2 to {most} stages");
         // Fragments are double-buffered, so a warp is at least two instructions deep.
         let least = 2 * instruction.shape[2];
@@ -171,7 +197,7 @@ impl Recipe for Mma {
 
     fn source(&self, spec: &Multiply, caps: &Caps) -> Result<Source> {
         let main_loop =
-            if *self == Self::Ampere { "gemm/multistage.cuh" } else { "gemm/two_stage.cuh" };
+            if *self >= Self::Ampere { "gemm/multistage.cuh" } else { "gemm/two_stage.cuh" };
         let [m, n, k] = spec.instruction(caps)?;
         let (sum, instruction) =
             (accumulator(spec.factors), format!("mma.sync.aligned.m{m}n{n}k{k}"));

@@ -18,6 +18,7 @@ use crate::{
     },
     ops::gemm::{
         Factors, Family, Kernel, Multiply,
+        cost::Model,
         recipe::{Loading, Recipe, Shipped, has_vectors, major_of},
     },
 };
@@ -30,6 +31,8 @@ pub(crate) enum Simt {
 
 /// 128 sums a thread, for cards with 255 registers to give it. K counts cells.
 const LARGE: &[Shipped] = &[([128, 128, 8], [32, 128], 2)];
+/// The same for CUDA's `f32`. The compiler schedules it better unless both factors lie along K.
+const WIDE: Shipped = ([128, 256, 8], [64, 64], 2);
 /// 64 sums a thread.
 const MEDIUM: &[Shipped] = &[([128, 64, 8], [32, 64], 2)];
 /// 32 and 16 sums a thread, within WebGPU's minimum limits.
@@ -76,7 +79,13 @@ impl Recipe for Simt {
         let in_elements =
             |([m, n, k], warp, stages): Shipped| ([m, n, k * cell(factors.a)], warp, stages);
         let family = if *self == Self::Wgsl { Family::WgslSimt } else { Family::CudaSimt };
-        sizes.concat().into_iter().map(|shapes| family.kernel(in_elements(shapes))).collect()
+        let wide = (*self, factors.a, factors.weights) == (Self::Cuda, F32, None);
+        sizes
+            .concat()
+            .into_iter()
+            .chain(wide.then_some(WIDE))
+            .map(|shapes| family.kernel(in_elements(shapes)))
+            .collect()
     }
 
     fn loading(&self, operand: Operand, _: &Caps) -> Loading {
@@ -90,6 +99,15 @@ impl Recipe for Simt {
             access: if vectors { Access::Vector } else { Access::Strided },
             repack: operand.layout.interleave.is_some(),
         }
+    }
+
+    fn is_only_for_dense(&self, kernel: Kernel) -> bool {
+        kernel.block == WIDE.0
+    }
+
+    fn time(&self, model: &Model, kernel: Kernel, steps: f64, slices: f64) -> f64 {
+        let is_amiss = kernel.block == WIDE.0 && model.across == [false; 2];
+        model.in_blocks(kernel, steps, slices) * if is_amiss { 1.1 } else { 1.0 }
     }
 
     fn repacks(&self) -> bool {

@@ -4,6 +4,7 @@ use crate::{
     base::{caps::Caps, error::Result, numeric::ElementType},
     codegen::{
         cuda::{assemble, element},
+        epilogue::low_scale,
         header::Header,
         interface::{Access, Role, TensorSpec},
         language::Language,
@@ -12,7 +13,7 @@ use crate::{
         weights::Decoding,
         wgsl::{Shader, shader},
     },
-    ops::gemm::{Multiply, Split},
+    ops::gemm::{Factors, Multiply, Split},
 };
 
 impl Header {
@@ -27,7 +28,8 @@ impl Header {
         fold.iter().for_each(|fold| fold.describe(interface.tensor(Role::D).ty, self));
         irregular.describe(self);
         dimensions.iter().for_each(|&count| self.constant("DIMENSIONS", count as u32));
-        self.flag("SPLIT_K", *split != Split::None);
+        self.flag("SPLIT_K", matches!(split, Split::Parallel | Split::Serial));
+        self.flag("STREAM_K", *split == Split::Stream);
         self.constant("THREADS", threads);
         for (name, extent) in ["BLOCK_M", "BLOCK_N", "BLOCK_K"].into_iter().zip(kernel.block) {
             self.constant(name, extent);
@@ -36,6 +38,13 @@ impl Header {
         for (name, body) in ["tile_row", "tile_column"].into_iter().zip(block_order(kernel.band)) {
             self.function(name, &["block", "tiles_m", "tiles_n"], &body);
         }
+    }
+
+    /// How tensor cores take these factors.
+    pub(super) fn parts(&mut self, factors: Factors) {
+        self.flag("PROMOTES", factors.promotes());
+        self.constant("PARTS", factors.parts());
+        self.constant("LOW_SCALE", low_scale(factors.a));
     }
 
     /// Everything that the two languages share. `more` adds to the description of an operand.
@@ -126,6 +135,7 @@ pub(super) fn cuda_source(
     for (name, extent) in ["STEP_M", "STEP_N", "STEP_K"].into_iter().zip(tile.instruction) {
         header.constant(name, extent);
     }
+    header.parts(spec.factors);
     header.flag("DECODES", decoding.is_some());
     decoding.iter().for_each(|decoding| decoding.describe_in_cuda(&mut header));
     header.flag("CONVOLVES", spec.dimensions.is_some());
@@ -141,7 +151,11 @@ pub(super) fn cuda_source(
         None if spec.split == Split::Serial => &["store/serial_split.cuh"],
         None => &["store/unordered_split.cuh"],
     };
-    let entry = if spec.listed { "gemm/listed.cuh" } else { "gemm/tiled.cuh" };
+    let entry = match spec.split {
+        Split::Stream => "gemm/streamed.cuh",
+        _ if spec.listed => "gemm/listed.cuh",
+        _ => "gemm/tiled.cuh",
+    };
     Source {
         name: spec.name(),
         text: assemble(
@@ -183,8 +197,17 @@ pub(super) fn start_wgsl<'a>(
     });
     header.flag("SHORT_OUTPUT", short_output);
     let mut shader = Shader::new(header, &spec.interface, caps)?;
-    spec.irregular.include(&mut shader);
-    shader.include(&[shader!("store/slab"), shader!("gemm/tiled")]);
+    if spec.split == Split::Stream {
+        shader.bind_runs(Role::Partial);
+        shader.include(&[shader!("order/work"), shader!("order/tail")]);
+    } else {
+        spec.irregular.include(&mut shader);
+    }
+    let loads = spec.interface.inputs().next().is_some();
+    let is_plain = spec.fold.is_none() && !spec.irregular.is_any();
+    let by_step = short_output && loads && is_plain;
+    let drain = if by_step { shader!("store/by_step") } else { shader!("store/by_run") };
+    shader.include(&[shader!("store/slab"), drain, shader!("gemm/tiled")]);
     match spec.fold {
         Some(fold) => {
             fold.include(spec.interface.tensor(Role::D).ty, &mut shader);

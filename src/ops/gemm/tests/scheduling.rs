@@ -6,8 +6,9 @@ use crate::{
     base::{
         caps::Caps,
         numeric::ElementType::{self, CF32, F16, F32, F64},
+        operand::Slot,
     },
-    codegen::interface::Word,
+    codegen::interface::{Role, Word},
     f16,
     ops::{
         Schedule, Spec,
@@ -37,7 +38,7 @@ fn one_deep_block_is_cut_for_the_watchdog() {
     let caps = Caps::named("nvidia-vulkan").unwrap();
     let depths =
         schedule(F32, [1, 1, 1, 1 << 26], &caps).steps.into_iter().map(|step| step.words[Word::K]);
-    assert_eq!(depths.collect::<Vec<_>>(), [1 << 23; 8]);
+    assert_eq!(depths.collect::<Vec<_>>(), [1 << 22; 16]);
 }
 
 #[test]
@@ -121,7 +122,9 @@ fn a_factor_that_a_batch_shares_is_copied_once() {
     problem.b.layout.strides[0] = 0;
     let caps = Caps::typical_cuda(90);
     let schedule = select(&problem, &caps, None, None).unwrap().schedule(&problem, &caps).unwrap();
-    assert_eq!((schedule.steps.len(), schedule.workspaces[1]), (3, 32 << 20));
+    let copies =
+        schedule.steps.iter().filter(|step| step.operand(Role::A).unwrap().slot == Slot::B);
+    assert_eq!((copies.count(), schedule.workspaces[1]), (1, 32 << 20));
 }
 
 #[test]
@@ -138,4 +141,28 @@ fn a_complex_row_of_real_sums_is_counted_in_31_bits() {
     assert!(schedule.steps.iter().all(|step| {
         step.words.get([Word::M, Word::N, Word::K]).iter().all(|&x| x <= i32::MAX as usize)
     }));
+}
+
+#[test]
+fn stream_k_is_one_kernel_on_cuda_and_two_dispatches_on_wgpu() -> Result<()> {
+    for (card, kernel, dispatches) in [
+        ("h100", "sm90_128x192x64_128x192_5_c2x1", 1),
+        ("a100", "sm80_128x256x64_64x64_3", 1),
+        ("nvidia-vulkan", "wgsl-coop_256x128x32_64x64_1", 2),
+    ] {
+        let device = Device::options().stand_in(card).open()?;
+        let plan = |m, n| {
+            let [a, b, d] =
+                [[m, 2304], [n, 2304], [m, n]].map(|x| Tensor::zeros_of(&device, F16, x));
+            Gemm::new(&a?, b?.t()).kernel(kernel.parse()?).split_k(SplitK::Stream).plan(&d?)
+        };
+        let streamed = plan(2304, 2304)?;
+        let steps = streamed.compiled().schedule.steps.iter();
+        let own = steps.filter(|step| step.operand(Role::D).unwrap().slot != Slot::Flags);
+        assert_eq!((streamed.split_k(), own.count()), (SplitK::Stream, dispatches), "{card}");
+        // These tiles make whole waves on all three.
+        let whole = plan(256 * 66 * 9, 768 * 2)?;
+        assert_eq!((whole.split_k(), whole.workspace_bytes()), (SplitK::NONE, 0), "{card}");
+    }
+    Ok(())
 }

@@ -11,7 +11,9 @@ use crate::{
     },
     ops::{
         Schedule, Spec,
-        gemm::{Choice, Factors, Family, Kernel, Multiply, Precision, candidates, recipe::Style},
+        gemm::{
+            Choice, Factors, Family, Kernel, Multiply, Precision, SplitK, candidates, recipe::Style,
+        },
     },
     testing,
 };
@@ -32,6 +34,8 @@ fn picks(name: &str, caps: &Caps) -> String {
         (full(BF16), square),
         (full(F32), square),
         (tf32, square),
+        (Factors::of(F32, Precision::SplitF32), square),
+        (Factors::of(BF16, Precision::ScaledBf16), square),
         (full(F64), square),
         (full(I8), square),
         (full(I4), square),
@@ -42,6 +46,7 @@ fn picks(name: &str, caps: &Caps) -> String {
         let pick = choice.map_or_else(
             |why| why.to_string(),
             |choice| match choice.split.slices() {
+                _ if choice.split == SplitK::Stream => format!("{} with stream-K", choice.kernel),
                 1 => choice.kernel.to_string(),
                 slices => format!("{} in {slices} slices", choice.kernel),
             },
@@ -167,7 +172,10 @@ fn imitated_tensor_cores_run_only_on_request() {
         assert_eq!(family_for(F16, &caps, None), plain);
         assert_eq!(family_for(F16, &caps, Some(imitated)), imitated);
     }
-    for (arch, family) in [(89, Sm75), (90, CudaSimt), (120, CudaSimt)] {
+    for (arch, family) in [(86, Sm80), (89, Sm89), (90, Sm90), (100, Sm80), (120, Sm89)] {
+        assert_eq!(family_for(E4M3, &Caps::typical_cuda(arch), None), family);
+    }
+    for (arch, family) in [(89, Sm75), (90, Sm90), (100, Sm80), (120, Sm80)] {
         assert_eq!(family_for(I4, &Caps::typical_cuda(arch), None), family);
     }
 }

@@ -99,6 +99,7 @@ fn assert_sound<'a>(
             let room = match operand.slot {
                 Slot::Workspace(index) => schedule.workspaces[index],
                 Slot::Turns => schedule.turns,
+                Slot::Flags => schedule.flags,
                 slot => {
                     let view = views(slot).unwrap();
                     view.element_type().bytes(view.rebased().1.end())

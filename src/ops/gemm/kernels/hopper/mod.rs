@@ -1,9 +1,11 @@
 //! `sm90`: `wgmma`, fed by TMA. `wgmma` has no `f64`, which takes Ampere's main loop
 //! with Hopper's larger `mma` shapes.
 
+mod cost;
 mod source;
 mod tile;
 
+pub(crate) use cost::DenseRates;
 pub(crate) use tile::{Stream, WarpgroupTile};
 
 use super::mma::Mma;
@@ -21,12 +23,15 @@ use crate::{
         tile::{BlockTile, Major},
     },
     ops::gemm::{
-        Factors, Family, Im2col, Kernel, Maps, Multiply, Precision, Split,
+        Factors, Family, Kernel, Maps, Multiply, Precision, Split,
         cost::Rates,
         order::TileOrder,
         recipe::{Loading, Recipe, Style, major_of},
     },
-    schedule::window::{Axis, Window},
+    schedule::{
+        im2col::Im2col,
+        window::{Axis, Window},
+    },
 };
 
 pub(crate) struct Hopper;
@@ -48,7 +53,7 @@ const SHIPPED: &[Shipped] = &[
 ];
 
 /// These need a second set of sums for one instruction.
-const SHIPPED_FP8: &[Shipped] = &[
+const SHIPPED_PROMOTING: &[Shipped] = &[
     ([256, 128, 128], [128, 128], 4, [1, 2]),
     ([128, 192, 128], [64, 192], 5, [2, 1]),
     ([128, 128, 256], [64, 128], 3, [2, 1]),
@@ -63,6 +68,23 @@ const SHIPPED_SMALL: &[Shipped] = &[
     ([64, 32, 128], [64, 32], 12, [1, 1]),
     ([64, 16, 256], [64, 16], 8, [1, 1]),
 ];
+
+/// Further ones for dense products of 16-bit floats, to fill one wave more closely.
+///
+/// A transposed one has the odd width along M, so that its tiles of a row-major B are still whole
+/// lines. Blocks that share B are fastest row by row.
+const SHIPPED_DENSE: &[&str] = &[
+    "sm90_128x208x64_64x208_5_c2x1",
+    "sm90_192x96x64_192x96_5_c1x2",
+    "sm90_128x112x64_64x112_7_c2x1_b1",
+    "sm90_128x160x64_128x160_5_c2x1_t",
+    "sm90_128x96x64_64x96_7_c2x1_b1_t",
+    "sm90_64x96x64_64x96_10_c2x1_b1_t",
+];
+
+fn dense_kernels() -> impl Iterator<Item = Kernel> {
+    SHIPPED_DENSE.iter().flat_map(|name| name.parse())
+}
 
 /// By quantised weights. Decoding a tile takes as long as multiplying 100 rows by it.
 const SHIPPED_DECODING: &[Shipped] = &[
@@ -144,13 +166,16 @@ impl Hopper {
         }
         let output_bits = interface.tensor(Role::D).ty.bits();
         let is_real = !interface.sum.is_complex() && interface.formula.outputs.len() == 1;
-        let buffered = is_real && spec.split == Split::None && (8..=32).contains(&output_bits);
+        let buffered = is_real && spec.split != Split::Parallel && (8..=32).contains(&output_bits);
         // What is folded passes through no buffer, so its chunks may be as wide as any.
         let buffered_bits = if spec.fold.is_some() { 16 } else { output_bits.clamp(8, 32) };
         let (feeding_bytes, decodes) =
             (Self::feeding_bytes(spec)?, spec.factors.decoded().is_some());
         let tile = WarpgroupTile::new(shapes, [bits, buffered_bits], decodes)?;
         let mut tile = WarpgroupTile { feeding_bytes, ..tile };
+        if spec.asynchronous.by_columns {
+            tile.turn_buffer();
+        }
         if buffered {
             tile.add_buffers(&spec.asynchronous.streams, caps.shared_bytes);
         }
@@ -166,7 +191,7 @@ impl Hopper {
             "it needs {bytes} bytes of shared memory, and a block of this device can have {}",
             caps.shared_bytes
         );
-        let promoted = if spec.factors.a.is_fp8() { shapes.warp[1] / 2 } else { 0 };
+        let promoted = if spec.factors.promotes() { shapes.warp[1] / 2 } else { 0 };
         let sums = tile.accumulators.values() + promoted;
         ensure!(sums <= 192, NotSupported, "{sums} sums do not fit in a thread's registers");
         Ok(tile)
@@ -185,8 +210,8 @@ fn has_boxes(lines: Operand) -> bool {
 impl Recipe for Hopper {
     fn takes(&self, factors: Factors) -> Factors {
         // Sums in f16 would be no faster.
-        let precision = if factors.wider() == F16 { Precision::Full } else { factors.precision };
-        Factors { precision, ..factors.uniform() }
+        let own = factors.in_whole_bytes();
+        if own.a == F16 { Factors { precision: Precision::Full, ..own } } else { own }
     }
 
     fn instructions(&self, factors: Factors, caps: &Caps) -> Result<Vec<[u32; 3]>> {
@@ -194,14 +219,14 @@ impl Recipe for Hopper {
         ensure!(arch == 90, NotSupported, "it needs exactly sm_90, and this is sm_{arch}");
         match factors.a {
             F64 => Ok(vec![[16, 8, 4], [16, 8, 8], [16, 8, 16]]),
-            I4 | U4 | B1 => Err(error!(NotSupported, "it has no {factors} instruction")),
+            B1 => Err(error!(NotSupported, "it has no {factors} instruction")),
             I8 | U8
                 if factors.a != factors.b
-                    && matches!(caps.api, Api::Cuda { mixed_signs: false, .. }) =>
+                    && matches!(caps.api, Api::Cuda { has_ptx_84: false, .. }) =>
             {
                 Err(error!(NotSupported, "its {factors} instruction needs NVRTC 12.4 or later"))
             }
-            F32 if factors.precision != Precision::Tf32 || factors.weights.is_some() => {
+            F32 if factors.precision == Precision::Full || factors.weights.is_some() => {
                 Err(error!(NotSupported, "it has no {factors} instruction"))
             }
             ty => Ok((1..=16).map(|n| [64, 16 * n, 2 * ty.per_vector()]).collect()),
@@ -222,8 +247,9 @@ impl Recipe for Hopper {
             let own = if factors.scales_sums() { SHIPPED_SCALING } else { SHIPPED_DECODING };
             return own.iter().map(kernel).collect();
         }
-        let large = if factors.a.is_fp8() { SHIPPED_FP8 } else { SHIPPED };
-        large.iter().chain(SHIPPED_SMALL).map(kernel).collect()
+        let large = if factors.promotes() { SHIPPED_PROMOTING } else { SHIPPED };
+        let dense = dense_kernels().filter(|_| factors.a.bits() == 16);
+        large.iter().chain(SHIPPED_SMALL).map(kernel).chain(dense).collect()
     }
 
     fn loading(&self, operand: Operand, caps: &Caps) -> Loading {
@@ -242,6 +268,10 @@ impl Recipe for Hopper {
         let ty = table.ty;
         let has_vectors = table.layout.has_vector_rows(ty.per_vector() as usize);
         kernel.block[0] <= 128 && ty != F32 && !ty.is_complex() && has_vectors
+    }
+
+    fn is_only_for_dense(&self, kernel: Kernel) -> bool {
+        dense_kernels().any(|own| own == kernel)
     }
 
     /// A cluster's blocks have one group, so with more than one row of them its last band is padded further.
@@ -304,7 +334,7 @@ impl Recipe for Hopper {
     }
 
     fn is_crowded(&self, Kernel { warp: [m, n, _], .. }: Kernel, factors: Factors) -> bool {
-        m * n > 128 * 128 || (factors.a.is_fp8() && n > 128)
+        m * n > 128 * 128 || (factors.promotes() && n > 128)
     }
 
     fn tile(&self, spec: &Multiply, caps: &Caps) -> Result<BlockTile> {

@@ -22,7 +22,7 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
     let (kernel, ty, mut header) = (spec.kernel, spec.factors.a, Header::new(Language::Cuda));
     let ([cluster_m, cluster_n], step_k) = (kernel.cluster, 2 * ty.per_vector());
     let irregular = spec.irregular;
-    let (chunk, sums) = (tile.buffer.panel()[0], tile.accumulators.values());
+    let (chunk, sums) = (tile.chunk(), tile.accumulators.values());
     let boxed_output = spec.asynchronous.stores && tile.buffers > 0;
     let most_weight = if spec.fold.is_some() { 12 } else { 3 };
     let is_short =
@@ -52,11 +52,14 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
     ] {
         header.constant(name, value);
     }
+    let is_dense =
+        spec.factors.weights.is_none() && spec.dimensions.is_none() && !irregular.is_any();
+    header.flag("PREFETCHES", is_dense);
     header.constant("SWEEP", kernel.band);
     header.alias("FactorA", cuda::element(ty));
     header.flag("BOXED_OUTPUT", boxed_output);
     header.flag("FOLDS", spec.fold.is_some());
-    header.flag("PROMOTES", ty.is_fp8());
+    header.parts(spec.factors);
     let decoding = spec.decoding(CHUNK as u32);
     header.flag("DECODES", decoding.is_some());
     header.flag("CONVOLVES", spec.dimensions.is_some());
@@ -89,7 +92,9 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
                 im2col,
             }
         });
-    let d_box = BoxShape { extents: tile.buffer.panel(), ..BoxShape::default() };
+    let transposed = spec.asynchronous.by_columns;
+    header.flag("BY_COLUMNS", transposed);
+    let d_box = BoxShape { transposed, extents: tile.buffer.panel(), ..BoxShape::default() };
     let boxes = [
         (!irregular.gathers).then_some(a_box),
         decoding.is_none().then_some(b_box),

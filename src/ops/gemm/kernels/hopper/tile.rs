@@ -119,7 +119,7 @@ impl WarpgroupTile {
     /// Spends the rest of `room` on the epilogue. An inbox is worth more than the stages beyond the
     /// third.
     pub fn add_buffers(&mut self, streams: &[Option<Stream>], room: u32) {
-        let [chunk, _] = self.buffer.panel();
+        let chunk = self.chunk();
         for &stream in streams {
             let Some(stream) = stream else {
                 self.inbox.push(None);
@@ -159,9 +159,21 @@ impl WarpgroupTile {
         }
     }
 
+    /// Lays a chunk out by columns, for a D whose columns are contiguous. It may then have any number.
+    pub fn turn_buffer(&mut self) {
+        let width = self.shapes.warp[1];
+        let chunk = [64, 48, 32].into_iter().find(|&x| width.is_multiple_of(x)).unwrap_or(16);
+        self.buffer = SharedTile::boxed(Major::Mn, [WARP_ROWS, chunk], 16, WARP_ROWS);
+    }
+
+    /// The columns of a chunk.
+    pub fn chunk(&self) -> u32 {
+        self.buffer.major.orient(self.buffer.panel())[1]
+    }
+
     /// Those of a warp.
     pub fn chunks(&self) -> u32 {
-        2 * self.accumulators.values() / self.buffer.panel()[0]
+        2 * self.accumulators.values() / self.chunk()
     }
 
     /// How many warpgroups take turns at the tensor cores.

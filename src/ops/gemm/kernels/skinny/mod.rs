@@ -42,6 +42,8 @@ const ROWS: [(u32, u32); 3] = [(1, 16), (4, 16), (8, 8)];
 /// A block's N: narrow where K is contiguous, and wide where N is.
 const COLUMNS: [u32; 2] = [8, 128];
 const THREADS: u32 = 128;
+/// On CUDA, for very small products that other families would first copy.
+const SMALL: [[u32; 3]; 2] = [[4, 16, 128], [4, 4, 4]];
 /// The same for quantised weights, and a block's N with its threads. Each has few bytes in flight.
 const ROWS_BY_WEIGHTS: [(u32, u32); 3] = [(1, 32), (4, 16), (8, 16)];
 const COLUMNS_OF_WEIGHTS: [(u32, u32); 3] = [(8, 128), (16, 256), (16, 128)];
@@ -62,7 +64,7 @@ impl Recipe for Skinny {
         match factors.weights {
             // Each run is converted by itself, so even integers need no copy.
             None if factors.accumulator() == F32 && factors.a.bits().min(factors.b.bits()) >= 8 => {
-                factors
+                factors.as_they_are()
             }
             _ => factors.for_arithmetic(),
         }
@@ -92,11 +94,19 @@ impl Recipe for Skinny {
             let of_rows = |rows| COLUMNS_OF_WEIGHTS.map(|columns| kernel(rows, columns));
             return ROWS_BY_WEIGHTS.into_iter().flat_map(of_rows).collect();
         }
-        ROWS.into_iter().flat_map(|rows| COLUMNS.map(|n| kernel(rows, (n, THREADS)))).collect()
+        let small = (self.0 == Simt::Cuda).then(|| Kernel::new(family, SMALL[0], SMALL[1], 1));
+        ROWS.into_iter()
+            .flat_map(|rows| COLUMNS.map(|n| kernel(rows, (n, THREADS))))
+            .chain(small)
+            .collect()
     }
 
     fn loading(&self, operand: Operand, _: &Caps) -> Loading {
         Loading { major: major_of(operand), access: Access::Strided, repack: false }
+    }
+
+    fn is_only_for_dense(&self, kernel: Kernel) -> bool {
+        [kernel.block, kernel.warp] == SMALL
     }
 
     fn repacks(&self) -> bool {

@@ -1,0 +1,146 @@
+//! How long Hopper's kernel takes over a dense product, in cycles.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::{
+    codegen::source::BoxShape,
+    ops::gemm::{
+        Kernel,
+        cost::{Model, overlapped},
+    },
+};
+
+/// A cache line, which is also the longest line of a box.
+const LINE: f64 = 128.0;
+/// What adding a stage's sums in true `f32` costs, in columns of a warpgroup.
+const PROMOTION: f64 = 19.0;
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct DenseRates {
+    /// A warpgroup of n columns takes `slowness`·(1 + `reuse` / n) times as long as at the peak, and
+    /// `sharing` more if the two share each tile.
+    slowness: f64,
+    reuse: f64,
+    sharing: f64,
+    /// The bytes that a processor can load in a cycle: alone, from the cache while all the others
+    /// do, and from memory.
+    loads: f64,
+    cache: f64,
+    memory: f64,
+    /// How many times as long TMA takes to fill a line with zeros as to load it, if lines lie along
+    /// K and if they lie across it.
+    fills: [f64; 2],
+    /// What a short line costs of the rest of a whole one, and how much more one that straddles two.
+    short: f64,
+    straddling: f64,
+    /// Many blocks ask for a thin tile's lines at once. For a side of s that costs `crowding` / s more.
+    crowding: f64,
+    /// How much of each processor's tile of D the cache takes at once, and the cycles for each byte
+    /// more, which another tile's multiplies do not hide.
+    burst: f64,
+    excess: f64,
+    /// Cycles: the least for a line's depth of K, and of overhead for each step, for each tile, for
+    /// a launch, and for one of clusters.
+    least: f64,
+    step: f64,
+    tile: f64,
+    launch: f64,
+    clusters: f64,
+    /// The same for the launch that adds slices, and for each slice.
+    adding: [f64; 2],
+    /// The same for stream-K, and for each byte of sums that it passes on with the tensor cores idle.
+    relay: [f64; 2],
+}
+
+impl DenseRates {
+    /// On an H200, but with the H100's memory.
+    pub const FITTED: Self = Self {
+        slowness: 1.03,
+        reuse: 6.02,
+        sharing: 0.031,
+        loads: 122.0,
+        cache: 57.1,
+        memory: 12.5,
+        fills: [8.98, 13.0],
+        short: 0.589,
+        straddling: 0.376,
+        crowding: 12.5,
+        burst: 32_900.0,
+        excess: 0.187,
+        least: 32.9,
+        step: 71.4,
+        tile: 1020.0,
+        launch: 942.0,
+        clusters: 600.0,
+        adding: [4410.0, 34.3],
+        relay: [9580.0, 0.124],
+    };
+
+    /// The bytes' worth of loading a stage of factor `x`, for its processor and for the cache.
+    fn loading(&self, model: &Model, kernel: Kernel, x: usize) -> [f64; 2] {
+        let (extent, side, across) =
+            (model.extents[1 + x], f64::from(kernel.block[x]), model.across[x]);
+        let cluster = f64::from(kernel.cluster[x]);
+        let inside = extent / ((extent / side / cluster).ceil() * cluster);
+        let shrinks = BoxShape::can_shrink(across, kernel.cluster[1 - x]) && extent <= side;
+        let zeros = if shrinks { 0.0 } else { (side - inside) * self.fills[usize::from(across)] };
+        // A box's lines are a power of two long.
+        let line = f64::from(1 << kernel.warp[x].trailing_zeros()) * model.bytes[0];
+        let short = if across { self.short * (LINE / line - 1.0).max(0.0) } else { 0.0 };
+        let straddling = if model.in_lines[x] { 0.0 } else { self.straddling };
+        let loaded = inside * (1.0 + short) * (1.0 + straddling);
+        let depth = f64::from(kernel.block[2]) * model.bytes[0];
+        [(loaded + zeros) * depth, loaded * depth / f64::from(kernel.cluster[1 - x])]
+    }
+
+    /// In so many slices of so many steps, or else with stream-K.
+    pub fn time(
+        &self,
+        model: &Model,
+        kernel: Kernel,
+        [steps, slices]: [f64; 2],
+        streams: bool,
+    ) -> f64 {
+        let ([batch, m, n, k], [factor, sum, result]) = (model.extents, model.bytes);
+        let ([block_m, block_n, block_k], width) =
+            (kernel.block.map(f64::from), f64::from(kernel.warp[1]));
+        let (lines, takes_turns) = (block_k * factor / LINE, kernel.warp == kernel.block);
+        let each = model.blocks(kernel) * slices / model.processors;
+        let waves = if streams { each } else { each.ceil() };
+
+        let promotion = if model.factors.promotes() { PROMOTION / lines } else { 0.0 };
+        let pace = self.slowness
+            * (1.0
+                + (self.reuse + promotion) / width
+                + if takes_turns { 0.0 } else { self.sharing });
+        let multiplying = block_m * block_n * block_k / model.peak * pace;
+        let [a, b] = [0, 1].map(|x| self.loading(model, kernel, x));
+        let step = overlapped([multiplying, (a[0] + b[0]) / self.loads, self.least * lines]);
+        let main_loop = steps * (step + self.step);
+
+        let (stored, epilogue) = model.finishing(slices);
+        let area = block_m.min(m) * block_n.min(n);
+        let store = self.tile + area * epilogue / 128.0;
+        let tile = if takes_turns { overlapped([main_loop, store]) } else { main_loop + store };
+        let excess = if slices > 1.0 { 0.0 } else { (area * stored - self.burst).max(0.0) };
+        let mut own =
+            (waves - 1.0) * tile + main_loop + store + waves * each.min(1.0) * excess * self.excess;
+        if streams {
+            own += self.relay[0]
+                + if takes_turns { 0.0 } else { block_m * block_n * sum * self.relay[1] };
+        }
+        let crowding = 1.0 + self.crowding / block_m.min(block_n);
+        let cache = each * steps * (a[1] + b[1]) * crowding / self.cache;
+
+        let moved = |bytes: f64| batch * bytes / (self.memory * model.processors);
+        let memory = moved((m + n) * k * factor + m * n * slices * stored);
+        let launch = self.launch + if kernel.cluster == [1; 2] { 0.0 } else { self.clusters };
+        let adding = if slices > 1.0 {
+            self.adding[0] + self.adding[1] * slices + moved(m * n * (slices * sum + result))
+        } else {
+            0.0
+        };
+        launch + overlapped([own, cache, memory]) + adding
+    }
+}
