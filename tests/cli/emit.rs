@@ -26,6 +26,25 @@ fn cuda_is_printed_whole_for_the_kernel_asked_for() -> warptile::Result<()> {
 }
 
 #[test]
+fn each_request_brings_its_kernel() {
+    let folder = Folder::new();
+    for (flags, part) in [
+        ("h100 --A=f32 --precision split-f32", "-sm90_"),
+        ("t4 --A=f32 --precision split-f32", "-sm75_"),
+        ("v100 --A=bf16 --precision scaled-bf16", "-sm70_"),
+        ("h100 --A=i4", "-sm90_"),
+        ("b200 --A=i4", "-sm80_"),
+        ("rtx5090 --A=e4m3", "-sm89_"),
+        ("h100 --A=f32 --m=1 --batch-invariant", "-cuda-simt_"),
+        ("a100 --A=f16 --split-k-mode stream", "Relay"),
+    ] {
+        let has = |flags: &str| folder.succeeds(&format!("emit --card {flags}")).out.contains(part);
+        assert!(has(flags), "{flags}");
+    }
+    folder.fails("emit --card a100 --split-k-mode serial", "--split-k");
+}
+
+#[test]
 fn a_stand_in_heeds_the_flags_that_weaken_a_device() {
     let validates = |flags: &str| {
         let text = Folder::new().succeeds(&format!("emit --card m2-metal {flags}")).out;

@@ -107,7 +107,8 @@ fn cuda() {
     let cuda = || Device::options().backend(BackendKind::Cuda);
     let what = "cuda-simt, cuda-skinny and sm70 to sm90 on a GPU";
     let Some(device) = need("cuda", what, cuda().open()) else { return };
-    for family in [Family::CudaSimt, Family::Sm70, Family::Sm75, Family::Sm80, Family::Sm90] {
+    use Family::*;
+    for family in [CudaSimt, Sm70, Sm75, Sm80, Sm89, Sm90] {
         need(&family.to_string(), &format!("{family} on a GPU"), cuda().family(family).open());
     }
     assert_conforms(&device, Suite::quick(), &device.families());

@@ -115,6 +115,7 @@ def a_repeated_call_imports_nothing_and_any_change_is_seen():
     turned = Array(a.data, a.shape, (1, 64), device=a.place)
     changes = [{"x": turned}, {"y": a}, {"out": on_card(Array, a.shape)}, {"bias": a}]
     changes += [{"alpha": 2}, {"activation": "relu"}, {"precision": "tf32"}]
+    changes += [{"batch_invariant": True}]
     assert all(launched(**change)[1] for change in changes)
     # Its workspace went back to the framework.
     assert [launched(split_k=2)[1] for _ in range(2)] == [True, True]

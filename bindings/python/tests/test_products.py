@@ -154,3 +154,18 @@ def test_integers_give_floats_once_they_meet_one():
         assert result.dtype == expected.dtype
         assert_close(result[0, 0], expected, 1e-3)
     assert wt.gather(a, np.array([0]), epilogue=wt.acc() / 2).tolist() == [[1.5, 2]]
+
+
+def test_a_batch_invariant_row_has_the_same_bits_alone(device, noise):
+    a, b = noise(70, 900), noise(900, 40)
+    together, alone = (wt.matmul(x, b, batch_invariant=True, device=device) for x in (a, a[3:4]))
+    assert_close(together, a @ b)
+    assert together[3].tobytes() == alone.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("precision", "dtype"), [("split_f32", np.float32), ("scaled_bf16", ml_dtypes.bfloat16)]
+)
+def test_rewritten_factors_keep_their_range(device, precision, dtype):
+    a, b = np.full((40, 64), 3 * 2.0**40, dtype), np.full((64, 40), 2.0**-50, dtype)
+    assert (wt.matmul(a, b, precision=precision, device=device) == 3 / 16).all()

@@ -56,10 +56,10 @@ const MULTISTAGE_DECODING: &[Shipped] = &[
     ([64, 64, 128], [32, 32], 4),
 ];
 
-/// For factors in two parts, a warp holds three steps' fragments.
-const TWO_STAGE_PARTS: &[Shipped] =
-    &[([128, 128, 64], [64, 32], 2), ([128, 64, 64], [64, 32], 2), ([64, 64, 64], [32, 32], 2)];
-const MULTISTAGE_PARTS: &[Shipped] =
+/// A warp that promotes its sums holds partial ones too, and of two parts, three steps' fragments.
+const TWO_STAGE_PROMOTING: &[Shipped] =
+    &[([128, 128, 64], [64, 32], 2), ([128, 64, 64], [32, 32], 2), ([64, 64, 64], [32, 32], 2)];
+const MULTISTAGE_PROMOTING: &[Shipped] =
     &[([128, 128, 64], [64, 32], 4), ([128, 64, 128], [32, 32], 3), ([64, 64, 128], [32, 32], 4)];
 
 /// f64 sums take two registers each, so warps are half as large.
@@ -137,9 +137,10 @@ impl Recipe for Mma {
                 let spills = has_six && caps.cuda_arch() >= Some(90);
                 &MULTISTAGE_DECODING[usize::from(spills)..]
             }
-            (Self::Ampere, _) if factors.parts() > 1 => MULTISTAGE_PARTS,
-            (Self::Ampere | Self::Ada, _) => MULTISTAGE,
-            _ if factors.parts() > 1 => TWO_STAGE_PARTS,
+            (Self::Ampere, _) if factors.parts() > 1 => MULTISTAGE_PROMOTING,
+            (Self::Ada, _) => MULTISTAGE_PROMOTING,
+            (Self::Ampere, _) => MULTISTAGE,
+            _ if factors.parts() > 1 => TWO_STAGE_PROMOTING,
             // Later cards imitate Volta's instruction, with too many registers for large warps.
             (Self::Volta, _) if caps.cuda_arch() >= Some(75) => &TWO_STAGE[3..],
             _ => TWO_STAGE,
