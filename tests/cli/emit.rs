@@ -36,7 +36,7 @@ fn each_request_brings_its_kernel() {
         ("b200 --A=i4", "-sm80_"),
         ("rtx5090 --A=e4m3", "-sm89_"),
         ("h100 --A=f32 --m=1 --batch-invariant", "-cuda-simt_"),
-        ("a100 --A=f16 --split-k-mode stream", "Relay"),
+        ("a100 --A=f16 --split-k-mode stream", "STREAM_K = true"),
     ] {
         let has = |flags: &str| folder.succeeds(&format!("emit --card {flags}")).out.contains(part);
         assert!(has(flags), "{flags}");

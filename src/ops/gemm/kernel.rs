@@ -52,7 +52,8 @@ pub enum SplitK {
     /// that all multiprocessors finish together. It takes one dispatch on CUDA, and two on wgpu.
     ///
     /// It is no split where the last wave is full, in the CPU, skinny and tiny families, and for
-    /// anything but a dense product that stores its D. Only `sm90` streams a batch.
+    /// anything but a dense product that stores its D. Only `sm90` streams a batch, and it needs
+    /// a D whose lines are whole 16-byte vectors.
     Stream,
 }
 

@@ -128,7 +128,7 @@ pub(super) trait Recipe {
         model.in_blocks(kernel, steps, slices)
     }
 
-    /// Whether its sums leave registers only for the plainest epilogue, stored whole.
+    /// Whether it has registers only for the plainest epilogue, stored whole.
     fn is_crowded(&self, _: Kernel, _: Factors) -> bool {
         false
     }

@@ -3,7 +3,7 @@
 //! On CUDA the kernel works that out, in `order/stream.cuh`. No workgroup of WGSL may wait for
 //! another, so there the last rows or columns of tiles are sliced, and a pass adds the slices.
 
-use super::{Kernel, Problem, order::TileOrder, schedule::SLICES};
+use super::{AsyncEpilogue, Kernel, Problem, order::TileOrder, schedule::SLICES};
 use crate::{
     base::{
         caps::Caps,
@@ -53,10 +53,12 @@ impl Problem {
     pub(super) fn has_stream_k(&self, kernel: Kernel, caps: &Caps) -> bool {
         let recipe = kernel.family.recipe();
         let is_persistent = recipe.order(recipe.takes(self.factors())) == TileOrder::Persistent;
-        self.is_dense()
-            && caps.compiles()
-            && !recipe.streams()
-            && (is_persistent || (self.extents()[0] == 1 && !self.is_batch_invariant))
+        let suits = match is_persistent {
+            // Without TMA to store D, it would spill registers.
+            true => AsyncEpilogue::of(Some(self.d.as_real()), &self.epilogue, self).stores,
+            false => self.extents()[0] == 1 && !self.is_batch_invariant,
+        };
+        suits && self.is_dense() && caps.compiles() && !recipe.streams()
     }
 }
 

@@ -39,6 +39,8 @@ pub(super) fn groups(device: &Device, family: Family, depth: Depth) -> Vec<Group
         let output = variant.factors.a.default_output();
         let activation = (!output.is_complex()).then_some(Activation::Relu);
         variant.form = Form { output, c: C::InPlace, bias: Some(F32), activation };
+        // Only so does `sm90` have stream-K.
+        variant.aligned[2] = variant.aligned[2].map(|own| own || family == Family::Sm90);
         let Kernel { cluster: [m, n], .. } = variant.kernel;
         let limits = Some(Limits { processors: Some(WAVE * m * n), ..Limits::NONE });
         Group { limits, ..Group::new(Topic::StreamK, Some(variant.kernel), cases(&variant)) }

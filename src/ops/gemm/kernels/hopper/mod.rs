@@ -333,8 +333,10 @@ impl Recipe for Hopper {
         if factors.a == F64 { Rates::TILED } else { Rates::PERSISTENT }
     }
 
-    fn is_crowded(&self, Kernel { warp: [m, n, _], .. }: Kernel, factors: Factors) -> bool {
-        m * n > 128 * 128 || (factors.promotes() && n > 128)
+    fn is_crowded(&self, kernel: Kernel, factors: Factors) -> bool {
+        // A transposed kernel has an address for each element that its epilogue loads.
+        let [m, n, _] = kernel.warp;
+        kernel.transposed || m * n > 128 * 128 || (factors.promotes() && n > 128)
     }
 
     fn tile(&self, spec: &Multiply, caps: &Caps) -> Result<BlockTile> {
