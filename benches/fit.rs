@@ -1,4 +1,4 @@
-//! Fits the cost model's rates to timings. See `docs/contributing.md`.
+//! Fits the cost model's rates to timings. See `docs/internals/extending.md`.
 
 use std::{io, path::PathBuf, time::Duration};
 

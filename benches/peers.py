@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks warptile against PyTorch, and times both in one process. See docs/python.md.
+"""Checks warptile against PyTorch, and times both in one process. See docs/profiling.md.
 
 benches/peers.py dense --shapes benches/shapes.csv --backend cuda --output dense.csv
 """

@@ -44,6 +44,9 @@ mod tools;
 
 #[cfg(test)]
 mod testing;
+// Tests here run programs from `tests/compatibility`.
+#[cfg(test)]
+extern crate self as warptile;
 
 pub use api::{
     attention::Attention,
@@ -97,34 +100,39 @@ pub mod __cli {
     };
 }
 
+/// The manual's examples are doctests. `tests/cli/manual.rs` checks that no page is missing here.
 #[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-struct Readme;
+mod manual {
+    macro_rules! pages {
+        ($($(#[$condition:meta])? $name:ident: $path:literal,)*) => {$(
+            $(#[$condition])?
+            #[doc = include_str!($path)]
+            struct $name;
+        )*};
+    }
 
-#[cfg(doctest)]
-#[doc = include_str!("../docs/epilogues.md")]
-struct Epilogues;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/operators.md")]
-struct Operators;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/quantized.md")]
-struct QuantizedWeights;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/attention.md")]
-struct FusedAttention;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/convolution.md")]
-struct Convolution;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/grouped.md")]
-struct GroupedProducts;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/guide.md")]
-struct Guide;
+    pages! {
+        Readme: "../README.md",
+        Tutorial: "../docs/tutorial.md",
+        Tensors: "../docs/tensors.md",
+        Epilogues: "../docs/epilogues.md",
+        Numerics: "../docs/numerics.md",
+        Backends: "../docs/backends.md",
+        Tuning: "../docs/tuning.md",
+        #[cfg(feature = "cuda-unpinned")]
+        Cuda: "../docs/cuda.md",
+        #[cfg(feature = "wgpu")]
+        Embedding: "../docs/embedding.md",
+        Gemm: "../docs/operators/gemm.md",
+        Quantized: "../docs/operators/quantized.md",
+        Grouped: "../docs/operators/grouped.md",
+        Attention: "../docs/operators/attention.md",
+        Convolution: "../docs/operators/convolution.md",
+        Map: "../docs/operators/map.md",
+        Norms: "../docs/operators/norms.md",
+        Reductions: "../docs/operators/reductions.md",
+        Gather: "../docs/operators/gather.md",
+        Copies: "../docs/operators/copies.md",
+        Graphs: "../docs/operators/graphs.md",
+    }
+}

@@ -5,6 +5,7 @@ mod emit;
 mod files;
 mod flags;
 mod layout;
+mod manual;
 mod matmul;
 mod models;
 #[cfg(unix)]

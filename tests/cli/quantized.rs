@@ -9,7 +9,7 @@ use crate::Folder;
 const PRODUCT: &str = "matmul a.npy m.gguf:w --trans-b -o d.npy";
 
 /// A file with one key, and tensors of these names, types and extents, which all have `data`.
-fn gguf(version: u32, tensors: &[(&str, u32, &[u64])], data: &[u8]) -> Vec<u8> {
+pub fn gguf(version: u32, tensors: &[(&str, u32, &[u64])], data: &[u8]) -> Vec<u8> {
     let text = |text: &str| [&(text.len() as u64).to_le_bytes(), text.as_bytes()].concat();
     let counts = [tensors.len() as u64, 1];
     let mut file = [b"GGUF", &version.to_le_bytes()[..], cast_slice(&counts)].concat();

@@ -9,16 +9,22 @@ import pytest
 from test_frameworks import imported
 
 ROOT = Path(__file__).parents[3]
+EXAMPLES = [
+    pytest.param(example, id=page.stem)
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+    for example in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_examples_run(page):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    assert examples
-    for example in examples:
-        if "import torch" in example:
-            imported("torch")
-        exec(example, {})
+def test_the_examples_are_found():
+    assert {"python", "tutorial"} <= {example.id for example in EXAMPLES}
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_the_examples_run(example):
+    if "import torch" in example:
+        imported("torch")
+    exec(example, {})
 
 
 def peers(folder, suite, text):

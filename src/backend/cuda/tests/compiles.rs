@@ -318,7 +318,7 @@ fn each_fault_is_noticed() {
 }
 
 #[test]
-#[ignore = "prints the table in docs/cuda.md"]
+#[ignore = "prints the table in docs/internals/testing.md"]
 fn occupancy() {
     use ElementType::{F16, F32, I8};
     let nvrtc = Toolchain::for_arch(70).unwrap().nvrtc;
