@@ -49,6 +49,10 @@ impl Runtime {
         let (size, buffer) = take(ample)
             .or_else(|why| if ample > bytes { take(bytes) } else { Err(why) })
             .map_err(|why: Error| why.context("no room for a workspace"))?;
+        // Zeros would hide a kernel that reads what no step has written. A stand-in has no memory.
+        if cfg!(test) && matches!(slot, Slot::Workspace(_)) && size <= 1 << 24 {
+            _ = self.backend().write(&buffer, &vec![0xff; size / 4 * 4]);
+        }
         pool.insert(slot, (size, buffer.clone()));
         Ok(buffer)
     }

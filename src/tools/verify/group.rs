@@ -20,7 +20,7 @@ pub(super) type Verdict = Result<(), String>;
 pub(super) type Running<'a> = Pin<Box<dyn Future<Output = Result<Verdict>> + 'a>>;
 
 /// One case of any kind. It prints all that is needed to repeat it.
-pub(super) trait Check: fmt::Debug + fmt::Display + Send + Sync {
+pub(super) trait Check: fmt::Display + Send + Sync {
     fn name(&self) -> &'static str;
 
     /// The types of its factors, or those that it copies from and to.
@@ -90,7 +90,6 @@ impl Topic {
     }
 }
 
-#[derive(Debug)]
 pub(crate) struct Group {
     pub(super) topic: Topic,
     /// `None` leaves the choice to selection.

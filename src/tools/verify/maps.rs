@@ -190,3 +190,20 @@ fn scatter(ty: ElementType, shape: Shape, aligned: bool, fused: bool) -> Operati
         }),
     }
 }
+
+#[cfg(test)]
+pub(super) fn random(_: &Device, random: &mut fastrand::Rng) -> Option<super::stress::Form> {
+    use super::stress::{Form, extent};
+    let (ty, aligned, turn) =
+        (random.choice([F16, F32, I8, I4])?, random.bool(), random.usize(..12));
+    Some(Form::new(None, move |random| {
+        let [a, b, c] = [(); 3].map(|()| random.usize(1..3));
+        let [m, n] = [32, 64].map(|tile| extent(random, tile));
+        let shape = if turn < 6 { [a, m, n].into() } else { [a, b, c, m, n].into() };
+        match turn % 3 {
+            0 => positions(ty, shape, aligned, turn),
+            1 => gather(ty, shape, aligned),
+            _ => scatter(ty, shape, aligned, turn % 2 == 1),
+        }
+    }))
+}

@@ -111,9 +111,9 @@ impl Suite {
     /// Only kernels whose names contain `text`. A name starts with its topic, as in
     /// `split-k/sm80_64x64x64_32x32_4`, or `copies/selected` where no kernel is forced.
     ///
-    /// The topics are `sweep`, `regressions`, `cutlass`, `expressions`, `split-k`, `custom`,
-    /// `complex`, `interleaved`, `outputs`, `quantized`, `attention`, `grouped`, `convolution`, `copies`,
-    /// `maps` and `rows`.
+    /// The topics are `sweep`, `regressions`, `cutlass`, `expressions`, `split-k`, `stream-k`,
+    /// `rewritten`, `invariance`, `custom`, `complex`, `interleaved`, `outputs`, `quantized`,
+    /// `attention`, `grouped`, `convolution`, `copies`, `maps` and `rows`.
     pub fn kernels(self, text: &str) -> Self {
         Self { kernels: text.into(), ..self }
     }

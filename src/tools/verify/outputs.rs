@@ -37,10 +37,9 @@ struct Product {
     split: SplitK,
 }
 
-type Maker = fn(Product) -> Operation;
+const MAKERS: [fn(Product) -> Operation; 4] = [nearest, saving, gated, column_sums];
 
 pub(super) fn groups(device: &Device, family: Family, depth: Depth) -> Vec<Group> {
-    let makers: [Maker; 4] = [nearest, saving, gated, column_sums];
     let mut groups = vec![];
     for (factors, kernels) in types(device, family) {
         let (ty, is_whole) = (factors.a, depth == Depth::Whole);
@@ -59,7 +58,7 @@ pub(super) fn groups(device: &Device, family: Family, depth: Depth) -> Vec<Group
             picks.chain(others.map(|&kernel| (0, kernel))).filter(|pick| ty != I8 || pick.0 != 2)
         {
             let [m, n, k] = kernel.block.map(|extent| extent as usize);
-            let product = |shape: Shape, k, split| makers[index](Product { ty, shape, k, split });
+            let product = |shape: Shape, k, split| MAKERS[index](Product { ty, shape, k, split });
             let cases = [
                 product([2, m + 3, 2 * n + 10].into(), k + 8, SplitK::NONE),
                 product([1, 2 * m, 2 * n].into(), 16, SplitK::NONE),
@@ -238,4 +237,18 @@ fn column_sums(product: Product) -> Operation {
             vec![exactly((0..sums.len() / m).map(total)), exactly(sums)]
         }),
     }
+}
+
+#[cfg(test)]
+pub(super) fn random(device: &Device, random: &mut fastrand::Rng) -> Option<super::stress::Form> {
+    use super::stress::{Form, extent};
+    let factors = crate::ops::gemm::Factors::of(F16, Precision::Full);
+    let kernels = device.runtime.candidates(random.choice(device.families())?, factors).ok()?;
+    let (kernel, maker) = (random.choice(kernels)?, random.choice(MAKERS)?);
+    let split = random.choice([1, 1, 2, 3]).map(SplitK::Parallel)?;
+    Some(Form::new(Some(kernel), move |random| {
+        let [m, n, k] = kernel.block.map(|tile| extent(random, tile.min(128)));
+        let shape = [random.usize(1..3), m, n.next_multiple_of(2)].into();
+        maker(Product { ty: F16, shape, k, split })
+    }))
 }

@@ -380,3 +380,33 @@ fn quantizing(ty: ElementType, shape: Shape, aligned: bool) -> Operation {
         }),
     }
 }
+
+#[cfg(test)]
+pub(super) fn random(device: &Device, random: &mut Rng) -> Option<super::stress::Form> {
+    use super::stress::{Form, extent};
+    let ty = random.choice([F16, F16, BF16, F32, E4M3])?;
+    let format = if ty == E4M3 { FP8 } else { random.choice(FORMATS)? };
+    let family = random.choice(device.families())?;
+    let kernel = random.choice(kernels(device, family, ty, format.1))?;
+    let [rows, columns] = [false, true].map(|columns| Ending::Summed { columns });
+    let ending = random.choice([Ending::Plain, Ending::Biased, Ending::Gated, rows, columns])?;
+    let splits = [SplitK::NONE, SplitK::NONE, SplitK::Parallel(3), SplitK::Serial(2)];
+    let (split, aligned) = (random.choice(splits)?, random.u8(..4) > 0);
+    Some(Form::new(Some(kernel), move |random| {
+        let [m, n] = [0, 1].map(|axis| extent(random, kernel.block[axis].min(128)));
+        let extents = [random.usize(1..3), m, n.next_multiple_of(2), extent(random, 256)];
+        Product { format, ty, extents, aligned, split, ending }.operation()
+    }))
+}
+
+/// Rows of weights by index, or rows of activations in blocks.
+#[cfg(test)]
+pub(super) fn random_gather(_: &Device, random: &mut Rng) -> Option<super::stress::Form> {
+    use super::stress::{Form, extent};
+    let (format, ty) = (random.choice(FORMATS)?, random.choice([F16, BF16, F32])?);
+    let (gathers, aligned) = (random.u8(..4) > 0, random.bool());
+    Some(Form::new(None, move |random| {
+        let [m, k] = [8, 256].map(|tile| extent(random, tile));
+        if gathers { gather(format, k + 4) } else { quantizing(ty, [m, k].into(), aligned) }
+    }))
+}

@@ -40,10 +40,11 @@ const CRAMPED: Limits = Limits { binding_bytes: 24 << 10, grid: 3, ..Limits::NON
 /// Makes a case of this type from the layout of its input.
 type Maker = fn(ElementType, Layout) -> Operation;
 
-pub(super) fn groups(device: &Device, depth: Depth) -> Vec<Group> {
+/// Each operator, with the types that it is tried in.
+fn makers(device: &Device) -> [(Maker, [ElementType; 4]); 8] {
     let wide = if device.backend().caps().wgsl().is_none_or(|wgsl| wgsl.f64) { F64 } else { F32 };
     let (floats, any) = ([F16, F32, BF16, wide], [F32, F16, I8, wide]);
-    let makers: [(Maker, _); 8] = [
+    [
         (softmax, floats),
         (|ty, layout| norm(ty, layout, true), floats),
         (|ty, layout| norm(ty, layout, false), floats),
@@ -52,12 +53,15 @@ pub(super) fn groups(device: &Device, depth: Depth) -> Vec<Group> {
         (argmin, any),
         (|ty, layout| top(ty, layout, 5, true), any),
         (|ty, layout| top(ty, layout, 40, false), any),
-    ];
+    ]
+}
+
+pub(super) fn groups(device: &Device, depth: Depth) -> Vec<Group> {
     let mut groups = vec![];
     let mut add = |cases: Vec<Operation>, limits| {
         groups.push(Group { limits, ..Group::new(Topic::Rows, None, cases) })
     };
-    for (index, (maker, types)) in makers.into_iter().enumerate() {
+    for (index, (maker, types)) in makers(device).into_iter().enumerate() {
         let classes = [(SHORT, None), (SPLIT, None), (LONG, None), (SPLIT, Some(CRAMPED))];
         for (class, (shapes, limits)) in classes.into_iter().enumerate() {
             for turn in index + class..index + class + if depth == Depth::Whole { 4 } else { 1 } {
@@ -247,4 +251,17 @@ fn top(ty: ElementType, layout: Layout, k: usize, largest: bool) -> Operation {
             vec![ranked(true), ranked(false)]
         }),
     }
+}
+
+#[cfg(test)]
+pub(super) fn random(device: &Device, random: &mut Rng) -> Option<super::stress::Form> {
+    use super::stress::{Form, extent};
+    let (maker, types) = random.choice(makers(device))?;
+    let (ty, aligned) = (random.choice(types)?, random.bool());
+    let length = random.choice([32, 256, 1024, 4096, 16_384])?;
+    Some(Form::new(None, move |random| {
+        let n = extent(random, length);
+        let m = extent(random, 32).min(1 + 8192 / n);
+        maker(ty, spaced([random.usize(1..3), m, n], aligned))
+    }))
 }

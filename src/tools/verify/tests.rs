@@ -159,7 +159,8 @@ fn a_copy_that_misses_a_column_is_caught() {
 #[test]
 fn shards_share_out_every_group_once() {
     let names = |suite: Suite| -> Vec<String> {
-        suite.groups(&cpu()).unwrap().iter().map(|group| format!("{group:?}")).collect()
+        let cases = |group: &Group| group.cases.iter().map(ToString::to_string).collect::<String>();
+        suite.groups(&cpu()).unwrap().iter().map(|group| group.name() + &cases(group)).collect()
     };
     let mut parts: Vec<_> = (1..=3).flat_map(|i| names(Suite::full().shard(i, 3))).collect();
     let mut whole = names(Suite::full());

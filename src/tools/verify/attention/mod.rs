@@ -81,11 +81,7 @@ pub(super) fn groups(device: &Device, family: Family, depth: Depth) -> Vec<Group
                 (Depth::Sample, false) => usize::from(index == 1),
             };
             for form in FORMS.iter().cycle().skip(turn).take(count) {
-                let own = form(Scene::new(kernel, ty, width));
-                let mask = if takes_mask(kernel) { own.mask } else { Mask::None };
-                let scenes =
-                    scenes(Scene { mask, cap: own.cap.filter(|_| takes_cap(kernel)), ..own });
-                groups.push(Group::new(Topic::Attention, Some(kernel), scenes));
+                groups.push(group(scenes(taken(form(Scene::new(kernel, ty, width))))));
             }
             turn += count;
             if index == 0 && (depth == Depth::Whole || groups.len() == 2) {
@@ -94,6 +90,16 @@ pub(super) fn groups(device: &Device, family: Family, depth: Depth) -> Vec<Group
         }
     }
     groups
+}
+
+fn group(scenes: Vec<Scene>) -> Group {
+    Group::new(Topic::Attention, Some(scenes[0].kernel), scenes.into_iter().map(Scene::deferred))
+}
+
+/// Without what its kernel does not take.
+fn taken(scene: Scene) -> Scene {
+    let mask = if takes_mask(scene.kernel) { scene.mask } else { Mask::None };
+    Scene { mask, cap: scene.cap.filter(|_| takes_cap(scene.kernel)), ..scene }
 }
 
 /// Lengths on, under and over the tile's edges, under each kind of window.
@@ -130,5 +136,31 @@ fn cramped(plain: Scene, turn: usize) -> Group {
     let packed =
         Scene { packed_queries: true, extents: [2, 1, 1, 90, 10], window: [ALL, 80], ..whole };
     let scenes = if turn % 4 < 2 { [whole, packed] } else { [packed, whole] };
-    Group { limits: Some(limits), ..Group::new(Topic::Attention, Some(plain.kernel), scenes) }
+    Group { limits: Some(limits), ..group(scenes.into()) }
+}
+
+#[cfg(test)]
+pub(super) fn random(device: &Device, random: &mut fastrand::Rng) -> Option<super::stress::Form> {
+    use super::stress::{Form, extent};
+    let (family, ty) = (random.choice(device.families())?, random.choice([F16, BF16, F32])?);
+    let width = random.choice(WIDTHS)?;
+    let kernel = random.choice(shipped(family, ty, width, device.backend().caps()))?;
+    let form = taken(random.choice(FORMS)?(Scene::new(kernel, ty, width)));
+    Some(Form::new(Some(kernel), move |random| {
+        let [queries, keys] = [0, 1].map(|axis| extent(random, kernel.block[axis].min(128)));
+        // The reference is slow.
+        let most = if queries * keys > 2000 { 1 } else { 3 };
+        let [heads, group] = [(); 2].map(|()| random.usize(1..=most));
+        let step = if form.aligned { 8 } else { 1 };
+        let scene = Scene {
+            extents: [random.usize(1..=3), heads, group, queries, keys - random.usize(..2)],
+            widths: form.widths.map(|width| width - step * random.usize(..3)),
+            window: [(); 2].map(|()| [ALL, ALL, 0, random.usize(..=keys)][random.usize(..4)]),
+            top_left: random.u8(..4) == 0,
+            twist: [Twist::None, Twist::UnboundedValues, Twist::NanQuery][random.usize(..3)],
+            seed: random.u64(..),
+            ..form
+        };
+        scene.operation()
+    }))
 }

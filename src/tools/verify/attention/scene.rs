@@ -1,13 +1,12 @@
 //! One case of attention: its tensors, who sees which key, and what must come of it.
 
-use std::{fmt, ops::Range as Span, sync::Arc};
+use std::{ops::Range as Span, sync::Arc};
 
 use fastrand::Rng;
 
 use crate::{
     api::{
         attention::Attention,
-        device::Device,
         expr::{acc, previous},
         launch::Launch,
         storage::Dynamic,
@@ -24,10 +23,7 @@ use crate::{
             Range,
             attention::{Key, Query},
         },
-        verify::{
-            group::{Check, Running},
-            operation::{Given, Inputs, Operation, fraction, spaced},
-        },
+        verify::operation::{Deferred, Given, Inputs, Operation, fraction, spaced},
     },
 };
 
@@ -289,7 +285,11 @@ impl Scene {
         1 + usize::from(self.log_sum_exp)
     }
 
-    fn operation(self) -> Operation {
+    pub fn deferred(self) -> Deferred {
+        Deferred::new(self.name, [self.ty; 2], self, |scene| scene.operation())
+    }
+
+    pub fn operation(self) -> Operation {
         let mut random = Rng::with_seed(self.seed);
         let (all, [count, key_heads, group, queries, _]) =
             (Arc::new(self.arrange(&mut random)), self.extents);
@@ -389,29 +389,5 @@ impl Scene {
         };
         let results = results.concat().into_iter().zip(inputs.get(0)).map(end).collect();
         [results, sums].into_iter().take(self.outputs()).collect()
-    }
-}
-
-impl Check for Scene {
-    fn name(&self) -> &'static str {
-        self.name
-    }
-
-    fn types(&self) -> [ElementType; 2] {
-        [self.ty; 2]
-    }
-
-    fn compile(&self, device: &Device, kernel: Option<Kernel>) -> Result<()> {
-        self.operation().compile(device, kernel)
-    }
-
-    fn run<'a>(&'a self, device: &'a Device, kernel: Option<Kernel>) -> Running<'a> {
-        Box::pin(async move { self.operation().run(device, kernel).await })
-    }
-}
-
-impl fmt::Display for Scene {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{self:?}")
     }
 }

@@ -24,6 +24,10 @@ use crate::{
 
 const CRAMPED: Limits = Limits { binding_bytes: 24 << 10, grid: 3, ..Limits::NONE };
 
+fn group(kernel: Option<Kernel>, scenes: Vec<Scene>) -> Group {
+    Group::new(Topic::Convolution, kernel, scenes.into_iter().map(Scene::deferred))
+}
+
 /// Each family's kernels that can take so many channels of `ty`.
 fn kernels(
     device: &Device,
@@ -38,8 +42,8 @@ fn kernels(
 
 pub(super) fn groups(device: &Device, family: Family, depth: Depth) -> Vec<Group> {
     let (mut groups, mut turn, is_whole) = (vec![], family as usize, depth == Depth::Whole);
-    let mut add = |kernel, scenes: Vec<Scene>, limits| {
-        groups.push(Group { limits, ..Group::new(Topic::Convolution, Some(kernel), scenes) })
+    let mut add = |kernel, scenes, limits| {
+        groups.push(Group { limits, ..group(Some(kernel), scenes) });
     };
     let full = [F16, I8, BF16, F32].map(|ty| (ty, Precision::Full));
     let types = full.into_iter().chain(family.repacks().then_some((F32, Precision::Tf32)));
@@ -138,7 +142,7 @@ fn scenes(kernel: Kernel, ty: ElementType, dimensions: usize, is_ragged: bool) -
 
 /// What has no product, and what selection makes of any convolution.
 pub(super) fn selected(_: &Device, depth: Depth) -> Vec<Group> {
-    let group = |scenes: Vec<Scene>| Group::new(Topic::Convolution, None, scenes);
+    let group = |scenes| group(None, scenes);
     let square =
         |ty, side, channels| Scene::new("depthwise", ty, 2, &[side; 2], [1, 1]).in_groups(channels);
     let mean = |counts_padding| Pooling::Mean { counts_padding };
@@ -199,8 +203,25 @@ pub(super) fn random(seed: u64, count: usize) -> impl Iterator<Item = Group> {
     let mut random = Rng::with_seed(seed);
     (0..count).map(move |turn| Group {
         limits: (turn % 3 == 2).then_some(Limits { binding_bytes: 48 << 10, ..CRAMPED }),
-        ..Group::new(Topic::Convolution, None, [Scene::random(&mut random)])
+        ..group(None, vec![Scene::random(&mut random)])
     })
+}
+
+/// A random scene, with other images and padding each time.
+#[cfg(test)]
+pub(super) fn resized(device: &Device, random: &mut Rng) -> Option<super::stress::Form> {
+    let form = Scene::random(random);
+    let kernels = if form.pooling.is_none() { form.kernels(device).ok()? } else { vec![] };
+    Some(super::stress::Form::new(random.choice(kernels), move |random| {
+        let mut scene = form.clone();
+        scene.of.images = random.usize(1..=3);
+        for (axis, before) in form.of.sides.iter().enumerate() {
+            let padding = [(); 2].map(|()| random.usize(..8).saturating_sub(4));
+            let side = Side { pixels: random.usize(1..=before.pixels + 2), padding, ..*before };
+            scene.of.sides[axis] = form.of.outputs(&side).map_or(*before, |_| side);
+        }
+        scene.operation()
+    }))
 }
 
 #[cfg(test)]

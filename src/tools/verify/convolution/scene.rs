@@ -1,7 +1,5 @@
 //! One case of convolution or pooling: its tensors, and what must come of it.
 
-use std::fmt;
-
 use fastrand::Rng;
 
 use crate::{
@@ -29,10 +27,7 @@ use crate::{
             Range,
             convolution::{Convolution, Side},
         },
-        verify::{
-            group::{Check, Running},
-            operation::{Fill, Given, Inputs, Operation, fraction, spaced, whole},
-        },
+        verify::operation::{Deferred, Fill, Given, Inputs, Operation, fraction, spaced, whole},
     },
 };
 
@@ -193,7 +188,11 @@ impl Scene {
         self.conv(&views).candidates(views[0])
     }
 
-    fn operation(&self) -> Operation {
+    pub fn deferred(self) -> Deferred {
+        Deferred::new(self.name, self.types, self, Self::operation)
+    }
+
+    pub fn operation(&self) -> Operation {
         let (shapes, [a, b]) = (self.of.shapes(), self.types);
         let [d, image, filters] = [0, 1, 2].map(|i| self.storage[i].layout(&shapes[i]));
         let is_mean = matches!(self.pooling, Some(Pooling::Mean { .. }));
@@ -334,29 +333,5 @@ impl Scene {
             }
         }
         results
-    }
-}
-
-impl Check for Scene {
-    fn name(&self) -> &'static str {
-        self.name
-    }
-
-    fn types(&self) -> [ElementType; 2] {
-        self.types
-    }
-
-    fn compile(&self, device: &Device, kernel: Option<Kernel>) -> Result<()> {
-        self.operation().compile(device, kernel)
-    }
-
-    fn run<'a>(&'a self, device: &'a Device, kernel: Option<Kernel>) -> Running<'a> {
-        Box::pin(async move { self.operation().run(device, kernel).await })
-    }
-}
-
-impl fmt::Display for Scene {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{self:?}")
     }
 }

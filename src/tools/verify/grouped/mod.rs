@@ -122,3 +122,30 @@ fn by_weights(device: &Device, family: Family, depth: Depth) -> Vec<(Kernel, [Sc
     }
     picks
 }
+
+#[cfg(test)]
+pub(super) fn random(device: &Device, random: &mut Rng) -> Option<super::stress::Form> {
+    use super::stress::{Form, extent};
+    let family = random.choice(device.families()).filter(|family| family.takes_irregular())?;
+    let (ty, format) = match random.u8(..4) {
+        0 => random.choice([(F16, Some(Q4_K)), (E4M3, Some(WeightFormat::BlockFp8))])?,
+        _ => (random.choice([F16, F16, F32, I8])?, None),
+    };
+    let (form, kernels) = match format {
+        Some(format) => (ROUTED, quantized::kernels(device, family, ty, format)),
+        None => {
+            let forms = [EXPERTS, ROUTED, LOWER, UPPER].into_iter().chain(OTHERS);
+            let forms: Vec<_> = forms.take(if ty == F16 { usize::MAX } else { 4 }).collect();
+            let factors = crate::ops::gemm::Factors::of(ty, Precision::Full);
+            let kernels = device.runtime.candidates(family, factors).ok()?.into_iter();
+            (random.choice(forms)?, kernels.flat_map(|x| family.for_groups(x)).collect())
+        }
+    };
+    let kernel = random.choice(kernels)?;
+    Some(Form::new(Some(kernel), move |random| {
+        let scene = form(Scene { m: extent(random, kernel.block[0]), ..Scene::random(ty, random) });
+        // Weights for no group would have no N, and those for hundreds are slow to draw.
+        let few = |format| Scene { seed: 0, k: scene.k + 16, ..scene }.by(format);
+        format.map_or(scene, few).operation()
+    }))
+}

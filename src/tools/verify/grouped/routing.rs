@@ -98,3 +98,20 @@ fn combine(ty: ElementType, [batch, m, terms, n]: [usize; 4], aligned: bool) -> 
         expect: Box::new(expect),
     }
 }
+
+#[cfg(test)]
+pub(in crate::tools::verify) fn random(
+    _: &Device,
+    random: &mut Rng,
+) -> Option<crate::tools::verify::stress::Form> {
+    use crate::tools::verify::stress::{Form, extent};
+    let (sorts, ty, aligned) = (random.bool(), random.choice([F16, F32])?, random.bool());
+    Some(Form::new(None, move |random| {
+        let ([m, n], k) = ([128, 64].map(|tile| extent(random, tile)), random.usize(1..9));
+        if sorts {
+            route(I32, [m, k, n])
+        } else {
+            combine(ty, [random.usize(1..3), m, k, n], aligned)
+        }
+    }))
+}

@@ -3,21 +3,17 @@
 //!
 //! `WARPTILE_STRESS=cuda`, `wgpu` or `cpu` runs 100,000 of them on that backend.
 
-use std::env;
-
 use fastrand::Rng;
 use proptest::{prelude::*, sample::select};
 
-use super::runner;
+use super::{devices, runner};
 use crate::{
     api::device::Device,
-    backend::BackendKind,
     base::{
         layout::{BATCH, Layout},
         parallel::{cores, in_parallel},
     },
     ops::gemm::{Family, SplitK},
-    testing::need,
     tools::verify::{
         case::{Addend, Case},
         data::Data,
@@ -189,14 +185,8 @@ fn check(device: &Device, kernels: usize, cases: u32) {
 
 #[test]
 fn random_products_are_right() {
-    let open = |backend| Device::options().backend(backend);
-    if let Ok(backend) = env::var("WARPTILE_STRESS") {
-        return check(&open(backend.parse().unwrap()).open().unwrap(), 125, 800);
+    let counts = [(125, 800), (25, 24), (2, 16), (12, 24)];
+    for (device, (kernels, cases)) in devices("random products", counts) {
+        check(&device, kernels, cases);
     }
-    check(&open(BackendKind::Cpu).open().unwrap(), 25, 24);
-    // A software adapter compiles cooperative matrices very slowly.
-    let wgpu = open(BackendKind::Wgpu).cooperative_matrices(false).open();
-    need("lavapipe", "random products on wgpu", wgpu).inspect(|device| check(device, 2, 16));
-    let cuda = open(BackendKind::Cuda).open();
-    need("cuda", "random products on CUDA", cuda).inspect(|device| check(device, 12, 24));
 }

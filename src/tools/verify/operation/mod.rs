@@ -1,5 +1,8 @@
 //! Any operator on any tensors: put on a device, run twice, and judged element by element.
 
+#[cfg(test)]
+mod any_indices;
+
 use std::fmt;
 
 use fastrand::Rng;
@@ -48,6 +51,14 @@ pub(super) struct Operation {
     pub tensors: Vec<Given>,
     pub bind: Box<Bind>,
     pub expect: Box<Expect>,
+}
+
+/// An operation whose data is large, and so is made only when it is needed.
+pub(super) struct Deferred {
+    name: &'static str,
+    types: [ElementType; 2],
+    description: String,
+    make: Box<dyn Fn() -> Operation + Send + Sync>,
 }
 
 /// The tensors as they are before the operation.
@@ -138,8 +149,9 @@ impl Operation {
         Ok(((self.bind)(&views.collect::<Result<Vec<_>>>()?, kernel)?, tensors))
     }
 
-    async fn check(&self, device: &Device, kernel: Option<Kernel>) -> Result<Verdict> {
-        let (inputs, mut runs) = (self.inputs()?, [vec![], vec![]]);
+    /// All of so many `runs` must give the same bits.
+    async fn check(&self, device: &Device, kernel: Option<Kernel>, runs: usize) -> Result<Verdict> {
+        let (inputs, mut runs) = (self.inputs()?, vec![vec![]; runs]);
         let expected = (self.expect)(&inputs);
         for results in &mut runs {
             let (launch, tensors) = self.launch(device, kernel, &inputs)?;
@@ -153,7 +165,8 @@ impl Operation {
                 return Ok(Err(format!("tensor {index}: {fault}")));
             }
         }
-        Ok(if runs[0] == runs[1] { Ok(()) } else { Err("a second run gives other bits".into()) })
+        let repeats = runs.iter().all(|run| *run == runs[0]);
+        Ok(if repeats { Ok(()) } else { Err("a second run gives other bits".into()) })
     }
 }
 
@@ -190,7 +203,7 @@ impl Check for Operation {
     }
 
     fn run<'a>(&'a self, device: &'a Device, kernel: Option<Kernel>) -> Running<'a> {
-        Box::pin(self.check(device, kernel))
+        Box::pin(self.check(device, kernel, 2))
     }
 }
 
@@ -203,8 +216,42 @@ impl fmt::Display for Operation {
     }
 }
 
-impl fmt::Debug for Operation {
+impl Deferred {
+    pub fn new<T: fmt::Debug + Send + Sync + 'static>(
+        name: &'static str,
+        types: [ElementType; 2],
+        scene: T,
+        make: fn(&T) -> Operation,
+    ) -> Self {
+        Self {
+            name,
+            types,
+            description: format!("{scene:?}"),
+            make: Box::new(move || make(&scene)),
+        }
+    }
+}
+
+impl Check for Deferred {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn types(&self) -> [ElementType; 2] {
+        self.types
+    }
+
+    fn compile(&self, device: &Device, kernel: Option<Kernel>) -> Result<()> {
+        (self.make)().compile(device, kernel)
+    }
+
+    fn run<'a>(&'a self, device: &'a Device, kernel: Option<Kernel>) -> Running<'a> {
+        Box::pin(async move { (self.make)().run(device, kernel).await })
+    }
+}
+
+impl fmt::Display for Deferred {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+        f.write_str(&self.description)
     }
 }
