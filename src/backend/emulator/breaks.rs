@@ -57,18 +57,6 @@ fn reading_c_when_beta_is_zero() {
 }
 
 #[test]
-fn sums_that_are_taken_over_too_soon() {
-    let edit: Edit = |text| text.replace("arch::await_turn(flag, 1), ", "");
-    assert_caught(Sm75, &Suite::quick().kernels("stream-k/"), edit, "race with");
-}
-
-#[test]
-fn a_low_part_that_is_left_out() {
-    let edit: Edit = |text| text.replace("run(partial, high, m, fragments, n);", "");
-    assert_caught(Sm80, &Suite::quick().kernels("rewritten/"), edit, "elements are wrong");
-}
-
-#[test]
 fn a_slice_that_runs_past_its_end() {
     let [_, slices] = &testing::essentials();
     let edit: Edit = |text| {

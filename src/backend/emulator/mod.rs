@@ -7,6 +7,7 @@ mod breaks;
 mod builder;
 mod general;
 pub(super) mod metal;
+mod operators;
 mod tensor_map;
 mod tests;
 

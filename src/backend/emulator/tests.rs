@@ -241,24 +241,6 @@ fn mistakes_in_hoppers_pipeline_are_noticed() {
     }
 }
 
-#[test]
-fn mistakes_in_attention_are_noticed() {
-    let mistakes: [(Family, &str, Edit); 3] = [
-        (Sm90, "attention/sm90_128x128x64", |text| text.replace("scrub(own + offset)", "{}")),
-        (Sm90, "attention/sm90_128x128x64", |text| {
-            text.replace("i32(params.right) + 1", "i32(params.right)")
-        }),
-        (Sm80, "attention/sm80_16x128x64", |text| {
-            text.replace("if (!is_needed) return;", "if (is_needed) return;")
-        }),
-    ];
-    for (family, kernel, edit) in mistakes {
-        for report in reports(family, edit, vec![Suite::quick().kernels(kernel).shard(1, 2)]) {
-            assert!(!report.passed() && !report.to_string().contains("error"), "{report}");
-        }
-    }
-}
-
 /// Each mistake is a line that two blocks of 64 threads run, with 1024 bytes of each memory.
 #[test]
 fn mistakes_with_memory_and_warps_are_noticed() {
