@@ -108,8 +108,9 @@ impl<'a> Attention<'a> {
         self.window(usize::MAX, 0)
     }
 
-    /// Hides all but that key, the `left` ones before it and the `right` ones after it. Tiles that
-    /// are hidden in this way cost nothing.
+    /// A sliding window: a query sees the key that it is aligned with, the `left` keys before that
+    /// and the `right` keys after it. With [`causal`](Self::causal) or another window, it sees what
+    /// both allow. Tiles that are hidden in this way cost nothing.
     pub fn window(self, left: usize, right: usize) -> Self {
         Self { window: [self.window[0].min(left), self.window[1].min(right)], ..self }
     }
@@ -125,7 +126,8 @@ impl<'a> Attention<'a> {
         Self { mask: Some(mask.into()), ..self }
     }
 
-    /// A logit for each head, which takes its share of the softmax and has no value.
+    /// Attention sinks: one more score for each head. It counts in the softmax's denominator, and
+    /// adds nothing to the result.
     pub fn sinks<T>(self, sinks: impl Into<View<'a, T>>) -> Self {
         Self { sinks: Some(sinks.into().erased()), ..self }
     }
@@ -146,7 +148,8 @@ impl<'a> Attention<'a> {
         Self { query_starts: Some(starts.into().erased()), ..self }
     }
 
-    /// The same of K and V.
+    /// K and V are `[heads, length of all, width]`, and sequence i has the keys from `starts[i]` up
+    /// to `starts[i + 1]`.
     pub fn packed_keys<I>(self, starts: impl Into<View<'a, I>>) -> Self {
         Self { key_starts: Some(starts.into().erased()), ..self }
     }
@@ -161,13 +164,14 @@ impl<'a> Attention<'a> {
         /// Stores `expression`, in which [`acc`] is the result.
     }
 
-    /// Uses one of its [candidates](Self::candidates), or of another family's.
+    /// Uses this kernel, or fails, instead of selecting one. It may be a [candidate](Self::candidates)
+    /// of any family that the device has.
     pub fn kernel(mut self, kernel: Kernel) -> Self {
         self.constraints.kernel = Some(kernel);
         self
     }
 
-    /// Shares each query's keys among up to so many blocks, and not as selection likes.
+    /// Shares each query's keys among up to so many thread blocks. By default selection decides.
     pub fn split_keys(mut self, slices: u32) -> Self {
         self.constraints.split = Some(SplitK::Parallel(slices));
         self
@@ -175,16 +179,19 @@ impl<'a> Attention<'a> {
 
     verbs!();
 
-    /// The kernels that selection chooses among. A block's extents are its queries, its keys and the
-    /// widest head that it holds.
+    /// The kernels that selection chooses among, which are all of the device's best family. A
+    /// kernel's block is its queries, its keys and the widest head that it holds.
     pub fn candidates<'d, T>(&self, output: impl Into<View<'d, T>>) -> Result<Vec<Kernel>> {
         let mut job = Job::new(output.into().erased());
         let family = job.d.storage.device.runtime.family;
         attention::candidates(&self.problem(&mut job)?, family, job.caps())
     }
 
-    /// [`plan`](Self::plan), after timing its kernels and splits as [a product does](crate::Gemm::tune).
-    /// It reads the inputs, so lengths and tables should be typical. It writes no tensor of the caller's.
+    /// [`plan`](Self::plan), after timing its kernels and splits. The device keeps the winner as it
+    /// does [a product's](crate::Gemm::tune).
+    ///
+    /// It reads the inputs, so lengths and tables should be typical. It writes no tensor of the
+    /// caller's, leaves out the epilogue and the log-sum-exp, and does not compare results.
     pub fn tune<'d, T>(&self, output: impl Into<View<'d, T>>) -> Result<Plan<()>> {
         let output = output.into().erased();
         let device = &output.storage.device;
@@ -277,9 +284,10 @@ fn mask<'j>(job: &mut Job<'j>, given: &Expr<'j>, scores: Shape) -> Result<Epilog
     for view in given.tensors() {
         _ = view.layout.broadcast("the mask", scores)?;
     }
-    let own = Epilogue::source(&Job::new(job.d).source(given, scores)?, F32, false)?;
+    let terms = Job::new(job.d).source(given, scores)?;
+    let own = Epilogue::source(&terms, F32, false)?;
     ensure!(
-        own.inputs.iter().all(|input| !input.written && input.operand.slot != Slot::D),
+        !terms.reads_output() && own.inputs.iter().all(|input| !input.written),
         InvalidProblem,
         "a mask cannot save anything, and has no previous value"
     );
@@ -298,6 +306,7 @@ fn sinks<'j>(job: &mut Job<'j>, view: View<'j, Dynamic>, rows: Shape) -> Result<
         InvalidProblem,
         "there are {heads} heads, but the sinks are {given}"
     );
-    let each = load(view.reshape([heads, 1, 1])?).cast(F32);
-    Epilogue::source(&job.source(&each, rows.with_columns(1))?, F32, false)
+    let each = job.source(&load(view.reshape([heads, 1, 1])?).cast(F32), rows.with_columns(1))?;
+    ensure!(!each.reads_output(), InvalidLayout, "the sinks overlap the output");
+    Epilogue::source(&each, F32, false)
 }

@@ -3,6 +3,7 @@
 use num_complex::Complex;
 
 use super::{
+    job::name_of,
     launch::{Arguments, Launch},
     storage::Dynamic,
     tensor::Tensor,
@@ -147,6 +148,7 @@ pub(crate) fn bind(
     let input = source.map(broadcast).transpose()?;
     let schedule = Schedule::copy(input, output.flattened(), rounding, device.backend().caps())?;
     let arguments = Arguments {
+        name: name_of,
         view: |slot| match slot {
             Slot::A => source,
             Slot::D => Some(to),

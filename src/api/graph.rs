@@ -60,3 +60,15 @@ impl From<Graph> for Launch {
         graph.0
     }
 }
+
+impl Borrow<Launch> for Graph {
+    fn borrow(&self) -> &Launch {
+        self
+    }
+}
+
+impl Borrow<Launch> for &Graph {
+    fn borrow(&self) -> &Launch {
+        self
+    }
+}

@@ -51,26 +51,19 @@ impl<'a> Job<'a> {
         }
         wgsl::check_type(view.ty, self.caps())?;
         check_extents(view.shape())?;
-        view.operand(slot, self.d)
+        view.operand_named(name_of(slot), slot, self.d)
     }
 
     pub fn output(&mut self, slot: Slot, view: View<'a, Dynamic>) -> Result<Operand> {
         let operand = self.input(slot, view)?;
-        operand.check_output(match slot {
-            Slot::D => "the output",
-            Slot::Scales => "the output of scales",
-            Slot::Ends => "the output of ends",
-            Slot::LogSumExp => "the log-sum-exp",
-            _ => "the output of indices",
-        })?;
+        operand.check_output(name_of(slot))?;
         self.written.extend((slot != Slot::D).then_some(slot));
         Ok(operand)
     }
 
     /// The form of an expression that gives a result of `shape`, and may use [`acc`](crate::acc).
     pub fn epilogue(&mut self, expression: &Expr<'a>, shape: Shape) -> Result<Terms> {
-        let mut terms = self.terms(expression)?;
-        terms.fit(shape).map(|()| terms)
+        self.terms(expression)?.fitted(shape)
     }
 
     /// The same, for one result for each row of `rows`. A tensor that lacks the last axis gets it.
@@ -80,10 +73,11 @@ impl<'a> Job<'a> {
         for operand in terms.operands_mut().filter(|x| x.broadcast(column).is_err()) {
             *operand = as_column(*operand, rows);
         }
-        terms.fit(column).map(|()| terms)
+        terms.fitted(column)
     }
 
-    fn terms(&mut self, expression: &Expr<'a>) -> Result<Terms> {
+    /// The form of an expression, before its tensors are broadcast.
+    pub fn terms(&mut self, expression: &Expr<'a>) -> Result<Terms> {
         let first = self.views.iter().filter(|view| matches!(view.0, Slot::Loaded(_))).count();
         let loaded = expression.tensors().enumerate();
         let loaded = loaded.map(|(index, view)| self.input(Slot::Loaded(first + index), view));
@@ -115,6 +109,18 @@ impl<'a> Job<'a> {
         }
     }
 
+    /// The shape and the form of an input whose rows give a few results each.
+    pub fn rows(&mut self, input: &Expr<'a>) -> Result<(Shape, Terms)> {
+        let shape = input.shape()?;
+        let terms = self.source(input, shape)?;
+        ensure!(
+            !terms.reads_output(),
+            InvalidLayout,
+            "the input overlaps the output, so it would change while it is read"
+        );
+        Ok((shape, terms))
+    }
+
     pub fn fold(&self, from: &Unfolded, to: &Folded) -> Result<Schedule> {
         #[cfg(feature = "cuda-unpinned")]
         self.d.storage.device.runtime.reserve_for_fold(from, to)?;
@@ -144,11 +150,23 @@ impl<'a> Job<'a> {
         let workspace = allocated(device, &schedule, allocate)?;
         let arguments = Arguments {
             view: |slot| views.iter().find(|view| view.0 == slot).map(|view| view.1),
+            name: name_of,
             written,
             scales,
             workspace: workspace.as_ref().map(|tensor| tensor.view().erased()),
         };
         Launch::new(device, &schedule, &device.runtime.programs(&schedule)?, arguments)
+    }
+}
+
+/// What an error calls an operand of any operator but the product.
+pub(crate) fn name_of(slot: Slot) -> &'static str {
+    match slot {
+        Slot::A => "the input",
+        Slot::B => "the tensor of filters",
+        Slot::D => "the output",
+        Slot::Scales => "the tensor of scales or weights",
+        _ => slot.name(),
     }
 }
 
@@ -170,43 +188,57 @@ fn check_extents(shape: Shape) -> Result<()> {
     Ok(())
 }
 
-/// The verbs of an operator with one output and a method `schedule` on a [`Job`].
+/// The verbs of an operator with these outputs. Its method `schedule` takes a [`Job`] for the first,
+/// and then the others.
 macro_rules! verbs {
     () => {
-        /// Enqueues the operation into `output` and returns. The first of its kind compiles a kernel.
-        pub fn run<'d, T>(
+        verbs!(
+            /// Enqueues the operation into `output` and returns. The first of its kind compiles a kernel.
+            <T> output: T
+        );
+    };
+    ($(#[$doc:meta])* <$($Any:ident),+> $first:ident: $T:ident $(, $other:ident: $U:ident)*) => {
+        $(#[$doc])*
+        pub fn run<'d, $($Any),+>(
             &self,
-            output: impl Into<$crate::api::view::ViewMut<'d, T>>,
+            $first: impl Into<$crate::api::view::ViewMut<'d, $T>>,
+            $($other: impl Into<$crate::api::view::ViewMut<'d, $U>>),*
         ) -> Result<()> {
-            self.bind(output)?.run()
+            self.bind($first, $($other),*)?.run()
         }
 
         /// [`run`](Self::run), to do later, again and again, or in a [`Graph`](crate::Graph).
-        pub fn bind<'d, T>(
+        pub fn bind<'d, $($Any),+>(
             &self,
-            output: impl Into<$crate::api::view::ViewMut<'d, T>>,
+            $first: impl Into<$crate::api::view::ViewMut<'d, $T>>,
+            $($other: impl Into<$crate::api::view::ViewMut<'d, $U>>),*
         ) -> Result<$crate::api::launch::Launch> {
-            let mut job = Job::new(output.into().0.erased());
-            self.schedule(&mut job).and_then(|schedule| job.bind(schedule, None))
+            let mut job = Job::new($first.into().0.erased());
+            let schedule = self.schedule(&mut job, $($other.into().0.erased()),*)?;
+            job.bind(schedule, None)
         }
 
         /// [`bind`](Self::bind), with [workspace of its own](crate::Gemm::bind_allocating).
-        pub fn bind_allocating<'d, T>(
+        pub fn bind_allocating<'d, $($Any),+>(
             &self,
-            output: impl Into<$crate::api::view::ViewMut<'d, T>>,
+            $first: impl Into<$crate::api::view::ViewMut<'d, $T>>,
+            $($other: impl Into<$crate::api::view::ViewMut<'d, $U>>,)*
             mut allocate: impl FnMut(usize) -> Result<$crate::api::tensor::Tensor<u8>>,
         ) -> Result<$crate::api::launch::Launch> {
-            let mut job = Job::new(output.into().0.erased());
-            self.schedule(&mut job).and_then(|schedule| job.bind(schedule, Some(&mut allocate)))
+            let mut job = Job::new($first.into().0.erased());
+            let schedule = self.schedule(&mut job, $($other.into().0.erased()),*)?;
+            job.bind(schedule, Some(&mut allocate))
         }
 
-        /// Compiles its kernels for an output like `output`, and runs nothing.
-        pub fn plan<'d, T>(
+        /// Compiles the kernels that [`run`](Self::run) would need, and runs nothing.
+        pub fn plan<'d, $($Any),+>(
             &self,
-            output: impl Into<$crate::api::view::View<'d, T>>,
+            $first: impl Into<$crate::api::view::View<'d, $T>>,
+            $($other: impl Into<$crate::api::view::View<'d, $U>>),*
         ) -> Result<$crate::api::plan::Plan<()>> {
-            let mut job = Job::new(output.into().erased());
-            self.schedule(&mut job).and_then(|schedule| job.plan(schedule))
+            let mut job = Job::new($first.into().erased());
+            let schedule = self.schedule(&mut job, $($other.into().erased()),*)?;
+            job.plan(schedule)
         }
     };
 }

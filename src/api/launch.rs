@@ -26,6 +26,8 @@ pub struct Launch {
 pub(crate) struct Arguments<'a, F> {
     /// Gives the view in a slot.
     pub view: F,
+    /// What an error calls it.
+    pub name: fn(Slot) -> &'static str,
     /// The slots that are written beside D.
     pub written: Vec<Slot>,
     pub scales: Scales,
@@ -57,8 +59,8 @@ impl<'v, F: Fn(Slot) -> Option<View<'v, Dynamic>>> Arguments<'_, F> {
         schedule: &Schedule,
         programs: &[Program],
     ) -> Result<Vec<Dispatch>> {
-        let Self { view, written, scales, workspace } = self;
-        check_apart(&view, &written, workspace)?;
+        let Self { view, name, written, scales, workspace } = self;
+        check_apart(&view, name, &written, workspace)?;
         let place = |slot| view(slot).map(|view| view.place());
         let workspace = workspace.map(|view| view.place());
         device.runtime.dispatches(
@@ -110,10 +112,12 @@ pub(crate) fn check_workspace(
 /// Fails if what is written shares memory with any other operand, as only wrapped and shared tensors can.
 fn check_apart<'v>(
     view: &impl Fn(Slot) -> Option<View<'v, Dynamic>>,
+    name: fn(Slot) -> &'static str,
     written: &[Slot],
     workspace: Option<View<'_, Dynamic>>,
 ) -> Result<()> {
     let slotted = |slot| Some((slot, view(slot)?));
+    let name = |slot| if let Slot::Loaded(_) = slot { slot.to_string() } else { name(slot).into() };
     let loaded = (0..).map(Slot::Loaded).map_while(slotted);
     for (slot, x) in Slot::NAMED.into_iter().filter_map(slotted).chain(loaded) {
         let outputs = [Slot::D].iter().chain(written).filter(|&&output| output != slot);
@@ -124,12 +128,13 @@ fn check_apart<'v>(
             ensure!(
                 (in_place && x.rewraps(y)) || !x.overlaps(y),
                 InvalidLayout,
-                "{slot} overlaps {output}, so it would change while it is read: \
-                 give {output} memory of its own"
+                "{} overlaps {1}, so it would change while it is read: give {1} memory of its own",
+                name(slot),
+                name(output)
             );
         }
         let apart = workspace.is_none_or(|workspace| !x.overlaps(workspace));
-        ensure!(apart, InvalidLayout, "{slot} overlaps the workspace");
+        ensure!(apart, InvalidLayout, "{} overlaps the workspace", name(slot));
     }
     Ok(())
 }

@@ -15,11 +15,21 @@ use crate::{
 impl<T> View<'_, T> {
     /// This view as planning sees it, if it is on the device of `output`.
     pub(crate) fn operand(&self, slot: Slot, output: View<'_, Dynamic>) -> Result<Operand> {
+        self.operand_named(slot.name(), slot, output)
+    }
+
+    /// The same, where an error calls it `name`.
+    pub(crate) fn operand_named(
+        &self,
+        name: &str,
+        slot: Slot,
+        output: View<'_, Dynamic>,
+    ) -> Result<Operand> {
         let (own, other) = (&self.storage.device, &output.storage.device);
         ensure!(
             own.is(other),
             InvalidProblem,
-            "{slot} is on {own:?} and D on a separately opened {other:?}: \
+            "{name} is on {own:?} and the output on a separately opened {other:?}: \
              make all operands with one Device or its clones"
         );
         // An epilogue may read D in place, also through a second wrapping of its memory.

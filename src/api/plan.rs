@@ -29,8 +29,8 @@ use crate::{
 /// # Ok::<(), warptile::Error>(())
 /// ```
 ///
-/// Only products have kernels to choose from. The other operators give a `Plan<()>`, and their own
-/// `bind` finds its kernels compiled.
+/// The other operators give a `Plan<()>`. It prints its kernels, and has their source and the size of
+/// their workspace. The operator's own `bind` then finds them compiled.
 #[derive(Clone)]
 pub struct Plan<Choice = Kernel> {
     pub(crate) device: Device,
@@ -143,7 +143,7 @@ impl<Choice> Plan<Choice> {
     }
 
     /// The device memory that a launch needs beside its operands. The device keeps and shares it,
-    /// unless the caller [supplies](Plan::bind_with_workspace) it.
+    /// unless the caller supplies it through the operator's [`bind_allocating`](crate::Gemm::bind_allocating).
     pub fn workspace_bytes(&self) -> usize {
         self.schedule().workspace_bytes()
     }

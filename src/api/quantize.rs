@@ -2,26 +2,19 @@
 
 use super::{
     expr::acc,
-    job::Job,
-    launch::Launch,
-    plan::Plan,
+    job::{Job, verbs},
     storage::Dynamic,
-    tensor::Tensor,
-    view::{View, ViewMut},
+    view::View,
 };
 use crate::{
     base::{
         error::{Result, ensure},
         numeric::ElementType::{BF16, E4M3, F16, F32},
-        operand::{Operand, Slot},
+        operand::Slot,
         quantized::FP8_BLOCK,
     },
-    codegen::epilogue::{Epilogue, Function, Term, Terms},
-    ops::{
-        Schedule,
-        gemm::fp8_blocks,
-        rows::{Fold, Folded, Unfolded},
-    },
+    codegen::epilogue::Epilogue,
+    ops::Schedule,
 };
 
 /// The greatest `e4m3`, and the least magnitude that is scaled to it.
@@ -58,47 +51,11 @@ impl<'a> Quantize<'a> {
         Self(input.into().erased())
     }
 
-    /// Enqueues the operation and returns. The codes have the input's shape, and the scales have
-    /// ⌈K / 128⌉ for its last axis.
-    pub fn run<'d, T, S>(
-        &self,
-        codes: impl Into<ViewMut<'d, T>>,
-        scales: impl Into<ViewMut<'d, S>>,
-    ) -> Result<()> {
-        self.bind(codes, scales)?.run()
-    }
-
-    /// [`run`](Self::run), to do later, again and again, or in a [`Graph`](crate::Graph).
-    pub fn bind<'d, T, S>(
-        &self,
-        codes: impl Into<ViewMut<'d, T>>,
-        scales: impl Into<ViewMut<'d, S>>,
-    ) -> Result<Launch> {
-        let mut job = Job::new(codes.into().0.erased());
-        self.schedule(&mut job, scales.into().0.erased()).and_then(|steps| job.bind(steps, None))
-    }
-
-    /// [`bind`](Self::bind), with [workspace of its own](crate::Gemm::bind_allocating).
-    pub fn bind_allocating<'d, T, S>(
-        &self,
-        codes: impl Into<ViewMut<'d, T>>,
-        scales: impl Into<ViewMut<'d, S>>,
-        mut allocate: impl FnMut(usize) -> Result<Tensor<u8>>,
-    ) -> Result<Launch> {
-        let mut job = Job::new(codes.into().0.erased());
-        let schedule = self.schedule(&mut job, scales.into().0.erased())?;
-        job.bind(schedule, Some(&mut allocate))
-    }
-
-    /// Compiles its kernels for outputs like these, and runs nothing.
-    pub fn plan<'d, T, S>(
-        &self,
-        codes: impl Into<View<'d, T>>,
-        scales: impl Into<View<'d, S>>,
-    ) -> Result<Plan<()>> {
-        let mut job = Job::new(codes.into().erased());
-        self.schedule(&mut job, scales.into().erased()).and_then(|steps| job.plan(steps))
-    }
+    verbs!(
+        /// Enqueues the operation and returns. The codes have the input's shape, and the scales have
+        /// ⌈K / 128⌉ for its last axis.
+        <T, S> codes: T, scales: S
+    );
 
     fn schedule<'j>(&self, job: &mut Job<'j>, scales: View<'j, Dynamic>) -> Result<Schedule>
     where
@@ -106,11 +63,11 @@ impl<'a> Quantize<'a> {
     {
         let (x, codes) = (job.input(Slot::A, self.0)?, job.output(Slot::D, job.d)?);
         let (scales, shape) = (job.output(Slot::Scales, scales)?, self.0.shape());
-        let [batch, m, k] = shape.matrices();
+        let [.., k] = shape.extents;
         let (ty, blocks) = (x.ty, shape.with_columns(k.div_ceil(FP8_BLOCK)));
         ensure!(
             matches!(ty, F16 | BF16 | F32),
-            InvalidProblem,
+            NotSupported,
             "only f16, bf16 and f32 can be quantised, not {ty}"
         );
         for (name, output, ty, wanted) in
@@ -124,35 +81,7 @@ impl<'a> Quantize<'a> {
                 output.ty
             );
         }
-        let all = [x, codes, scales];
-        let is_plain = all.iter().all(|x| x.layout.interleave.is_none());
-        ensure!(is_plain, NotSupported, "blocks of FP8 cannot be interleaved");
-        let as_matrix = |x: Operand| {
-            let layout = x.layout.reshape([batch * m, x.layout.extents[2]].into());
-            layout.map(|layout| Operand { layout, ..x })
-        };
-        let [x, codes, scales] = match all.map(as_matrix) {
-            [Ok(x), Ok(codes), Ok(scales)] => [x, codes, scales],
-            _ => all,
-        };
-
-        let scale =
-            Epilogue::new(F32, F32, &job.epilogue(&(acc().max(LEAST) / GREATEST), blocks)?)?;
-        let of = |expression: &[Term]| Terms { expression: expression.into(), ..Terms::default() };
-        let mut schedule = Schedule::default();
-        for ((x, codes), scales) in x.matrices().zip(codes.matrices()).zip(scales.matrices()) {
-            for ([x, codes], scales) in fp8_blocks([x, codes], scales) {
-                let sizes = of(&[Term::Tensor(x), Term::Apply(Function::Abs, [0; 3])]);
-                let sizes = Unfolded::new(x.layout.extents, Epilogue::source(&sizes, F32, true)?)?;
-                let (fold, epilogue) =
-                    (Fold::Best { largest: true, nan_wins: true }, scale.clone());
-                let to = Folded { fold, ranks: 1, values: Some(scales), indices: None, epilogue };
-                schedule.fold(&sizes, &to, 0, job.caps())?;
-                let [x, scales] = [x, scales.broadcast(x.layout.shape())?].map(Term::Tensor);
-                let quotient = of(&[x, scales, Term::Apply(Function::Div, [0, 1, 1])]);
-                schedule.append(Schedule::map(quotient, codes, job.caps())?);
-            }
-        }
-        Ok(schedule)
+        let scale = job.epilogue(&(acc().max(LEAST) / GREATEST), blocks)?;
+        Schedule::quantize([x, codes, scales], &Epilogue::new(F32, F32, &scale)?, job.caps())
     }
 }

@@ -1,12 +1,10 @@
 //! Sorting tokens by their experts.
 
 use super::{
-    job::Job,
-    launch::Launch,
-    plan::Plan,
+    job::{Job, verbs},
     rows::indexed::check_indices,
     storage::Dynamic,
-    view::{View, ViewMut},
+    view::View,
 };
 use crate::{
     base::{
@@ -55,48 +53,22 @@ impl<'a> Route<'a> {
         Self(choices.into().erased())
     }
 
-    /// Enqueues the operation and returns. There may be up to 4096 experts.
-    pub fn run<'d, T>(
-        &self,
-        ends: impl Into<ViewMut<'d, T>>,
-        tokens: impl Into<ViewMut<'d, T>>,
-        rows: impl Into<ViewMut<'d, T>>,
-    ) -> Result<()> {
-        self.bind(ends, tokens, rows)?.run()
-    }
-
-    /// [`run`](Self::run), to do later, again and again, or in a [`Graph`](crate::Graph). It needs no workspace.
-    pub fn bind<'d, T>(
-        &self,
-        ends: impl Into<ViewMut<'d, T>>,
-        tokens: impl Into<ViewMut<'d, T>>,
-        rows: impl Into<ViewMut<'d, T>>,
-    ) -> Result<Launch> {
-        let mut job = Job::new(tokens.into().0.erased());
-        let outputs = [ends.into().0.erased(), rows.into().0.erased()];
-        self.schedule(&mut job, outputs).and_then(|steps| job.bind(steps, None))
-    }
-
-    /// Compiles its kernel for outputs like these, and runs nothing.
-    pub fn plan<'d, T>(
-        &self,
-        ends: impl Into<View<'d, T>>,
-        tokens: impl Into<View<'d, T>>,
-        rows: impl Into<View<'d, T>>,
-    ) -> Result<Plan<()>> {
-        let mut job = Job::new(tokens.into().erased());
-        let outputs = [ends.into().erased(), rows.into().erased()];
-        self.schedule(&mut job, outputs).and_then(|steps| job.plan(steps))
-    }
+    verbs!(
+        /// Enqueues the operation and returns. There may be up to 4096 experts.
+        <T> ends: T, tokens: T, rows: T
+    );
 
     fn schedule<'j>(
         &self,
         job: &mut Job<'j>,
-        [ends, rows]: [View<'j, Dynamic>; 2],
+        tokens: View<'j, Dynamic>,
+        rows: View<'j, Dynamic>,
     ) -> Result<Schedule>
     where
         'a: 'j,
     {
+        // The kernel's D is the tokens.
+        let ends = std::mem::replace(job, Job::new(tokens)).d;
         check_indices(self.0.ty)?;
         let (shape, [_, m, k]) = (self.0.shape(), self.0.extents());
         ensure!(

@@ -27,10 +27,10 @@ pub struct Error {
 pub enum ErrorKind {
     /// An operand is not aligned as a plan expects, or as a kernel needs to read it in place.
     MisalignedOperand,
-    /// A view leaves its tensor, an output's elements overlap, or a kernel cannot read an operand
-    /// in place.
+    /// A view leaves its tensor, an output overlaps itself or another operand, or a kernel cannot
+    /// read an operand in place.
     InvalidLayout,
-    /// The operands' sizes, types or devices do not make a product.
+    /// The operands' sizes, types or devices do not fit together.
     InvalidProblem,
     /// The request is valid, but this device or kernel cannot do it.
     NotSupported,

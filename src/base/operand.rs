@@ -77,27 +77,40 @@ impl Slot {
     pub fn may_be_d(self) -> bool {
         matches!(self, Self::C | Self::Bias | Self::D | Self::Loaded(_))
     }
+
+    /// What an error calls it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::A => "A",
+            Self::B => "B",
+            Self::C => "C",
+            Self::D => "D",
+            Self::Bias => "the bias",
+            Self::Indices => "the index tensor",
+            Self::Scales => "the tensor of scales",
+            Self::Ends => "the tensor of the groups' ends",
+            Self::Gathered => "the tensor of rows to gather",
+            Self::Scattered => "the tensor of rows to scatter to",
+            Self::Queries => "Q",
+            Self::Keys => "K",
+            Self::Values => "V",
+            Self::Lengths => "the tensor of lengths",
+            Self::QueryStarts => "the tensor of the queries' starts",
+            Self::KeyStarts => "the tensor of the keys' starts",
+            Self::Pages => "the block table",
+            Self::LogSumExp => "the log-sum-exp",
+            Self::Order => "the order of the weights' columns",
+            Self::Loaded(_) => "a tensor of an expression",
+            Self::Workspace(_) | Self::Turns | Self::Flags => "the workspace",
+        }
+    }
 }
 
 impl fmt::Display for Slot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Bias => f.write_str("the bias"),
-            Self::Indices => f.write_str("the index tensor"),
-            Self::Scales => f.write_str("the tensor of scales"),
-            Self::Ends => f.write_str("the tensor of the groups' ends"),
-            Self::Gathered => f.write_str("the tensor of rows to gather"),
-            Self::Scattered => f.write_str("the tensor of rows to scatter to"),
-            Self::Queries => f.write_str("Q"),
-            Self::Keys => f.write_str("K"),
-            Self::Values => f.write_str("V"),
-            Self::Lengths => f.write_str("the tensor of lengths"),
-            Self::QueryStarts => f.write_str("the tensor of the queries' starts"),
-            Self::KeyStarts => f.write_str("the tensor of the keys' starts"),
-            Self::Pages => f.write_str("the block table"),
-            Self::LogSumExp => f.write_str("the log-sum-exp"),
             Self::Loaded(index) => write!(f, "the expression's tensor {}", index + 1),
-            _ => fmt::Debug::fmt(self, f),
+            _ => f.write_str(self.name()),
         }
     }
 }

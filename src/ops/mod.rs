@@ -4,6 +4,7 @@ pub(crate) mod attention;
 pub(crate) mod conv;
 pub(crate) mod gemm;
 pub(crate) mod pass;
+mod quantize;
 pub(crate) mod routing;
 pub(crate) mod rows;
 #[cfg(any(test, feature = "cuda-unpinned"))]

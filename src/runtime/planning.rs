@@ -185,7 +185,7 @@ impl Runtime {
         Ok(Arc::new(Compiled { problem: problem.clone(), choice, schedule, programs }))
     }
 
-    /// The kernels of a copy or a fill.
+    /// The kernels of any operator but the product.
     pub(crate) fn programs(&self, schedule: &Schedule) -> Result<Vec<Program>> {
         #[cfg(feature = "cuda-unpinned")]
         self.reserve_for_copy(&schedule.specs)?;

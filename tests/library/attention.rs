@@ -238,10 +238,10 @@ fn what_does_not_fit_is_refused() -> Result<()> {
     assert_refused(plain().plan(&k), InvalidProblem, "the output must be 2x6x3x8");
     assert_refused(
         Attention::new(&indices, &indices, &indices).plan(&indices),
-        InvalidProblem,
-        "all f32",
+        NotSupported,
+        "f16, bf16 or f32, not i32",
     );
-    assert_refused(plain().run(&mut q.share()), InvalidLayout, "Q overlaps D");
+    assert_refused(plain().run(&mut q.share()), InvalidLayout, "Q overlaps the output");
     let (wide, long) = (zeros([1, 1, 1, 257])?, k.view().rows(..1)?.broadcast([2, 2, 1 << 30, 8])?);
     assert_refused(Attention::new(&wide, &wide, &wide).plan(&wide), NotSupported, "from 1 to 256");
     assert_refused(Attention::new(q.view(), long, long).plan(&q), NotSupported, "the most keys");

@@ -242,3 +242,26 @@ fn a_map_merges_axes_only_where_nothing_tells_them_apart() {
         Ok(())
     });
 }
+
+#[test]
+fn an_input_that_other_rows_would_overwrite_is_refused() -> Result<()> {
+    let device = cpu();
+    let (a, order) =
+        (tensor::<f32>(&device, [2, 2], &[1.; 4]), tensor::<i32>(&device, [2], &[1., 0.]));
+    let (mut v, mut places) = (tensor::<f32>(&device, [2], &[1., 2.]), order.try_clone()?);
+    let (same, mut table) = (v.share(), a.try_clone()?);
+    let refusal = "the input overlaps the output";
+    assert_refused(Reduce::sum(load(&a) * &same).run(&mut v), InvalidLayout, refusal);
+    assert_refused(TopK::new(load(&a) * &same, 1).run(&mut v, &mut places), InvalidLayout, refusal);
+    let old = table.share();
+    for epilogue in [acc() + &old, acc() + previous()] {
+        let scatter = Scatter::new(&a, &order).epilogue(epilogue);
+        assert_refused(scatter.run(&mut table), InvalidProblem, "no previous value");
+    }
+    assert_refused(Gather::new(&old, &order).run(&mut table), InvalidLayout, refusal);
+
+    // An epilogue reads only the element that it replaces.
+    Reduce::sum(&a).epilogue(acc() + &same).run(&mut v)?;
+    assert_eq!(values(&v), [3., 4.]);
+    Ok(())
+}

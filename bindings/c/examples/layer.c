@@ -41,9 +41,8 @@ int main(int count, char **arguments) {
 
     // y = softmax(relu(x·wᵀ) / 2)
     const wt_expr acc = {.function = "acc"}, two = {.function = "number", .number = {2}};
-    wt_matmul_options options = wt_matmul_defaults();
-    options.activation = "relu";
-    options.epilogue = &(wt_expr){.function = "div", .operands = {&acc, &two}};
+    const wt_expr halved = {.function = "div", .operands = {&acc, &two}};
+    const wt_matmul_options options = {.activation = "relu", .epilogue = &halved};
     wt_graph *graph;
     check(wt_recorder(context, &recorder));
     check(wt_matmul(recorder, &x, &transposed, &options, &y));

@@ -1,6 +1,7 @@
 /* warptile for C: matrix products, and the operators between them, on any GPU. See docs/c.md.
  *
  * A pointer must be valid, or null. Null is an error unless its parameter is optional.
+ * In a struct of options, zero is each field's default: start it as {0}.
  * Handles may be used from any thread. */
 
 #pragma once
@@ -64,7 +65,7 @@ typedef struct wt_expr {
   DLDataType dtype;
 } wt_expr;
 
-// Start from `wt_attention_defaults()`. Every pointer is optional.
+// Every pointer is optional. By default each query sees every key.
 typedef struct wt_attention_options {
   // Multiplies the scores, in place of 1 / sqrt(width).
   const double *scale;
@@ -74,11 +75,13 @@ typedef struct wt_attention_options {
   bool causal;
   // Aligns the first query with the first key, and not the last with the last.
   bool top_left;
-  // How many keys a query sees before its own, and after. A negative side hides nothing.
-  int64_t window[2];
+  // A sliding window: how many keys a query sees before the one that it is aligned with.
+  const size_t *window_left;
+  // How many it sees after that one.
+  const size_t *window_right;
   // Floats are added to the scores. Of integers, zero hides a key.
   const struct wt_expr *mask;
-  // A logit for each head, which has no value.
+  // One more score for each head, which counts only in the softmax's denominator.
   const DLTensor *sinks;
   // Gets a float32 for each query of each head.
   const DLTensor *log_sum_exp;
@@ -96,6 +99,8 @@ typedef struct wt_attention_options {
   const char *kernel;
   // Into how many slices the keys are split. With 0 that is selected.
   uint32_t split_keys;
+  // Room for later options. Leave it zero.
+  uint64_t reserved[8];
 } wt_attention_options;
 
 // Which device to open. Zeros give the best: CUDA, else a GPU through wgpu, else the CPU.
@@ -112,22 +117,24 @@ typedef struct wt_options {
   bool tune;
   // On CUDA, a folder from `warptile precompile`, in place of NVRTC.
   const char *precompiled;
+  // Room for later options. Leave it zero.
+  uint64_t reserved[8];
 } wt_options;
 
 // How a window slides. Each array has a number for each spatial axis of the image, outermost first.
-// A stride or a dilation of 0 counts as 1, so all zeros is the plainest window.
 typedef struct wt_window {
+  // 0 is the default: 1 for a convolution, and the window's size for pooling.
   size_t stride[3];
+  // 0 counts as 1.
   size_t dilation[3];
-  // Before the image.
-  size_t padding[3];
+  size_t padding_before[3];
   size_t padding_after[3];
 } wt_window;
 
-// Start from `wt_conv_defaults()`. Every pointer is optional.
+// Every pointer is optional.
 typedef struct wt_conv_options {
   struct wt_window window;
-  // Into how many the channels and the filters are cut.
+  // The number of groups of channels and filters. 0 counts as 1.
   size_t groups;
   // The adjoint. The filters are then [input channels, ..., output channels of a group].
   bool transposed;
@@ -139,15 +146,22 @@ typedef struct wt_conv_options {
   const char *precision;
   const char *kernel;
   uint32_t split_k;
+  // Room for later options. Leave it zero.
+  uint64_t reserved[8];
 } wt_conv_options;
 
-// `D = epilogue(activation(alpha A B + beta C + bias))`. Start from `wt_matmul_defaults()`.
-// Every pointer is optional.
+// A real or a complex number.
+typedef struct wt_scalar {
+  double re;
+  double im;
+} wt_scalar;
+
+// `D = epilogue(activation(alpha A B + beta C + bias))`. Every pointer is optional.
 typedef struct wt_matmul_options {
-  // The real part, then the imaginary one.
-  double alpha[2];
+  // It is 1 by default.
+  const struct wt_scalar *alpha;
   // Likewise. It scales `c`, which may be D.
-  double beta[2];
+  const struct wt_scalar *beta;
   const DLTensor *c;
   const DLTensor *bias;
   // "relu", "gelu", "gelu_tanh", "silu", "sigmoid" or "tanh".
@@ -164,6 +178,8 @@ typedef struct wt_matmul_options {
   const DLTensor *indices;
   // Where each group of rows ends. Group g takes matrix g of B, or the g-th part of the weights' rows.
   const DLTensor *ends;
+  // Stores zeros in the rows of D that are in no group.
+  bool zero_rest;
   // The row of A for each of the product's.
   const DLTensor *gather;
   // The row of D that each goes to.
@@ -182,6 +198,10 @@ typedef struct wt_matmul_options {
   const char *kernel;
   // Into how many slices K is split. With 0 that is selected.
   uint32_t split_k;
+  // Gives each row the same bits, whatever the other rows.
+  bool batch_invariant;
+  // Room for later options. Leave it zero.
+  uint64_t reserved[8];
 } wt_matmul_options;
 
 // One of the products of `wt_matmul_list`. `options` is optional, and has no epilogue or indices.
@@ -199,14 +219,13 @@ typedef struct wt_norm_options {
   // The input is first added to this, and what it then holds is normalized.
   const DLTensor *residual;
   const struct wt_expr *epilogue;
+  // Room for later options. Leave it zero.
+  uint64_t reserved[8];
 } wt_norm_options;
 
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
-
-// The options with which every query sees every key.
-struct wt_attention_options wt_attention_defaults(void);
 
 // `softmax(scale Q K^T + mask) V`. Each tensor is [batch, heads, length, width]. `options` is optional.
 enum wt_status wt_attention(const struct wt_context *context,
@@ -248,9 +267,6 @@ enum wt_status wt_graph_run(const struct wt_context *context, const struct wt_gr
 // Frees a graph, even while it runs, or does nothing for null.
 void wt_graph_free(struct wt_graph *graph);
 
-// The options with a stride of 1, no padding and one group.
-struct wt_conv_options wt_conv_defaults(void);
-
 // A convolution in one to three dimensions. The image and the output are [batch, ..., channels], and the
 // filters [output channels, ..., input channels of a group], with any strides. `options` is optional.
 enum wt_status wt_conv(const struct wt_context *context,
@@ -259,8 +275,9 @@ enum wt_status wt_conv(const struct wt_context *context,
                        const struct wt_conv_options *options,
                        const DLTensor *output);
 
-// The "max", the "average", or the "inner_average" that ignores the padding, of each window of `size`
-// in such an image. `epilogue` is optional, and so is `window`: without it, windows lie side by side.
+// Pools each window of an image, which is as for `wt_conv`. `name` is "max", "average", or
+// "inner_average", which leaves the padding out of the count. `size` has a number for each spatial axis.
+// `window` and `epilogue` are optional.
 enum wt_status wt_pool(const struct wt_context *context,
                        const char *name,
                        const DLTensor *image,
@@ -268,9 +285,6 @@ enum wt_status wt_pool(const struct wt_context *context,
                        const struct wt_window *window,
                        const struct wt_expr *epilogue,
                        const DLTensor *output);
-
-// The options of a plain product.
-struct wt_matmul_options wt_matmul_defaults(void);
 
 // The product of matrices, batches of them or vectors, as in NumPy. `options` is optional.
 enum wt_status wt_matmul(const struct wt_context *context,
@@ -332,18 +346,25 @@ enum wt_status wt_topk(const struct wt_context *context,
                        const DLTensor *values,
                        const DLTensor *indices);
 
-// `output[.., i, :] = table[.., indices[.., i], :]`, or zeros for no row. `epilogue` is optional.
+// `output[.., i, :] = table[.., indices[.., i], :]`, or zeros where an index is out of range.
+// `epilogue` is optional.
 enum wt_status wt_gather(const struct wt_context *context,
                          const DLTensor *table,
                          const DLTensor *indices,
                          const struct wt_expr *epilogue,
                          const DLTensor *output);
 
-// The same of quantised weights. With no `indices`, it gives all their rows.
+// As `wt_gather`, from a table of quantised weights.
 enum wt_status wt_gather_quantized(const struct wt_context *context,
                                    const struct wt_weights *weights,
                                    const DLTensor *indices,
+                                   const struct wt_expr *epilogue,
                                    const DLTensor *output);
+
+// Decodes every weight into an N x K output.
+enum wt_status wt_dequantize(const struct wt_context *context,
+                             const struct wt_weights *weights,
+                             const DLTensor *output);
 
 // Rounds floats to float8_e4m3fn `codes`, with a float32 scale for each 128 elements of a row.
 enum wt_status wt_quantize(const struct wt_context *context,
@@ -351,10 +372,12 @@ enum wt_status wt_quantize(const struct wt_context *context,
                            const DLTensor *codes,
                            const DLTensor *scales);
 
-// `table[.., indices[.., i], :] = rows[.., i, :]`. An index that is no row is skipped.
+// `table[.., indices[.., i], :] = rows[.., i, :]`. An index that is out of range is skipped.
+// `epilogue` is optional.
 enum wt_status wt_scatter(const struct wt_context *context,
                           const DLTensor *rows,
                           const DLTensor *indices,
+                          const struct wt_expr *epilogue,
                           const DLTensor *table);
 
 // Sorts `[tokens, k]` choices of experts into the rows of a grouped product. The outputs are int32:

@@ -1,14 +1,14 @@
 //! Attention.
 #![expect(clippy::undocumented_unsafe_blocks, reason = "it relies on the header's one rule")]
 
-use std::{ffi::c_char, ptr};
+use std::ffi::c_char;
 
 use dlpark::ffi::DLTensor;
 use warptile_bindings::{Attend, Operator};
 
-use crate::{call::call, context::Context, expr::Expr, status::Status, text};
+use crate::{call::call, context::Context, expr::Expr, or_zeros, status::Status, text};
 
-/// Start from `wt_attention_defaults()`. Every pointer is optional.
+/// Every pointer is optional. By default each query sees every key.
 #[repr(C)]
 pub struct AttentionOptions<'a> {
     /// Multiplies the scores, in place of 1 / sqrt(width).
@@ -19,11 +19,13 @@ pub struct AttentionOptions<'a> {
     causal: bool,
     /// Aligns the first query with the first key, and not the last with the last.
     top_left: bool,
-    /// How many keys a query sees before its own, and after. A negative side hides nothing.
-    window: [i64; 2],
+    /// A sliding window: how many keys a query sees before the one that it is aligned with.
+    window_left: Option<&'a usize>,
+    /// How many it sees after that one.
+    window_right: Option<&'a usize>,
     /// Floats are added to the scores. Of integers, zero hides a key.
     mask: Option<&'a Expr<'a>>,
-    /// A logit for each head, which has no value.
+    /// One more score for each head, which counts only in the softmax's denominator.
     sinks: Option<&'a DLTensor>,
     /// Gets a float32 for each query of each head.
     log_sum_exp: Option<&'a DLTensor>,
@@ -41,28 +43,8 @@ pub struct AttentionOptions<'a> {
     kernel: *const c_char,
     /// Into how many slices the keys are split. With 0 that is selected.
     split_keys: u32,
-}
-
-/// The options with which every query sees every key.
-#[unsafe(no_mangle)]
-pub extern "C" fn wt_attention_defaults() -> AttentionOptions<'static> {
-    AttentionOptions {
-        scale: None,
-        soft_cap: 0.0,
-        causal: false,
-        top_left: false,
-        window: [-1; 2],
-        mask: None,
-        sinks: None,
-        log_sum_exp: None,
-        key_lengths: None,
-        query_starts: None,
-        key_starts: None,
-        block_table: None,
-        epilogue: None,
-        kernel: ptr::null(),
-        split_keys: 0,
-    }
+    /// Room for later options. Leave it zero.
+    reserved: [u64; 8],
 }
 
 /// `softmax(scale Q K^T + mask) V`. Each tensor is [batch, heads, length, width]. `options` is optional.
@@ -75,17 +57,16 @@ pub unsafe extern "C" fn wt_attention(
     options: Option<&AttentionOptions<'_>>,
     output: Option<&DLTensor>,
 ) -> Status {
-    let defaults = wt_attention_defaults();
-    let own = options.unwrap_or(&defaults);
     unsafe {
         call(context, output, |call| {
+            let own = or_zeros(options, |own| own.reserved)?;
             Ok(Operator::Attention(Box::new(Attend {
                 inputs: [call.read("Q", q)?, call.read("K", k)?, call.read("V", v)?],
                 scale: own.scale.copied(),
                 soft_cap: own.soft_cap,
                 causal: own.causal,
                 top_left: own.top_left,
-                window: own.window,
+                window: [own.window_left, own.window_right].map(Option::<&usize>::copied),
                 mask: call.expression(own.mask)?,
                 sinks: call.optional(own.sinks)?,
                 log_sum_exp: own.log_sum_exp.map(|to| call.write(to, false)).transpose()?,

@@ -10,7 +10,7 @@ use warptile::{Device, DeviceOptions, Launch, Result, interop::cuda};
 use warptile_bindings::{Stream, ensure, error, run};
 
 use crate::{
-    create, destroy, required,
+    create, destroy, or_zeros, required,
     status::{Status, report},
     text,
 };
@@ -44,6 +44,8 @@ pub struct Options {
     tune: bool,
     /// On CUDA, a folder from `warptile precompile`, in place of NVRTC.
     precompiled: *const c_char,
+    /// Room for later options. Leave it zero.
+    reserved: [u64; 8],
 }
 
 impl Context {
@@ -72,19 +74,17 @@ pub unsafe extern "C" fn wt_open(
     context: Option<&mut MaybeUninit<*mut Context>>,
 ) -> Status {
     create(context, || {
-        let mut own = Device::options();
-        if let Some(&Options { backend, index, threads, tuning_file, tune, precompiled }) = options
-        {
-            // SAFETY: they are C strings or null, as the header asks.
-            let [backend, file, folder] =
-                [backend, tuning_file, precompiled].map(|x| unsafe { text(x) });
-            own = own.threads(threads).tune_on_first_use(tune);
-            own =
-                backend?.map(str::parse).transpose()?.into_iter().fold(own, DeviceOptions::backend);
-            own = Some(index).filter(|&x| x > 0).into_iter().fold(own, DeviceOptions::index);
-            own = file?.into_iter().fold(own, DeviceOptions::tuning_file);
-            own = folder?.into_iter().fold(own, DeviceOptions::precompiled);
-        }
+        // SAFETY: zeros are null pointers, numbers and false.
+        let Options { backend, index, threads, tuning_file, tune, precompiled, .. } =
+            unsafe { or_zeros(options, |own| own.reserved) }?;
+        // SAFETY: they are C strings or null, as the header asks.
+        let [backend, file, folder] =
+            [backend, tuning_file, precompiled].map(|x| unsafe { text(x) });
+        let mut own = Device::options().threads(threads).tune_on_first_use(tune);
+        own = backend?.map(str::parse).transpose()?.into_iter().fold(own, DeviceOptions::backend);
+        own = Some(index).filter(|&x| x > 0).into_iter().fold(own, DeviceOptions::index);
+        own = file?.into_iter().fold(own, DeviceOptions::tuning_file);
+        own = folder?.into_iter().fold(own, DeviceOptions::precompiled);
         let device = own.open()?;
         let name = CString::new(device.info().to_string()).unwrap_or_default();
         Ok(Context { device, name, stream: None, recorded: None })

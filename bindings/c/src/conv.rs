@@ -1,30 +1,29 @@
 //! Convolution and pooling.
 #![expect(clippy::undocumented_unsafe_blocks, reason = "it relies on the header's one rule")]
 
-use std::{ffi::c_char, ptr, slice};
+use std::{ffi::c_char, slice};
 
 use dlpark::ffi::DLTensor;
 use warptile_bindings::{Array, Convolve, Operator, Pooled, Sliding, precision};
 
-use crate::{call::call, context::Context, expr::Expr, required, status::Status, text};
+use crate::{call::call, context::Context, expr::Expr, or_zeros, required, status::Status, text};
 
 /// How a window slides. Each array has a number for each spatial axis of the image, outermost first.
-/// A stride or a dilation of 0 counts as 1, so all zeros is the plainest window.
 #[repr(C)]
-#[derive(Default)]
 pub struct Window {
+    /// 0 is the default: 1 for a convolution, and the window's size for pooling.
     stride: [usize; 3],
+    /// 0 counts as 1.
     dilation: [usize; 3],
-    /// Before the image.
-    padding: [usize; 3],
+    padding_before: [usize; 3],
     padding_after: [usize; 3],
 }
 
-/// Start from `wt_conv_defaults()`. Every pointer is optional.
+/// Every pointer is optional.
 #[repr(C)]
 pub struct ConvOptions<'a> {
     window: Window,
-    /// Into how many the channels and the filters are cut.
+    /// The number of groups of channels and filters. 0 counts as 1.
     groups: usize,
     /// The adjoint. The filters are then [input channels, ..., output channels of a group].
     transposed: bool,
@@ -36,6 +35,8 @@ pub struct ConvOptions<'a> {
     precision: *const c_char,
     kernel: *const c_char,
     split_k: u32,
+    /// Room for later options. Leave it zero.
+    reserved: [u64; 8],
 }
 
 /// Those of `numbers` that are for the image's axes.
@@ -44,27 +45,17 @@ fn spatial<'a>(numbers: &'a [usize; 3], image: &Array) -> &'a [usize] {
 }
 
 impl Window {
-    fn over(&self, image: &Array) -> Sliding {
-        let [stride, dilation] =
-            [self.stride, self.dilation].map(|x| spatial(&x.map(|x| x.max(1)), image).into());
-        let padding = [self.padding, self.padding_after].map(|x| spatial(&x, image).into());
-        Sliding { stride, dilation, padding }
-    }
-}
+    const PLAIN: Self =
+        Self { stride: [0; 3], dilation: [0; 3], padding_before: [0; 3], padding_after: [0; 3] };
 
-/// The options with a stride of 1, no padding and one group.
-#[unsafe(no_mangle)]
-pub extern "C" fn wt_conv_defaults() -> ConvOptions<'static> {
-    ConvOptions {
-        window: Window::default(),
-        groups: 1,
-        transposed: false,
-        bias: None,
-        activation: ptr::null(),
-        epilogue: None,
-        precision: ptr::null(),
-        kernel: ptr::null(),
-        split_k: 0,
+    /// A stride of 0 is that axis's `usual` one.
+    fn over(&self, image: &Array, usual: &[usize]) -> Sliding {
+        let stride = spatial(&self.stride, image).iter().zip(usual);
+        Sliding {
+            stride: stride.map(|(&own, &usual)| if own == 0 { usual } else { own }).collect(),
+            dilation: spatial(&self.dilation.map(|x| x.max(1)), image).into(),
+            padding: [self.padding_before, self.padding_after].map(|x| spatial(&x, image).into()),
+        }
     }
 }
 
@@ -78,16 +69,15 @@ pub unsafe extern "C" fn wt_conv(
     options: Option<&ConvOptions<'_>>,
     output: Option<&DLTensor>,
 ) -> Status {
-    let defaults = wt_conv_defaults();
-    let own = options.unwrap_or(&defaults);
     unsafe {
         call(context, output, |call| {
+            let own = or_zeros(options, |own| own.reserved)?;
             let image = call.read("the image", image)?;
             Ok(Operator::Conv(Box::new(Convolve {
-                sliding: own.window.over(&image),
+                sliding: own.window.over(&image, &[1; 3]),
                 image,
                 filters: call.read("the tensor of filters", filters)?,
-                groups: own.groups,
+                groups: own.groups.max(1),
                 transposed: own.transposed,
                 bias: call.optional(own.bias)?,
                 activation: text(own.activation)?.map(str::parse).transpose()?,
@@ -100,8 +90,9 @@ pub unsafe extern "C" fn wt_conv(
     }
 }
 
-/// The "max", the "average", or the "inner_average" that ignores the padding, of each window of `size`
-/// in such an image. `epilogue` is optional, and so is `window`: without it, windows lie side by side.
+/// Pools each window of an image, which is as for `wt_conv`. `name` is "max", "average", or
+/// "inner_average", which leaves the padding out of the count. `size` has a number for each spatial axis.
+/// `window` and `epilogue` are optional.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wt_pool(
     context: Option<&Context>,
@@ -117,10 +108,9 @@ pub unsafe extern "C" fn wt_pool(
             let image = call.read("the image", image)?;
             let first = required("the size", (!size.is_null()).then_some(size))?;
             let size = slice::from_raw_parts(first, spatial(&[0; 3], &image).len()).to_vec();
-            let adjacent = || Sliding { stride: size.clone(), ..Window::default().over(&image) };
             Ok(Operator::Pool(Box::new(Pooled {
                 name: required("the name", text(name)?)?.into(),
-                sliding: window.map_or_else(adjacent, |window| window.over(&image)),
+                sliding: window.unwrap_or(&Window::PLAIN).over(&image, &size),
                 size,
                 image,
                 epilogue: call.expression(epilogue)?,

@@ -5,6 +5,7 @@ mod call;
 mod context;
 mod conv;
 mod expr;
+mod matmul;
 mod operators;
 mod status;
 mod tensor;
@@ -12,15 +13,32 @@ mod weights;
 
 use std::{
     ffi::{CStr, c_char},
-    mem::MaybeUninit,
+    mem::{self, MaybeUninit},
+    ptr,
 };
 
 use warptile::Result;
-use warptile_bindings::error;
+use warptile_bindings::{ensure, error};
 
 /// What a parameter that is not optional points to.
 fn required<T>(name: &str, pointer: Option<T>) -> Result<T> {
     pointer.ok_or_else(|| error!(InvalidProblem, "{name} is null"))
+}
+
+/// A copy of `options`, or without them the defaults. It fails if one is set that this release lacks.
+///
+/// # Safety
+///
+/// `T` must be plain data, of which all zeros is a value.
+unsafe fn or_zeros<T>(options: Option<&T>, reserved: fn(&T) -> [u64; 8]) -> Result<T> {
+    // SAFETY: this is the caller's promise.
+    let own = unsafe { options.map_or_else(|| mem::zeroed(), |given| ptr::read(given)) };
+    ensure!(
+        reserved(&own) == [0; 8],
+        NotSupported,
+        "the options have a reserved field that is not zero: start them as {{0}}, or link a later library"
+    );
+    Ok(own)
 }
 
 /// # Safety
@@ -41,7 +59,7 @@ fn create<T>(
     make: impl FnOnce() -> Result<T>,
 ) -> status::Status {
     status::report(|| {
-        let out = required("the place for the handle", out)?.write(std::ptr::null_mut());
+        let out = required("the place for the handle", out)?.write(ptr::null_mut());
         make().map(|made| *out = Box::into_raw(Box::new(made)))
     })
 }

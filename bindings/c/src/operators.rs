@@ -1,69 +1,21 @@
-//! The operators. Each enqueues its work and returns, unless an output is on the host.
+//! The operators between products. Each enqueues its work and returns, unless an output is on the host.
 #![expect(clippy::undocumented_unsafe_blocks, reason = "each relies on the header's one rule")]
 
-use std::{ffi::c_char, ptr, slice};
+use std::ffi::c_char;
 
 use dlpark::ffi::DLTensor;
-use warptile::{Complex, Result, Rounding};
-use warptile_bindings::{
-    Factor, Irregular, Matmul, Operator, ensure, precision, reduction, rounding, triangle,
-};
+use warptile::Rounding;
+use warptile_bindings::{Factor, Operator, named};
 
 use crate::{
-    call::{Call, call},
+    call::call,
     context::Context,
     expr::Expr,
-    required,
-    status::{Status, report},
+    or_zeros, required,
+    status::Status,
     text,
-    weights::Weights,
+    weights::{Weights, factor},
 };
-
-/// `D = epilogue(activation(alpha A B + beta C + bias))`. Start from `wt_matmul_defaults()`.
-/// Every pointer is optional.
-#[repr(C)]
-pub struct MatmulOptions<'a> {
-    /// The real part, then the imaginary one.
-    alpha: [f64; 2],
-    /// Likewise. It scales `c`, which may be D.
-    beta: [f64; 2],
-    c: Option<&'a DLTensor>,
-    bias: Option<&'a DLTensor>,
-    /// "relu", "gelu", "gelu_tanh", "silu", "sigmoid" or "tanh".
-    activation: *const c_char,
-    /// Multiplies the activation of each even column by the odd one after it. D has half of B's columns.
-    gated: bool,
-    /// In it, "acc" is the result of all the above.
-    epilogue: Option<&'a Expr<'a>>,
-    /// "sum", "mean", "max" or "min": the output gets one value for each row, in place of D.
-    reduction: *const c_char,
-    /// Reduces each column instead.
-    reduce_columns: bool,
-    /// Gets where each maximum or minimum is, as int32.
-    indices: Option<&'a DLTensor>,
-    /// Where each group of rows ends. Group g takes matrix g of B, or the g-th part of the weights' rows.
-    ends: Option<&'a DLTensor>,
-    /// The row of A for each of the product's.
-    gather: Option<&'a DLTensor>,
-    /// The row of D that each goes to.
-    scatter: Option<&'a DLTensor>,
-    /// "lower" or "upper": only that triangle of D is computed.
-    triangle: *const c_char,
-    /// Fills the other triangle from it.
-    mirrored: bool,
-    /// Whether A and B are each conjugated.
-    conjugate: [bool; 2],
-    /// "nearest_even" or "toward_zero".
-    rounding: *const c_char,
-    /// "full", "tf32", "f16_accumulation", "split_f32" or "scaled_bf16".
-    precision: *const c_char,
-    /// A kernel's name, in place of the one that would be selected.
-    kernel: *const c_char,
-    /// Into how many slices K is split. With 0 that is selected.
-    split_k: u32,
-    /// Gives each row the same bits, whatever the other rows.
-    batch_invariant: bool,
-}
 
 /// Every pointer is optional.
 #[repr(C)]
@@ -73,152 +25,8 @@ pub struct NormOptions<'a> {
     /// The input is first added to this, and what it then holds is normalized.
     residual: Option<&'a DLTensor>,
     epilogue: Option<&'a Expr<'a>>,
-}
-
-/// The options of a plain product.
-#[unsafe(no_mangle)]
-pub extern "C" fn wt_matmul_defaults() -> MatmulOptions<'static> {
-    MatmulOptions {
-        alpha: [1.0, 0.0],
-        beta: [1.0, 0.0],
-        c: None,
-        bias: None,
-        activation: ptr::null(),
-        gated: false,
-        epilogue: None,
-        reduction: ptr::null(),
-        reduce_columns: false,
-        indices: None,
-        ends: None,
-        gather: None,
-        scatter: None,
-        triangle: ptr::null(),
-        mirrored: false,
-        conjugate: [false; 2],
-        rounding: ptr::null(),
-        precision: ptr::null(),
-        kernel: ptr::null(),
-        split_k: 0,
-        batch_invariant: false,
-    }
-}
-
-/// The product of matrices, batches of them or vectors, as in NumPy. `options` is optional.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn wt_matmul(
-    context: Option<&Context>,
-    a: Option<&DLTensor>,
-    b: Option<&DLTensor>,
-    options: Option<&MatmulOptions<'_>>,
-    d: Option<&DLTensor>,
-) -> Status {
-    unsafe {
-        call(context, d, |call| {
-            let b = Factor::Dense(call.read("B", b)?);
-            matmul(call, [a, None], b, options).map(|own| Operator::Matmul(own.into()))
-        })
-    }
-}
-
-/// One of the products of `wt_matmul_list`. `options` is optional, and has no epilogue or indices.
-#[repr(C)]
-pub struct Product<'a> {
-    a: Option<&'a DLTensor>,
-    b: Option<&'a DLTensor>,
-    options: Option<&'a MatmulOptions<'a>>,
-    d: Option<&'a DLTensor>,
-}
-
-/// `count` products of any sizes, as one launch. None may use what another writes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn wt_matmul_list(
-    context: Option<&Context>,
-    products: *const Product<'_>,
-    count: usize,
-) -> Status {
-    if count == 0 || products.is_null() {
-        return report(|| required("the list", (count == 0).then_some(&())).copied());
-    }
-    unsafe {
-        let products = slice::from_raw_parts(products, count);
-        call(context, products[0].d, |call| {
-            let (mut list, mut later) = (vec![], vec![]);
-            for &Product { a, b, options, d } in products {
-                let b = Factor::Dense(call.read("B", b)?);
-                let own = matmul(call, [a, None], b, options)?;
-                if !list.is_empty() {
-                    later.push(call.write(required("D", d)?, own.reads_output())?);
-                }
-                list.push(own);
-            }
-            Ok(Operator::Matmuls(list, later))
-        })
-    }
-}
-
-/// `A W^T`, for N x K weights. If A is float8_e4m3fn, `a_scales` has those of its blocks, as from
-/// `wt_quantize`. Otherwise that is null. `options` is optional.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn wt_matmul_quantized(
-    context: Option<&Context>,
-    a: Option<&DLTensor>,
-    a_scales: Option<&DLTensor>,
-    weights: Option<&Weights>,
-    options: Option<&MatmulOptions<'_>>,
-    d: Option<&DLTensor>,
-) -> Status {
-    unsafe {
-        call(context, d, |call| {
-            let own = matmul(call, [a, a_scales], factor(weights)?, options)?;
-            Ok(Operator::Matmul(own.into()))
-        })
-    }
-}
-
-fn factor(weights: Option<&Weights>) -> Result<Factor> {
-    Ok(Factor::Quantized(required("the weights", weights)?.0.clone()))
-}
-
-unsafe fn matmul(
-    call: &mut Call<'_>,
-    [a, a_scales]: [Option<&DLTensor>; 2],
-    b: Factor,
-    options: Option<&MatmulOptions<'_>>,
-) -> Result<Matmul> {
-    let defaults = wt_matmul_defaults();
-    let own = options.unwrap_or(&defaults);
-    let [alpha, beta] = [own.alpha, own.beta].map(|[re, im]| Complex::new(re, im));
-    unsafe {
-        let reduced = text(own.reduction)?.map(reduction).transpose()?;
-        Ok(Matmul {
-            a: call.read("A", a)?,
-            b,
-            a_scales: call.optional(a_scales)?,
-            irregular: Irregular {
-                ends: call.optional(own.ends)?,
-                zero_rest: false,
-                gather: call.optional(own.gather)?,
-                scatter: call.optional(own.scatter)?,
-                triangle: text(own.triangle)?.map(triangle).transpose()?,
-                mirrored: own.mirrored,
-            },
-            c: call.optional(own.c)?,
-            bias: call.optional(own.bias)?,
-            alpha,
-            beta,
-            activation: text(own.activation)?.map(str::parse).transpose()?,
-            gated: own.gated,
-            epilogue: call.expression(own.epilogue)?,
-            reduction: reduced.map(|reduced| (reduced, own.reduce_columns)),
-            indices: own.indices.map(|indices| call.write(indices, false)).transpose()?,
-            conjugates: own.conjugate,
-            rounding: text(own.rounding)?.map(rounding).transpose()?.unwrap_or_default(),
-            precision: text(own.precision)?.map(precision).transpose()?.unwrap_or_default(),
-            kernel: text(own.kernel)?.map(str::parse).transpose()?,
-            split_k: Some(own.split_k).filter(|&slices| slices > 0),
-            batch_invariant: own.batch_invariant,
-        })
-    }
+    /// Room for later options. Leave it zero.
+    reserved: [u64; 8],
 }
 
 /// Copies and converts `source`, which is broadcast. This also uploads and downloads.
@@ -271,15 +79,12 @@ pub unsafe extern "C" fn wt_norm(
     options: Option<&NormOptions<'_>>,
     output: Option<&DLTensor>,
 ) -> Status {
-    let none = NormOptions { weight: None, bias: None, residual: None, epilogue: None };
-    let own = options.unwrap_or(&none);
     unsafe {
         call(context, output, |call| {
             let kind = required("the kind of norm", text(kind)?)?;
-            let is_known = ["rms", "layer"].contains(&kind);
-            ensure!(is_known, InvalidProblem, "unknown norm {kind:?}: the choices are rms, layer");
+            let own = or_zeros(options, |own| own.reserved)?;
             Ok(Operator::Norm {
-                centers: kind == "layer",
+                centers: named("norm", kind, &[("rms", false), ("layer", true)])?,
                 input: call.expression(input)?,
                 epsilon,
                 weight: call.optional(own.weight)?,
@@ -327,7 +132,8 @@ pub unsafe extern "C" fn wt_topk(
     }
 }
 
-/// `output[.., i, :] = table[.., indices[.., i], :]`, or zeros for no row. `epilogue` is optional.
+/// `output[.., i, :] = table[.., indices[.., i], :]`, or zeros where an index is out of range.
+/// `epilogue` is optional.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wt_gather(
     context: Option<&Context>,
@@ -348,22 +154,33 @@ pub unsafe extern "C" fn wt_gather(
     }
 }
 
-/// The same of quantised weights. With no `indices`, it gives all their rows.
+/// As `wt_gather`, from a table of quantised weights.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wt_gather_quantized(
     context: Option<&Context>,
     weights: Option<&Weights>,
     indices: Option<&DLTensor>,
+    epilogue: Option<&Expr<'_>>,
     output: Option<&DLTensor>,
 ) -> Status {
     unsafe {
-        call(context, output, |call| match call.optional(indices)? {
-            Some(indices) => Ok(Operator::Gather {
-                table: factor(weights)?,
-                indices,
-                epilogue: call.expression(None)?,
-            }),
-            None => Ok(Operator::Dequantize(required("the weights", weights)?.0.clone())),
+        call(context, output, |call| {
+            let (table, indices) = (factor(weights)?, call.read("indices", indices)?);
+            Ok(Operator::Gather { table, indices, epilogue: call.expression(epilogue)? })
+        })
+    }
+}
+
+/// Decodes every weight into an N x K output.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wt_dequantize(
+    context: Option<&Context>,
+    weights: Option<&Weights>,
+    output: Option<&DLTensor>,
+) -> Status {
+    unsafe {
+        call(context, output, |_| {
+            Ok(Operator::Dequantize(required("the weights", weights)?.0.clone()))
         })
     }
 }
@@ -384,18 +201,20 @@ pub unsafe extern "C" fn wt_quantize(
     }
 }
 
-/// `table[.., indices[.., i], :] = rows[.., i, :]`. An index that is no row is skipped.
+/// `table[.., indices[.., i], :] = rows[.., i, :]`. An index that is out of range is skipped.
+/// `epilogue` is optional.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wt_scatter(
     context: Option<&Context>,
     rows: Option<&DLTensor>,
     indices: Option<&DLTensor>,
+    epilogue: Option<&Expr<'_>>,
     table: Option<&DLTensor>,
 ) -> Status {
     unsafe {
         call(context, table, |call| {
             let (rows, indices) = (call.read("rows", rows)?, call.read("indices", indices)?);
-            Ok(Operator::Scatter { rows, indices })
+            Ok(Operator::Scatter { rows, indices, epilogue: call.expression(epilogue)? })
         })
     }
 }

@@ -5,12 +5,16 @@ use std::{ffi::c_char, mem::MaybeUninit, sync::Arc};
 
 use dlpark::ffi::DLTensor;
 use warptile::{Quantized, Result};
-use warptile_bindings::weights;
+use warptile_bindings::{Factor, weights};
 
 use crate::{call::Call, context::Context, create, destroy, required, status::Status, text};
 
 /// N x K quantised weights on a device.
 pub struct Weights(pub(crate) Arc<Quantized>);
+
+pub(crate) fn factor(weights: Option<&Weights>) -> Result<Factor> {
+    Ok(Factor::Quantized(required("the weights", weights)?.0.clone()))
+}
 
 unsafe fn make(
     context: Option<&Context>,

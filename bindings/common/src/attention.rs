@@ -14,8 +14,7 @@ pub struct Attend {
     pub soft_cap: f64,
     pub causal: bool,
     pub top_left: bool,
-    /// A side that is negative hides nothing.
-    pub window: [i64; 2],
+    pub window: [Option<usize>; 2],
     /// With no terms there is none.
     pub mask: Expression,
     pub sinks: Option<Array>,
@@ -37,7 +36,7 @@ impl Attend {
         log_sum_exp: Option<ViewMut<'a, Dynamic>>,
     ) -> Attention<'a> {
         let [q, k, v] = self.inputs.each_ref().map(Array::view);
-        let [left, right] = self.window.map(|side| side.try_into().unwrap_or(usize::MAX));
+        let [left, right] = self.window.map(|side| side.unwrap_or(usize::MAX));
         let mut own = Attention::new(q, k, v).soft_cap(self.soft_cap);
         own = own.window(left, if self.causal { 0 } else { right });
         own = if self.top_left { own.top_left() } else { own };

@@ -55,7 +55,7 @@ pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 /// The value that `name` has in `table`. An error calls it a `kind`.
-fn named<T: Copy>(kind: &str, name: &str, table: &[(&str, T)]) -> Result<T> {
+pub fn named<T: Copy>(kind: &str, name: &str, table: &[(&str, T)]) -> Result<T> {
     table.iter().find(|entry| entry.0 == name).map(|entry| entry.1).ok_or_else(|| {
         let names: Vec<_> = table.iter().map(|entry| entry.0).collect();
         error!(InvalidProblem, "unknown {kind} {name:?}: the choices are {}", names.join(", "))

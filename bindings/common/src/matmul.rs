@@ -168,6 +168,8 @@ impl Matmul {
         }
         let is_plain = !self.gated || self.activation.is_some();
         ensure!(is_plain, InvalidProblem, "a gated product needs an activation");
+        let has_c = self.c.is_some() || self.beta == 1.0.into() || self.beta == 0.0.into();
+        ensure!(has_c, InvalidProblem, "beta scales c, which is not given: it may be the output");
         set! {
             Some(self.alpha).filter(|&alpha| alpha != 1.0.into()) => |alpha| gemm.alpha(alpha);
             &self.a_scales => |scales| gemm.a_scales(scales.view());

@@ -56,6 +56,7 @@ pub enum Operator {
     Scatter {
         rows: Array,
         indices: Array,
+        epilogue: Expression,
     },
     /// Its first output is the tokens.
     Route {
@@ -151,11 +152,10 @@ impl Operator {
             Self::Softmax { input, epilogue }
             | Self::Norm { input, epilogue, .. }
             | Self::Reduce { input, epilogue, .. } => [Some(input), Some(epilogue)],
-            Self::Gather { epilogue, .. } | Self::Combine { epilogue, .. } => {
-                [None, Some(epilogue)]
-            }
+            Self::Gather { epilogue, .. }
+            | Self::Scatter { epilogue, .. }
+            | Self::Combine { epilogue, .. } => [None, Some(epilogue)],
             Self::Matmuls(..)
-            | Self::Scatter { .. }
             | Self::Route { .. }
             | Self::Copy(..)
             | Self::Quantize { .. }
@@ -261,14 +261,13 @@ impl Operator {
                 made!(Quantize::new(input.view()), d, scales)
             }
             Self::Dequantize(weights) => made!(weights.dequantize(), d),
-            Self::Scatter { rows, indices } => made!(Scatter::new(rows.view(), indices.view()), d),
+            Self::Scatter { rows, indices, .. } => {
+                made!(ended!(Scatter::new(rows.view(), indices.view())), d)
+            }
             Self::Route { choices, ends, .. } => {
                 let (route, mut ends) = (Route::new(choices.view()), ends.to_write());
                 let (ends, rows) = (ends.view_mut(), second.expect("it has rows"));
-                match verb {
-                    Verb::Bind(_) => route.bind(ends, d, rows).map(Made::Launch),
-                    _ => route.plan(&ends, &d, &rows).map(|x| Made::Plan(Planned::of(&x, None))),
-                }
+                made!(route, ends, d, rows)
             }
             Self::Combine { table, indices, weights, .. } => {
                 made!(ended!(Combine::new(table.view(), indices.view(), weights.view())), d)

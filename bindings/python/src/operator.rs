@@ -203,7 +203,8 @@ impl Operator {
             soft_cap,
             causal: order.0,
             top_left: order.1,
-            window,
+            // A negative side hides nothing.
+            window: window.map(|side| side.try_into().ok()),
             mask: expression(mask)?,
             sinks: optional(sinks),
             log_sum_exp: optional(log_sum_exp),
@@ -326,8 +327,9 @@ impl Operator {
     }
 
     #[staticmethod]
-    fn scatter(rows: &Array, indices: &Array) -> Self {
-        Self(common::Operator::Scatter { rows: rows.0.clone(), indices: indices.0.clone() })
+    fn scatter(rows: &Array, indices: &Array, epilogue: Terms<'_>) -> Result<Self> {
+        let [rows, indices] = [rows, indices].map(|array| array.0.clone());
+        Ok(Self(common::Operator::Scatter { rows, indices, epilogue: expression(epilogue)? }))
     }
 
     #[staticmethod]

@@ -117,7 +117,9 @@ def test_a_product_is_reduced(device, noise):
     squares = (points**2).sum(1)
     distances = squares - 2 * queries @ points.T
     epilogue = squares - 2 * wt.acc()
-    least, nearest = wt.matmul_reduce(queries, points.T, "min", epilogue=epilogue, device=device)
+    least, nearest = wt.matmul_reduce(
+        queries, points.T, "min", return_indices=True, epilogue=epilogue, device=device
+    )
     assert_close(least, distances.min(-1), 1e-4)
     assert_close(nearest, distances.argmin(-1), 0)
     means = wt.matmul_reduce(queries, points.T, "mean", axis=-2, device=device)

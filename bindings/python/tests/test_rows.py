@@ -62,6 +62,13 @@ def test_gather_and_scatter_take_wide_indices(device, noise):
     cache, keys = np.ones((2, 3, 4), "float32"), noise(2, 1, 4)
     wt.scatter(keys, np.array([1]), out=cache, device=device)
     assert_close(cache, np.concatenate([np.ones_like(keys), keys, np.ones_like(keys)], 1), 0)
+    wt.scatter(keys, np.array([2]), epilogue=wt.acc() + keys, out=cache, device=device)
+    assert_close(cache[:, 2:], 2 * keys, 0)
+
+
+def test_the_parts_of_a_complex_number_are_attributes(device):
+    z = wt.load(np.array([3 + 4j], "complex64"))
+    assert_close(wt.evaluate(z.real - 2 * z.imag, dtype="float32", device=device), [-5], 0)
 
 
 def test_an_expression_s_type_holds_its_value(device):

@@ -13,7 +13,7 @@ def test_a_tensor_stays_on_its_device(device, noise):
     y = wt.softmax(x @ a.T)
     assert (type(y), y.device, y.shape, y.dtype) == (wt.Tensor, device, (4, 4), "float32")
     assert type(wt.matmul(a, x.T)) is np.ndarray
-    assert_close(wt.Tensor(y, "float16", "cpu"), wt.softmax(a @ a.T, device="cpu"), 1e-3)
+    assert_close(wt.Tensor(y, "float16", device="cpu"), wt.softmax(a @ a.T, device="cpu"), 1e-3)
 
 
 def test_a_name_always_gives_the_same_device(device):
@@ -30,7 +30,8 @@ def test_a_name_always_gives_the_same_device(device):
         lambda x: x[None, :, 1:][0, 1],
         lambda x: x[:, 3:],
         lambda x: x.reshape(-1, 2)[5:],
-        lambda x: x[1].T,
+        lambda x: x.T,
+        lambda x: x.mT,
     ],
 )
 def test_views_are_numpy_s(device, noise, view):
@@ -52,7 +53,7 @@ def test_a_copy_is_packed_and_its_own(device, noise):
 
 def test_narrow_integers_live_in_tensors(device):
     a = np.arange(-8, 8, dtype="int8").reshape(2, 8)
-    x = wt.Tensor(a, "int4", device)
+    x = wt.Tensor(a, "int4", device=device)
     assert_close(x @ x.T, a.astype(int) @ a.T, 0)
     with pytest.raises(TypeError, match="no packed int4"):
         x.numpy()
@@ -98,7 +99,7 @@ def test_a_graph_refuses_what_it_could_not_replay():
 
 
 def test_a_graph_takes_copies_on_its_device_and_nothing_after_its_block():
-    x = wt.Tensor(np.array([[3]]), "int8", "cpu")
+    x = wt.Tensor(np.array([[3]]), "int8", device="cpu")
     with wt.Graph() as graph:
         y, later = wt.Tensor(x @ x, "float16"), contextvars.copy_context()
     x[0] = np.array([4])

@@ -6,7 +6,7 @@ protocol, or `Tensor`s. A result is of the first operand's kind. Every operator 
 - `device`: `"cuda"`, `"cuda:1"`, `"wgpu"`, `"cpu"` or a `Device`. The default is where the operands
   are, and for arrays on the host the best device.
 - `out`: an array of the result's shape, to store it in.
-- `dtype`: the result's type, by name or as a framework has it.
+- `dtype`, unless that is fixed: the result's type, by name or as a framework has it.
 """
 
 from ._attention import attention

@@ -64,6 +64,8 @@ def conv(
     rank, terms = len(image.shape), _terms(call, epilogue, image)
     if len(filters.shape) != rank:
         raise ValueError(f"x has {rank} axes, but w has the shape {filters.shape}")
+    if added and len(added.shape) != 1:
+        raise ValueError(f"the bias has one element for each filter, not the shape {added.shape}")
     extra = _each("output_padding", output_padding, rank)
     if not transposed and any(extra):
         raise ValueError("only a transposed convolution has an output_padding")

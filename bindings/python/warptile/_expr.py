@@ -40,7 +40,7 @@ class Expr:
     __array_ufunc__ = None
 
     def __init__(self, name: str, *operands: Expr, value: Any = None) -> None:
-        """For this module's functions."""
+        """No part of the API: start from `acc`, `load`, `previous`, `row` or `column`."""
         self._name, self._operands, self._value = name, operands, value
 
     __add__, __radd__ = _binary("add"), _binary("add", swapped=True)
@@ -66,8 +66,8 @@ class Expr:
     silu = _unary("silu", "This times its sigmoid.")
     sigmoid = _unary("sigmoid", "The logistic function.")
     tanh = _unary("tanh", "The hyperbolic tangent.")
-    real = _unary("re", "The real part.")
-    imag = _unary("im", "The imaginary part.")
+    real = property(_unary("re", "The real part."))
+    imag = property(_unary("im", "The imaginary part."))
     conj = _unary("conj", "The complex conjugate.")
 
     def minimum(self, other: Any) -> Expr:

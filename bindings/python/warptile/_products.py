@@ -54,7 +54,7 @@ def matmul(
         activation: `"relu"`, `"gelu"`, `"gelu_tanh"`, `"silu"`, `"sigmoid"` or `"tanh"`.
         alpha: With 0, the factors are not read.
         c: Is broadcast too, and may be `out`.
-        beta: With 0, `c` is not read.
+        beta: Scales `c`. With 0, that is not read.
         dtype: By default the factors', and bfloat16 for FP8. Integers give int32, or float32 if a
             float is involved.
         epilogue: An expression, in which `acc()` is the result of all the above.
@@ -185,6 +185,7 @@ def matmul_reduce(
     reduction: str,
     *,
     axis: int = -1,
+    return_indices: bool = False,
     epilogue: Expr | None = None,
     dtype: Any = None,
     precision: str = "full",
@@ -193,24 +194,23 @@ def matmul_reduce(
 ) -> Any:
     """Reduces `epilogue(a @ b)` along its rows, or with `axis=-2` its columns, and never stores it.
 
-    `reduction` is `"sum"`, `"mean"`, `"max"` or `"min"`. The last two give `(values, indices)`, and
-    `out` is such a pair. Values are float32 by default for narrower floats.
+    `reduction` is `"sum"`, `"mean"`, `"max"` or `"min"`. With `return_indices`, the last two give
+    `(values, indices)`, and `out` is such a pair. Narrow floats give float32 by default.
     """
     if axis not in (-1, -2):
         raise ValueError(f"a product is reduced along axis -1 or -2, not {axis}")
-    has_indices = reduction in ("max", "min")
-    values, places = pair(out) if has_indices else (out, None)
+    values, places = pair(out) if return_indices else (out, None)
     call, x, y, types = _factors(device, a, b, epilogue, values, places)
     whole = _shape(x, y, False)
     shape = whole[:-1] if axis == -1 else whole[:-2] + whole[-1:]
     is_whole = types not in FLOATS and reduction != "mean"
     own, terms = "i32" if is_whole else "f64" if types == "f64" else "f32", call.terms(epilogue)
     output = call.result(values, shape, dtype, ended(own, terms))
-    indices = call.result(places, shape, "i32", "i32") if has_indices else None
+    indices = call.result(places, shape, "i32", "i32") if return_indices else None
     settings = (False, False), "nearest_even", precision, None, None, False
     product = Operator.matmul(x, y, None, None, 1, 1, None, False, terms, *settings)
     results = call.finish(product.reduced(reduction, axis == -2, indices), output)
-    return tuple(results) if has_indices else results[0]
+    return tuple(results) if return_indices else results[0]
 
 
 def _factors(

@@ -145,10 +145,10 @@ class Quantized:
         """Its transpose, which `matmul` takes."""
         return self._of(self._weights, self._device, not self._is_transposed)
 
-    def dequantize(self, dtype: Any = None, *, out: Any = None) -> Any:
+    def dequantize(self, *, dtype: Any = None, out: Any = None) -> Any:
         """Every weight, in a `Tensor` of float32 by default."""
         if self._is_transposed and out is None:
-            return self.T.dequantize(dtype).T
+            return self.T.dequantize(dtype=dtype).T
         call = Call(self._device, out)
         output = call.result(out, self._weights.shape, dtype, "f32")
         return call.finish(Operator.dequantize(self._on(self._device, False)), output)[0]

@@ -129,5 +129,8 @@ def plan(
 def tune(
     operator: Callable[Arguments, object], /, *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Plan:
-    """`plan`, after timing a product's best kernels. The winner serves all products like it."""
+    """`plan`, after timing the best kernels of a product, attention or a convolution.
+
+    The winner serves all operations like it. Other operators have no choice, and are only planned.
+    """
     return _Planner(True).of(partial(operator, *args, **kwargs))

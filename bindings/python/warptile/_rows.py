@@ -180,14 +180,18 @@ def gather(
     return call.finish(Operator.gather(rows, places, after), output)[0]
 
 
-def scatter(rows: Any, indices: Any, *, out: Any, device: DeviceLike = None) -> Any:
+def scatter(
+    rows: Any, indices: Any, *, epilogue: Expr | None = None, device: DeviceLike = None, out: Any
+) -> Any:
     """`out[..., indices[..., i], :] = rows[..., i, :]`, as for a cache of keys. It gives `out`.
 
-    An index that is no row of `out` is skipped. A row that is named twice gets no set values.
+    An index that is no row of `out` is skipped. A row that is named twice gets no set values. In
+    `epilogue`, `acc()` is the element of `rows`, and arrays are broadcast against `rows`.
     """
-    call = Call(device, out, rows, indices)
+    call = Call(device, out, rows, indices, epilogue)
     indices = call.narrowed(indices)
-    call.finish(Operator.scatter(call.read(rows), call.read(indices)), call.write(out, True))
+    operator = Operator.scatter(call.read(rows), call.read(indices), call.terms(epilogue))
+    call.finish(operator, call.write(out, True))
     return out
 
 

@@ -32,7 +32,7 @@ class Tensor:
     _array: Array
     _device: Device
 
-    def __new__(cls, data: Any, dtype: Any = None, device: DeviceLike = None) -> Tensor:
+    def __new__(cls, data: Any, dtype: Any = None, *, device: DeviceLike = None) -> Tensor:
         """A packed copy of `data`."""
         return warptile._call.packed_copy(data, dtype, device)
 
@@ -47,7 +47,9 @@ class Tensor:
         return tensor
 
     @classmethod
-    def zeros(cls, shape: ShapeLike, dtype: Any = "float32", device: DeviceLike = None) -> Tensor:
+    def zeros(
+        cls, shape: ShapeLike, dtype: Any = "float32", *, device: DeviceLike = None
+    ) -> Tensor:
         """A packed tensor of zeros."""
         extents, own = [count("an extent", x) for x in integers(shape)], resolve(device)
         return cls._of(Array.zeros(own, extents, element_type(dtype)), own)
@@ -74,6 +76,11 @@ class Tensor:
 
     @property
     def T(self) -> Tensor:  # noqa: N802
+        """A view with the axes in reverse order, as in NumPy."""
+        return self.permute(range(self.ndim)[::-1])
+
+    @property
+    def mT(self) -> Tensor:  # noqa: N802
         """The transpose of each matrix: a view with the last two axes swapped."""
         return self if self.ndim < 2 else self.permute(*range(self.ndim - 2), -1, -2)
 

@@ -60,6 +60,8 @@ impl DeviceOptions {
 
     /// Whether to [tune](crate::Gemm::tune) each class of product that has no winner yet, when it
     /// is first planned or run. If that fails, selection's kernel runs. The default is no.
+    ///
+    /// Attention and convolution are tuned only by their own `tune`.
     pub fn tune_on_first_use(self, tune: bool) -> Self {
         Self { tune, ..self }
     }

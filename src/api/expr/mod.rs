@@ -266,14 +266,10 @@ impl<'a> Expr<'a> {
         earlier.into_iter().fold(self, |then, first| then.after(first))
     }
 
-    pub(crate) fn reads_previous(&self) -> bool {
-        self.nodes.iter().any(|node| matches!(node.1, Node::Previous))
-    }
-
     /// That of an input: what its tensors broadcast to, if they do.
     pub(crate) fn shape(&self) -> Result<Shape> {
         ensure!(
-            !self.reads_previous(),
+            !self.nodes.iter().any(|node| matches!(node.1, Node::Previous)),
             InvalidProblem,
             "previous() has no value here, as the output has another shape than the input"
         );

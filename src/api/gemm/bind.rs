@@ -130,6 +130,7 @@ impl Plan {
         let schedule = self.compiled().schedule_for(&scales);
         let arguments = Arguments {
             view: |slot| gemm.view(slot, d),
+            name: Slot::name,
             written: gemm.written(),
             scales,
             workspace: workspace.map(|tensor| tensor.view().erased()),

@@ -42,7 +42,8 @@ impl<'a> Gemm<'a> {
         Self { ends: Some(ends.into().erased()), ..self }
     }
 
-    /// Makes zeros of the rows of D that are beyond all [groups](Self::groups), as a new D wants.
+    /// Stores zeros in the rows of D that are beyond all [groups](Self::groups). By default they stay
+    /// as they are.
     pub fn zero_rest(self) -> Self {
         Self { zeroes_rest: true, ..self }
     }

@@ -11,7 +11,10 @@ use crate::{
         view::ViewMut,
     },
     backend::Dispatch,
-    base::error::{Error, Result, ensure},
+    base::{
+        error::{Error, Result, ensure},
+        operand::Slot,
+    },
     codegen::interface::Word,
     ops::{
         Spec,
@@ -76,7 +79,8 @@ impl<'a> Gemm<'a> {
             if scales.alpha == 0.0.into() {
                 schedule = schedule.without_factors();
             }
-            let arguments = Arguments { view, written: gemm.written(), scales, workspace: None };
+            let (name, written) = (Slot::name, gemm.written());
+            let arguments = Arguments { view, name, written, scales, workspace: None };
             let own = arguments.dispatches(device, &schedule, &programs).map_err(of(index))?;
             match lists.iter_mut().find(|list| list.0 == schedule.specs[0]) {
                 Some(list) => list.1.extend(own),

@@ -113,7 +113,8 @@ impl<'a> Gemm<'a> {
         }
     }
 
-    /// The product `a·wᵀ` of an M × K `a` of `f16`, `bf16` or `f32`, and N × K weights.
+    /// The product `a·wᵀ` of an M × K `a` of `f16`, `bf16` or `f32`, and N × K weights. With
+    /// [`a_scales`](Self::a_scales), `a` is `e4m3`.
     ///
     /// It equals that with the dequantised weights, each of which may be rounded once to A's type.
     pub fn quantized<A>(a: impl Into<View<'a, A>>, w: &'a Quantized) -> Self {

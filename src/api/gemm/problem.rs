@@ -168,11 +168,11 @@ impl<'a> Gemm<'a> {
         &self,
         (reduction, kept): (Reduction, usize),
         ([a, b, output], indices): ([Operand; 3], Option<Operand>),
-        mut terms: Terms,
+        terms: Terms,
         new: impl Fn([Operand; 3], Terms) -> Result<Problem>,
     ) -> Result<Problem> {
         ensure!(
-            terms.operands_mut().all(|operand| operand.slot != Slot::D),
+            !terms.reads_output(),
             InvalidProblem,
             "a D that is reduced has no previous value: give C a tensor, or load one"
         );

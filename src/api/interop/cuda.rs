@@ -148,7 +148,9 @@ pub unsafe fn run_on(launch: &Launch, stream: *mut c_void) -> Result<()> {
     unsafe { backend(&launch.device)?.run_on(&launch.commands, stream.cast()) }
 }
 
-/// A point in a stream's work, for handing memory from one stream to another.
+/// A point in a stream's work, for handing memory from one stream to another. It is there for the
+/// Python package, and is no part of the API.
+#[doc(hidden)]
 pub struct Event(event::Event);
 
 impl Event {

@@ -53,7 +53,7 @@ pub struct Gather<'a> {
 }
 
 impl Quantized {
-    /// The gather of all its rows: run it into an N × K output, to get each weight in that type.
+    /// An operation that decodes every weight. Run it into an N × K output of any float type.
     pub fn dequantize(&self) -> Gather<'_> {
         let table = self.words.view().erased();
         Gather { table, weights: Some(self), indices: None, epilogue: None }
@@ -67,7 +67,8 @@ impl<'a> Gather<'a> {
         Self { table: table.into().erased(), weights: None, indices, epilogue: None }
     }
 
-    /// The same of quantised weights, as for an embedding that is tied to a model's last layer.
+    /// Gathers and decodes rows of quantised weights, as for an embedding that is tied to a model's
+    /// last layer.
     pub fn quantized<I>(table: &'a Quantized, indices: impl Into<View<'a, I>>) -> Self {
         Self { weights: Some(table), ..Self::new(&table.words, indices) }
     }
@@ -170,9 +171,13 @@ impl<'a> Scatter<'a> {
         let indices = Term::Tensor(indices(job, self.indices, shape)?);
         let epilogue = match &self.epilogue {
             Some(expression) => {
-                let reads_output = expression.reads_previous();
-                ensure!(!reads_output, NotSupported, "a scatter's epilogue has no previous value");
-                Epilogue::new(rows.ty, table.ty, &job.epilogue(expression, shape)?)?
+                let terms = job.terms(expression)?;
+                ensure!(
+                    !terms.reads_output(),
+                    InvalidProblem,
+                    "a scatter's epilogue has no previous value, and cannot load the output"
+                );
+                Epilogue::new(rows.ty, table.ty, &terms.fitted(shape)?)?
             }
             None => Epilogue::converting(rows.ty, table.ty, Rounding::NearestEven),
         };

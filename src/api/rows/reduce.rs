@@ -116,10 +116,10 @@ impl<'a> Reduce<'a> {
     where
         'a: 'j,
     {
-        let (shape, d) = (self.input.shape()?, job.output(Slot::D, job.d)?);
+        let ((shape, input), d) = (job.rows(&self.input)?, job.output(Slot::D, job.d)?);
         let (fold, is_mean) =
             (self.reduction.fold(shape, self.gives_index)?, self.reduction == Reduction::Mean);
-        let values = Epilogue::source(&job.source(&self.input, shape)?, d.ty, is_mean)?;
+        let values = Epilogue::source(&input, d.ty, is_mean)?;
         let ty = values.result();
         let to = if self.gives_index {
             ensure!(self.epilogue.is_none(), InvalidProblem, "an index takes no epilogue");

@@ -4,12 +4,9 @@ use super::{chosen, results};
 use crate::{
     api::{
         expr::Expr,
-        job::Job,
-        launch::Launch,
-        plan::Plan,
+        job::{Job, verbs},
         storage::Dynamic,
-        tensor::Tensor,
-        view::{View, ViewMut},
+        view::View,
     },
     base::{
         error::{Result, ensure},
@@ -59,53 +56,16 @@ impl<'a> TopK<'a> {
         Self { largest: false, ..self }
     }
 
-    /// Enqueues the operation and returns. The indices are `i32`.
-    pub fn run<'d, T, I>(
-        &self,
-        values: impl Into<ViewMut<'d, T>>,
-        indices: impl Into<ViewMut<'d, I>>,
-    ) -> Result<()> {
-        self.bind(values, indices)?.run()
-    }
-
-    /// [`run`](Self::run), to do later, again and again, or in a [`Graph`](crate::Graph).
-    pub fn bind<'d, T, I>(
-        &self,
-        values: impl Into<ViewMut<'d, T>>,
-        indices: impl Into<ViewMut<'d, I>>,
-    ) -> Result<Launch> {
-        let mut job = Job::new(values.into().0.erased());
-        self.schedule(&mut job, indices.into().0.erased())
-            .and_then(|schedule| job.bind(schedule, None))
-    }
-
-    /// [`bind`](Self::bind), with [workspace of its own](crate::Gemm::bind_allocating).
-    pub fn bind_allocating<'d, T, I>(
-        &self,
-        values: impl Into<ViewMut<'d, T>>,
-        indices: impl Into<ViewMut<'d, I>>,
-        mut allocate: impl FnMut(usize) -> Result<Tensor<u8>>,
-    ) -> Result<Launch> {
-        let mut job = Job::new(values.into().0.erased());
-        let schedule = self.schedule(&mut job, indices.into().0.erased())?;
-        job.bind(schedule, Some(&mut allocate))
-    }
-
-    /// Compiles its kernels for outputs like these, and runs nothing.
-    pub fn plan<'d, T, I>(
-        &self,
-        values: impl Into<View<'d, T>>,
-        indices: impl Into<View<'d, I>>,
-    ) -> Result<Plan<()>> {
-        let mut job = Job::new(values.into().erased());
-        self.schedule(&mut job, indices.into().erased()).and_then(|schedule| job.plan(schedule))
-    }
+    verbs!(
+        /// Enqueues the operation and returns. The indices are `i32`.
+        <T, I> values: T, indices: I
+    );
 
     fn schedule<'j>(&self, job: &mut Job<'j>, indices: View<'j, Dynamic>) -> Result<Schedule>
     where
         'a: 'j,
     {
-        let (&Self { k, largest, .. }, shape) = (self, self.input.shape()?);
+        let (&Self { k, largest, .. }, (shape, input)) = (self, job.rows(&self.input)?);
         let extents @ [_, _, length] = shape.matrices();
         ensure!(k <= length, InvalidProblem, "rows of {length} elements have no top {k}");
         ensure!(
@@ -115,7 +75,7 @@ impl<'a> TopK<'a> {
         );
         let d = results(job.output(Slot::D, job.d)?, "the values", shape, k)?;
         let indices = chosen(job.output(Slot::Indices, indices)?, shape, k)?;
-        let values = Epilogue::source(&job.source(&self.input, shape)?, d.ty, false)?;
+        let values = Epilogue::source(&input, d.ty, false)?;
         let to = Folded {
             fold: Fold::Best { largest, nan_wins: largest },
             ranks: k,

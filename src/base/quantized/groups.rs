@@ -1,20 +1,15 @@
-//! Integers in groups along K, each with a scale: as ONNX and MLX store them, or made from floats.
-//! Block-scaled FP8 is here too, as its blocks become such groups.
+//! Integers in groups along K, each with a scale, as ONNX and MLX store them.
 
 use bytemuck::cast_slice;
 use half::{bf16, f16};
 
 use super::{
-    CHUNK, Code, Encoded, Encoding, FP8_BLOCK, Offset,
+    CHUNK, Code, Encoded, Encoding, Offset,
     rows::{check_extents, check_length},
 };
 use crate::base::{
-    error::{Result, ensure, error},
-    numeric::{
-        E4M3,
-        ElementType::{self, BF16, F16, F32, U8},
-    },
-    parallel::parallel_map,
+    error::{Result, ensure},
+    numeric::ElementType::{self, BF16, F16, F32, U8},
 };
 
 /// Floats on the host, of any type that weights and scales are stored in.
@@ -78,7 +73,7 @@ impl<'a> Floats<'a> {
         self.ty().load_raw(self.parts().1, index)
     }
 
-    fn get(self, index: usize) -> f32 {
+    pub(super) fn get(self, index: usize) -> f32 {
         match self {
             Self::F16(values) => values[index].to_f32(),
             Self::BF16(values) => values[index].to_f32(),
@@ -99,7 +94,7 @@ pub(super) fn field(bytes: &[u8], bits: u32, index: usize) -> u8 {
 pub(super) struct Grouping {
     extents: [usize; 2],
     bits: u32,
-    size: usize,
+    pub size: usize,
     /// The groups in a row.
     pub count: usize,
 }
@@ -192,73 +187,5 @@ impl Groups<'_> {
             |row, column| field(&codes[row * pitch..], bits, column),
             |row, group| (scales.bits(row * count + group), value(row, group)),
         )
-    }
-}
-
-impl Encoded {
-    /// Each value goes to the nearest of even levels that span its group, and include zero.
-    pub fn from_floats(
-        extents @ [n, k]: [usize; 2],
-        values: Floats,
-        bits: u32,
-        size: usize,
-    ) -> Result<Self> {
-        let (grouping, ty) = (Grouping::new(extents, bits, size)?, values.ty());
-        check_length("values", values.len(), n * k, &format!("a {n}x{k} weight"))?;
-        const PART: usize = 1 << 18;
-        let unbounded = |first| (first..n * k).take(PART).find(|&at| !values.get(at).is_finite());
-        if let Some(at) =
-            parallel_map((0..n * k).step_by(PART), unbounded).into_iter().flatten().next()
-        {
-            let (value, row, column) = (values.get(at), at / k, at % k);
-            return Err(error!(
-                InvalidProblem,
-                "only finite weights can be quantised, and row {row} has {value} in column {column}"
-            ));
-        }
-        let (size, greatest) = (grouping.size, f64::from(u8::MAX >> (8 - bits)));
-        let encoding =
-            Encoding::grouped(Code::Unsigned(bits), size as u32, ty, Offset::ZeroPoints(U8));
-        Self::new(encoding, extents, |index, row| {
-            let value = |column: usize| f64::from(values.get(index * k + column));
-            let levels = |group: usize| {
-                let own = (group * size..k).take(size).map(value);
-                let [least, most] = own.fold([0.0; 2], |[a, b], x| [x.min(a), x.max(b)]);
-                // Rounded up, so that the levels reach both ends.
-                let step = (most - least) / greatest;
-                let bits = ty.encode(step) + u64::from(ty.round(step) < step);
-                let scale = ty.decode(bits).max(f64::MIN_POSITIVE);
-                let zero = (-least / scale).round();
-                row.set_scale(group, bits);
-                row.set_offset(group, zero as u64);
-                (scale, zero)
-            };
-            let levels: Vec<_> = (0..grouping.count).map(levels).collect();
-            row.set_codes(k, |column| {
-                let (scale, zero) = levels[column / size];
-                ((value(column) / scale).round() + zero).clamp(0.0, greatest) as u8
-            });
-        })
-    }
-
-    pub fn from_block_fp8(
-        extents @ [n, k]: [usize; 2],
-        codes: &[E4M3],
-        scales: Floats,
-    ) -> Result<Self> {
-        check_extents(extents)?;
-        let [down, across] = extents.map(|extent| extent.div_ceil(FP8_BLOCK));
-        let of = format!("a {n}x{k} weight in blocks of {FP8_BLOCK}x{FP8_BLOCK}");
-        check_length("codes", codes.len(), n * k, &of)?;
-        check_length("scales", scales.len(), down * across, &of)?;
-        Self::new(Encoding::BLOCK_FP8, extents, |index, row| {
-            row.set_codes(k, |column| codes[index * k + column].to_bits());
-            for block in 0..across {
-                row.set_scale(
-                    block,
-                    scales.get(index / FP8_BLOCK * across + block).to_bits().into(),
-                );
-            }
-        })
     }
 }

@@ -10,9 +10,11 @@
 //! | 5 | That, below bit j of the chunk's word of high bits |
 //! | 6 | That, below bit pair j mod 4 of its word j / 4 of high bits |
 
+mod block_fp8;
 mod checkpoint;
 mod gguf;
 mod groups;
+mod rounded;
 mod rows;
 
 use std::fmt;

@@ -45,15 +45,15 @@ struct Cli {
 enum Command {
     /// List each backend's devices and kernel families, or why it has none
     Devices(devices::Args),
-    /// Print the WGSL or CUDA of a product's kernels, also for a card that is not here
+    /// Print the WGSL or CUDA of an operator's kernels, also for a card that is not here
     Emit(emit::Args),
     /// Draw a kernel's copies, fragments or shared tile as SVG; needs no GPU
     Layout(layout::Args),
-    /// Multiply arrays from .npy or safetensors files
+    /// Multiply arrays from .npy, safetensors or GGUF files
     Matmul(matmul::Args),
     /// Compile CUDA kernels into a folder, for machines that have a driver but no NVRTC
     Precompile(precompile::Args),
-    /// Check and time products, beside cuBLAS where there is one
+    /// Check and time products and the other operators, beside cuBLAS where there is one
     Profile(profile::Args),
     /// List the tensors of a model, with their types and shapes
     Tensors(tensors::Args),

@@ -5,7 +5,7 @@ use crate::{
         error::{Result, ensure},
         layout::Shape,
         numeric::{ElementType, Rounding},
-        operand::Operand,
+        operand::{Operand, Slot},
     },
     codegen::formula::Activation,
 };
@@ -118,12 +118,22 @@ impl Terms {
         Ok(())
     }
 
+    pub fn fitted(mut self, shape: Shape) -> Result<Self> {
+        self.fit(shape).map(|()| self)
+    }
+
     pub fn operands_mut(&mut self) -> impl Iterator<Item = &mut Operand> {
         let loaded = self.expression.iter_mut().filter_map(|term| match term {
             Term::Tensor(operand) => Some(operand),
             _ => None,
         });
         self.c.iter_mut().chain(&mut self.bias).chain(loaded)
+    }
+
+    /// Whether any of its tensors is the output, by that name or as another view of its memory.
+    pub fn reads_output(&self) -> bool {
+        let mut all = self.addends().map(Term::Tensor).chain(self.expression.iter().copied());
+        all.any(|term| matches!(term, Term::Tensor(operand) if operand.slot == Slot::D))
     }
 
     /// C and the bias.

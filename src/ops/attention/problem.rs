@@ -118,17 +118,23 @@ impl Indices {
     /// broadcast to every sequence.
     pub fn fit(self, q: Operand, [k, v]: [&mut Operand; 2]) -> Result<[Shape; 2]> {
         let [of_q, of_k, of_v] = [q, *k, *v].map(|x| x.layout.shape());
-        let all = format_args!("Q is {of_q:?}, K {of_k:?} and V {of_v:?}");
+        let all = format_args!("Q is {of_q}, K {of_k} and V {of_v}");
         let [outer, batch, heads, queries, width] = of_q.extents;
         let ([_, matrices, key_heads, _, key_width], value_width) =
             (of_k.extents, of_v.extents[COLUMN]);
         ensure!(
-            matches!(q.ty, F16 | BF16 | F32) && [k.ty, v.ty] == [q.ty; 2],
+            [k.ty, v.ty] == [q.ty; 2],
             InvalidProblem,
-            "Q is {}, K {} and V {}: they must all be f16, all bf16 or all f32",
+            "Q is {}, K {} and V {}: they must be of one type",
             q.ty,
             k.ty,
             v.ty
+        );
+        let ty = q.ty;
+        ensure!(
+            matches!(ty, F16 | BF16 | F32),
+            NotSupported,
+            "attention takes f16, bf16 or f32, not {ty}"
         );
         ensure!(
             [outer, of_k.extents[0]] == [1; 2] && of_k.with_columns(0) == of_v.with_columns(0),
