@@ -11,6 +11,7 @@ mod experts;
 #[cfg(unix)]
 #[path = "../common/fork.rs"]
 mod fork;
+mod fuzz;
 mod graphs;
 mod grouped;
 mod memory;

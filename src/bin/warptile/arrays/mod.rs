@@ -153,15 +153,39 @@ mod tests {
         prop_oneof![npy, model, gguf]
     }
 
+    /// A model whose layer `x` is of GPTQ or in blocks of FP8, with any of its extents changed.
+    fn layer() -> impl Strategy<Value = Vec<u8>> {
+        let gptq =
+            [("qweight", "I32", [4, 8]), ("qzeros", "I32", [1, 1]), ("scales", "F32", [1, 8])];
+        let fp8 = [("weight", "F8_E4M3", [8, 32]), ("weight_scale_inv", "F32", [1, 1])];
+        let extent =
+            proptest::option::weighted(0.15, proptest::sample::select(&[0, 1, 2, 8, 32][..]));
+        (any::<bool>(), proptest::collection::vec(extent, 6)).prop_map(move |(is_gptq, changes)| {
+            let (mut header, mut end) = (serde_json::Map::new(), 0);
+            let parts = if is_gptq { &gptq[..] } else { &fp8 };
+            for (&(part, ty, shape), changes) in parts.iter().zip(changes.chunks(2)) {
+                let shape = [0, 1].map(|axis| changes[axis].unwrap_or(shape[axis]));
+                let span = [end, end + count(&shape) * if ty == "F8_E4M3" { 1 } else { 4 }];
+                let entry = serde_json::json!({"dtype": ty, "shape": shape, "data_offsets": span});
+                (_, end) = (header.insert(format!("x.{part}"), entry), span[1]);
+            }
+            let text = serde_json::to_vec(&header).unwrap();
+            [&(text.len() as u64).to_le_bytes()[..], &text, &vec![0x38; end]].concat()
+        })
+    }
+
     proptest! {
-        #![proptest_config(seeded(1500))]
+        #![proptest_config(seeded(2000))]
 
         #[test]
-        fn a_damaged_header_is_refused_or_describes_bytes_that_are_there(bytes in file()) {
-            let file = tempfile::NamedTempFile::new()?;
-            std::fs::write(&file, bytes)?;
+        fn a_damaged_header_is_refused_or_describes_bytes_that_are_there(
+            (bytes, name) in prop_oneof![3 => (file(), Just("")), 1 => (layer(), Just(":x"))],
+        ) {
+            let folder = tempfile::tempdir()?;
+            std::fs::write(folder.path().join("a"), bytes)?;
+            let file = folder.path().join(format!("a{name}"));
             let how = Reading { name: "A", types: &[], dequantize: true, has_alpha: false };
-            match read(file.path(), how).and_then(|(array, _)| array.dequantized()) {
+            match read(&file, how).and_then(|(array, _)| array.dequantized()) {
                 Ok(Array { stored, shape, bytes, .. }) => {
                     prop_assert_eq!(bytes.len(), count(&shape) * stored.bytes());
                 }

@@ -146,3 +146,37 @@ pub fn geometric_mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let logs: Vec<f64> = values.into_iter().map(f64::ln).collect();
     (!logs.is_empty()).then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz::{damaged_text, seeded};
+
+    const RESULTS: &str = "card,class,Problem,Provider,Disposition,m,n,k,A,B,C,Runtime\n\
+        h,'=x,1,warptile,passed,1,2,3,f16:row,f16:column,f32:row,0.5\n\
+        h,'=x,1,cuBLAS,passed,1,2,3,f16:row,f16:column,f32:row,1\n";
+
+    #[test]
+    fn a_ratio_is_the_peer_s_time_over_ours() {
+        assert_eq!(parse(RESULTS, "").unwrap()[0].ratio, Some(2.0));
+    }
+
+    proptest! {
+        #![proptest_config(seeded(1500))]
+
+        #[test]
+        fn damaged_results_give_numbers_that_can_be_plotted_or_name_a_line(
+            text in damaged_text(&[RESULTS], &["\"", ",", ":", "\n", "\u{1b}", "1e-320", "inf"]),
+        ) {
+            match parse(&text, "") {
+                Ok(scores) => for Score { series, class, shape, rate, ratio } in scores {
+                    prop_assert!(![series, class, shape].concat().contains(char::is_control));
+                    prop_assert!(rate.into_iter().chain(ratio).all(|x| x.is_normal() && x > 0.0));
+                },
+                Err(why) => prop_assert!(format!("{why:#}").contains("line "), "{why:#}"),
+            }
+        }
+    }
+}
