@@ -6,6 +6,8 @@
 mod faults;
 #[path = "../compatibility/v0_1/folder.rs"]
 mod folder_v0_1;
+#[path = "../compatibility/v0_1_1/folder.rs"]
+mod folder_v0_1_1;
 #[path = "../common/fork.rs"]
 mod fork;
 #[path = "../compatibility/v0_1/formulas.rs"]

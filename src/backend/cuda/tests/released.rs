@@ -1,6 +1,9 @@
 //! A precompiled kernel is found by its signature, and then trusts its parameter block and its grid.
 //! So each release records what it makes of a few hundred requests, and later ones must make the same.
 
+#[path = "../../../../tests/compatibility/v0_1_1/operators.rs"]
+mod second;
+
 use std::sync::{Arc, Mutex};
 
 use crate::{
@@ -18,6 +21,8 @@ use crate::{
 
 /// A line for each request, as [`launches`] takes it, and an indented one for each of its launches.
 const FIRST: &str = include_str!("../../../../tests/compatibility/v0_1/launches.txt");
+/// A line for each of [`second`]'s operations on each card, and the same for its launches.
+const SECOND: &str = include_str!("../../../../tests/compatibility/v0_1_1/launches.txt");
 
 /// A view of `shape` that lies in the way called `name`.
 fn layout(name: &str, shape @ [batch, rows, columns]: [usize; 3]) -> Result<Layout> {
@@ -61,14 +66,8 @@ fn with_epilogue<'a>(name: &str, gemm: Gemm<'a>, x: View<'a, Dynamic>) -> Gemm<'
     }
 }
 
-/// Does what `request` says on a stand-in, and describes each launch.
-fn launches(request: &str) -> Result<Vec<String>> {
-    let words: Vec<_> = request.split([' ', ',']).collect();
-    let &[card, kernel, precision, split, epilogue, batch, m, n, k, ref operands @ ..] = &words[..]
-    else {
-        panic!("{request}")
-    };
-    let [batch, m, n, k] = [batch, m, n, k].map(|size| size.parse().unwrap());
+/// A stand-in for `card`, and the descriptions of its launches so far.
+fn watched(card: &str) -> Result<(Device, Arc<Mutex<Vec<String>>>)> {
     let (caps, seen) = (Caps::named(card)?, Arc::new(Mutex::new(vec![])));
     let card = Absent::new(card.into(), "none".into(), caps.clone(), Box::new(|_, _| Ok(())));
     let noted = seen.clone();
@@ -77,7 +76,18 @@ fn launches(request: &str) -> Result<Vec<String>> {
         Ok(())
     };
     let device = Device::new(Box::new(card.ignoring_launches()), None);
-    let device = altered(&device, caps, Box::new(note));
+    Ok((altered(&device, caps, Box::new(note)), seen))
+}
+
+/// Does what `request` says on a stand-in, and describes each launch.
+fn launches(request: &str) -> Result<Vec<String>> {
+    let words: Vec<_> = request.split([' ', ',']).collect();
+    let &[card, kernel, precision, split, epilogue, batch, m, n, k, ref operands @ ..] = &words[..]
+    else {
+        panic!("{request}")
+    };
+    let [batch, m, n, k] = [batch, m, n, k].map(|size| size.parse().unwrap());
+    let (device, seen) = watched(card)?;
 
     let operand = |index: usize, shape| -> Result<_> {
         let (ty, order) = operands[index].split_once(':').unwrap();
@@ -134,4 +144,19 @@ fn the_first_release_s_kernels_are_found_and_launched_alike() {
         let expected: Vec<_> = record[1..].iter().map(|line| line.trim()).collect();
         assert_eq!(launches(record[0]).unwrap(), expected, "{}", record[0]);
     }
+}
+
+#[test]
+fn the_second_release_s_operators_are_found_and_launched_alike() -> Result<()> {
+    let mut lines = vec![];
+    for arch in [75, 90] {
+        let (device, seen) = watched(&format!("sm_{arch}"))?;
+        second::run_all(&device, arch, |name| {
+            lines.push(format!("sm_{arch} {name}"));
+            lines.extend(seen.lock().unwrap().drain(..).map(|launch| format!("  {launch}")));
+        })?;
+    }
+    lines.iter().zip(SECOND.lines()).for_each(|(found, expected)| assert_eq!(found, expected));
+    assert_eq!(lines.len(), SECOND.lines().count());
+    Ok(())
 }
