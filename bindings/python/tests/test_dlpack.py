@@ -45,7 +45,7 @@ def test_a_bad_description_is_refused_and_given_back(shape, fields, error, text)
 
 def test_an_export_outlives_its_tensor(device, noise):
     a = noise(3, 1, 4)
-    exported = np.from_dlpack(wt.Tensor(a, device=device).T[1:], device="cpu")
+    exported = np.from_dlpack(wt.Tensor(a, device=device).mT[1:], device="cpu")
     assert_close(exported, a.mT[1:], 0)
 
 

@@ -161,7 +161,7 @@ def test_integers_give_floats_once_they_meet_one():
 def test_a_batch_invariant_row_has_the_same_bits_alone(device, noise):
     a, b = noise(70, 900), noise(900, 40)
     together, alone = (wt.matmul(x, b, batch_invariant=True, device=device) for x in (a, a[3:4]))
-    assert_close(together, a @ b)
+    assert_close(together, a.astype("float64") @ b, 1e-4)
     assert together[3].tobytes() == alone.tobytes()
 
 

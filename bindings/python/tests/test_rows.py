@@ -92,8 +92,9 @@ def test_an_expression_s_type_holds_its_value(device):
 def test_every_function_is_the_one_that_it_names(noise):
     x = abs(noise(9)) + 0.1
     e = wt.load(x)
-    names = ["exp", "log", "sqrt", "sin", "cos", "tanh", "real", "imag", "conj"]
+    names = ["exp", "log", "sqrt", "sin", "cos", "tanh", "conj"]
     cases = [(getattr(e, name)(), getattr(np, name)(x)) for name in names]
+    cases += [(e.real, x), (e.imag, 0 * x)]
     cases += [(e.rsqrt(), x**-0.5), (e.silu(), x / (1 + np.exp(-x))), (-e, -x), (2**e, 2**x)]
     cases += [(1 - e, 1 - x), (e > 1, x > 1), (e >= x, x >= x), (e < 1, x < 1), (e != x, x < 0)]
     for expression, expected in cases:

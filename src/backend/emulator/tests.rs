@@ -57,6 +57,9 @@ fn conforms(family: Family, parts: usize) {
         vec![Suite::full().kernels(&only)]
     } else if !only.is_empty() {
         vec![Suite::quick().kernels(&only)]
+    } else if family == Sm89 {
+        // It takes only FP8, which the essential topics lack.
+        vec![testing::part(Suite::quick().kernels("sm89"), parts)]
     } else {
         testing::sample(parts)
     };
@@ -109,7 +112,7 @@ fn sm80_conforms() {
 
 #[test]
 fn sm89_conforms() {
-    conforms(Sm89, 12);
+    conforms(Sm89, 4);
 }
 
 #[test]

@@ -97,7 +97,12 @@ fn chosen(caps: &Caps, seed: u64, all: bool) -> Vec<Spec> {
     let (mut random, mut seen) = (fastrand::Rng::with_seed(seed), HashSet::new());
     let mut classes = BTreeMap::<_, Vec<Spec>>::new();
     // Hopper would only repeat what the older families are checked for on their own cards.
-    let is_new = |family| caps.cuda_arch() != Some(90) || all || family == Family::Sm90;
+    // Blackwell imitates Volta's and Turing's instructions, so selection passes over those families.
+    let is_new = |family| match caps.cuda_arch() {
+        Some(90) => all || family == Family::Sm90,
+        Some(100..) => !matches!(family, Family::Sm70 | Family::Sm75),
+        _ => true,
+    };
     for (kernel, factors) in shipped(caps).filter(|(kernel, _)| is_new(kernel.family)) {
         for (k_major, aligned) in LAYOUTS.into_iter().flat_map(|x| [(x, true), (x, false)]) {
             // Selection gives the largest warpgroups only the plainest epilogue.
