@@ -8,16 +8,19 @@
 //! It prints a vector for each sentence, after checking them against the same model in `f64`.
 
 mod bert;
+mod weights;
 
 use std::{env, fs, path::Path, time::Instant};
 
-use bert::Bert;
-use safetensors::SafeTensors;
+use bert::{Bert, Room};
 use tokenizers::{EncodeOptions, Override};
-use warptile::{BackendKind, Device, f16};
+use warptile::{BackendKind, Device, Element, f16};
+use weights::Weights;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
+/// For one run of the graph. More sentences take more runs.
+const MOST_TOKENS: usize = 512;
 const TOLERANCE: f32 = 1e-3;
 const SENTENCES: [&str; 3] = [
     "A dog runs along the beach.",
@@ -41,8 +44,6 @@ fn main() -> Result<()> {
         fs::read(&path).map_err(|why| format!("cannot read {}: {why}", path.display()))
     };
     let (weights, tokenizer) = (read("model.safetensors")?, read("tokenizer.json")?);
-    let weights =
-        SafeTensors::deserialize(&weights).map_err(|why| format!("model.safetensors: {why}"))?;
     let tokenizer =
         tokenizers::from_bytes(tokenizer).map_err(|why| format!("tokenizer.json: {why}"))?;
     let mut unpadded = EncodeOptions::default();
@@ -51,14 +52,15 @@ fn main() -> Result<()> {
     let tokens: Vec<&[u32]> = encodings.iter().map(|encoding| encoding.ids()).collect();
 
     let (device, cpu) = (options.open()?, Device::options().backend(BackendKind::Cpu).open()?);
-    let shape = [tokens.len(), tokens.iter().map(|x| x.len()).max().unwrap_or(0)];
-    let mut model = Bert::new::<f16>(&device, &weights, shape)?;
-    model.embed(&tokens)?;
+    let total: usize = tokens.iter().map(|x| x.len()).sum();
+    let room = Room { sentences: tokens.len().min(MOST_TOKENS), tokens: total.min(MOST_TOKENS) };
+    let mut model = bind::<f16>(&device, &weights, room)?;
+    embed(&mut model, &tokens)?;
     let start = Instant::now();
-    let vectors = model.embed(&tokens)?;
-    eprintln!("{shape:?} tokens in {:.2?} on {}", start.elapsed(), device.info());
+    let vectors = embed(&mut model, &tokens)?;
+    eprintln!("{total} tokens in {:.2?} on {}", start.elapsed(), device.info());
 
-    let reference = Bert::new::<f64>(&cpu, &weights, shape)?.embed(&tokens)?;
+    let reference = embed(&mut bind::<f64>(&cpu, &weights, room)?, &tokens)?;
     let errors = vectors.iter().zip(reference).map(|(x, y)| (x - y).abs());
     let worst = errors.max_by(f32::total_cmp).unwrap_or(0.0);
     eprintln!("at most {worst:.1e} from the same model in f64");
@@ -72,4 +74,20 @@ fn main() -> Result<()> {
         println!("{vector:?}");
     }
     Ok(())
+}
+
+fn bind<T: Element>(device: &Device, file: &[u8], room: Room) -> Result<Bert> {
+    let weights = Weights::<T>::load(device, file);
+    Bert::new(&weights.map_err(|why| format!("model.safetensors: {why}"))?, room)
+}
+
+/// A unit vector for each sentence.
+fn embed(model: &mut Bert, mut sentences: &[&[u32]]) -> Result<Vec<f32>> {
+    let mut vectors = vec![];
+    while !sentences.is_empty() {
+        let count = model.run(sentences)?;
+        vectors.extend(model.vectors.view().rows(..count)?.to_vec()?);
+        sentences = &sentences[count..];
+    }
+    Ok(vectors)
 }
