@@ -160,6 +160,17 @@ use_dawn() {
     dawn=$tools/dawn/node_modules/webgpu/dist
 }
 
+# copy_tokenizers FOLDER: puts Hugging Face's tokenizer for browsers there, with its licence.
+copy_tokenizers() {
+    local package=$tools/tokenizers/node_modules/@huggingface/tokenizers
+    once tokenizers npm_install @huggingface/tokenizers@0.2.0 &&
+        cp "$package/dist/tokenizers.min.mjs" "$1/tokenizers.js" && cp "$package/LICENSE" "$1/tokenizers.LICENSE"
+}
+
+use_playwright() {
+    once playwright npm_install playwright-core@1.66 && prepend NODE_PATH "$tools/playwright/node_modules"
+}
+
 # launcher NAME SOURCE COMMAND...: puts a program NAME on the path that runs the command with its own
 # arguments. Its --version changes with the source file and the packages that make it what it is.
 launcher() {

@@ -1,17 +1,30 @@
 //! One square product, checked and timed. A browser cannot block, so every wait is awaited.
 
-use warptile::{Device, ElementType, Gemm, Kernel, Launch, Result, Tensor};
+use warptile::{Device, ElementType, Gemm, Launch, Result, Tensor};
+use wasm_bindgen::prelude::*;
 
 /// Long enough that a coarse clock and the trip to the GPU matter little.
 const ROUND_MS: f64 = 200.0;
 
-pub struct Trial {
-    pub kernel: Kernel,
-    pub milliseconds: f64,
-    pub is_right: bool,
+#[wasm_bindgen]
+extern "C" {
+    #[wasm_bindgen(js_namespace = performance)]
+    fn now() -> f64;
 }
 
-pub async fn run(device: &Device, ty: ElementType, n: usize, now: fn() -> f64) -> Result<Trial> {
+#[wasm_bindgen(getter_with_clone)]
+#[derive(Clone)]
+pub struct Trial {
+    #[wasm_bindgen(js_name = "type")]
+    pub ty: String,
+    pub size: usize,
+    pub kernel: String,
+    pub milliseconds: f64,
+    pub gigaflops: f64,
+    pub exact: bool,
+}
+
+pub async fn run(device: &Device, ty: ElementType, n: usize) -> Result<Trial> {
     // Small whole numbers have exact sums, in whatever order they are added.
     let mut random = fastrand::Rng::with_seed(n as u64);
     let mut draw = |len| (0..len).map(|_| f32::from(random.i8(-4..=4))).collect::<Vec<_>>();
@@ -29,8 +42,11 @@ pub async fn run(device: &Device, ty: ElementType, n: usize, now: fn() -> f64) -
 
     // Freivalds' test: Y·v = X·(W·v) takes only n² steps.
     let v: Vec<f64> = (0..n).map(|_| random.u16(1..).into()).collect();
-    let is_right = times(&ys, &v) == times(&xs, &times(&ws, &v));
-    Ok(Trial { kernel: plan.kernel(), milliseconds: time(device, &launch, now).await?, is_right })
+    let exact = times(&ys, &v) == times(&xs, &times(&ws, &v));
+    let milliseconds = time(device, &launch).await?;
+    let gigaflops = 2.0 * (n as f64).powi(3) / milliseconds / 1e6;
+    let (ty, kernel) = (ty.to_string(), plan.kernel().to_string());
+    Ok(Trial { ty, size: n, kernel, milliseconds, gigaflops, exact })
 }
 
 fn times(matrix: &[f32], v: &[f64]) -> Vec<f64> {
@@ -39,7 +55,7 @@ fn times(matrix: &[f32], v: &[f64]) -> Vec<f64> {
 }
 
 /// One launch's time, from the first round that is long enough.
-async fn time(device: &Device, launch: &Launch, now: fn() -> f64) -> Result<f64> {
+async fn time(device: &Device, launch: &Launch) -> Result<f64> {
     let mut launches = 1;
     loop {
         let start = now();
