@@ -54,20 +54,22 @@ impl Gpu {
         Ok(())
     }
 
-    /// Runs the quick suite, and calls `progress(done, total)`. The `part` is empty for all of it,
-    /// or such as `2/8` for the second of its eighths.
+    /// Runs the quick suite, and calls `progress(done, total)`. A `part` such as `2/8` is the second
+    /// of its eighths, and any other is the kernels with that in their names.
     pub async fn verify(&self, part: &str, progress: &Function) -> Result<Report, JsError> {
-        let [index, count] = shard(part)
-            .ok_or_else(|| JsError::new(&format!("{part:?} is no part of the suite, like 2/8")))?;
+        let suite = match shard(part) {
+            Some([index, count]) => Suite::quick().shard(index, count),
+            None => Suite::quick().kernels(part),
+        };
         let progress = |done: usize, total: usize| {
             progress.call2(&JsValue::NULL, &done.into(), &total.into()).unwrap_throw();
         };
-        let report = Suite::quick().shard(index, count).run_async(&self.0, progress).await?;
+        let report = suite.run_async(&self.0, progress).await?;
         Ok(Report { text: report.to_string(), passed: report.passed() })
     }
 }
 
 fn shard(part: &str) -> Option<[usize; 2]> {
-    let (index, count) = if part.is_empty() { ("1", "1") } else { part.split_once('/')? };
+    let (index, count) = part.split_once('/')?;
     Some([index.parse().ok()?, count.parse().ok()?])
 }

@@ -33,8 +33,7 @@ await gpu.multiply(({ type, size, kernel, milliseconds, gigaflops }) => {
     `${type}  ${size}³  ${kernel}  ${milliseconds.toFixed(2)} ms  ${gigaflops.toFixed(2)} GFLOP/s`,
   );
 });
-const part = new URLSearchParams(query).get('verify');
-if (part !== null) {
+for (const part of new URLSearchParams(query).getAll('verify')) {
   const { text, passed } = await gpu.verify(part, () => {});
   console.log(text);
   if (!passed) finish('failed: some cases of the conformance suite are wrong');

@@ -1,5 +1,5 @@
 // The benchmark and the conformance suite. With `?verify` in its address the page runs both as it opens,
-// and with `?verify=2/8` only the second of the suite's eighths.
+// and with `?verify=2/8` or `?verify=attention` only that part of the suite.
 import { advance, byId, element, fail, show } from './dom.js';
 
 export function startBenchmark(gpu) {
@@ -7,8 +7,12 @@ export function startBenchmark(gpu) {
   setBusy(false);
   byId('multiply').onclick = () => run(() => multiply(gpu));
   byId('verify').onclick = () => run(() => verify(gpu, ''));
-  const part = new URLSearchParams(location.search).get('verify');
-  if (part !== null) run(() => multiply(gpu).then(() => verify(gpu, part)));
+  const parts = new URLSearchParams(location.search).getAll('verify');
+  if (parts.length === 0) return;
+  run(async () => {
+    await multiply(gpu);
+    for (const part of parts) await verify(gpu, part);
+  });
 }
 
 async function multiply(gpu) {
