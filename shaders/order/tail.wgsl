@@ -12,16 +12,18 @@ fn work_of(group: vec3<u32>) -> Work {
     let corner = vec2(params.first_row / BLOCK_M, params.first_column / BLOCK_N);
     let tail = tiles - corner;
     let whole = tiles[0] * tiles[1] - tail[0] * tail[1];
-    in_tail = group[0] >= whole;
+    // What is read from a private variable counts as not uniform, and barriers depend on this.
+    let sliced = group[0] >= whole;
+    in_tail = sliced;
 
-    let slice = select(0u, (group[0] - whole) / (tail[0] * tail[1]), in_tail);
-    let index = select(group[0], (group[0] - whole) % (tail[0] * tail[1]), in_tail);
-    let own = select(select(corner, tiles, corner == vec2(0u)), tail, in_tail);
-    let origin = select(vec2(0u), corner, in_tail);
+    let slice = select(0u, (group[0] - whole) / (tail[0] * tail[1]), sliced);
+    let index = select(group[0], (group[0] - whole) % (tail[0] * tail[1]), sliced);
+    let own = select(select(corner, tiles, corner == vec2(0u)), tail, sliced);
+    let origin = select(vec2(0u), corner, sliced);
     let m = (origin[0] + tile_row(index, own[0], own[1])) * BLOCK_M;
     let n = (origin[1] + tile_column(index, own[0], own[1])) * BLOCK_N;
     let k = slice * params.slice_depth;
-    let depth = select(params.k, depth_from(k), in_tail);
+    let depth = select(params.k, depth_from(k), sliced);
     return Work(slice, m, n, k, depth, tiles_in(depth, BLOCK_K), params.m);
 }
 
