@@ -165,7 +165,7 @@ test('a visitor', async (t) => {
   await step('is told when the GPU is lost', async () => {
     await page.evaluate(() => (globalThis.loseGpu = true));
     await press(page, 'Download');
-    await sees(page, /The model could not run.*Reload/);
+    await sees(page, /The model could not run.*reload/);
     // Now the upload itself fails, which is no fault of the file.
     await press(page, 'Download');
     await sees(page, /The model could not run \(cannot make/);

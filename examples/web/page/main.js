@@ -33,7 +33,7 @@ async function openGpu() {
 
 function describe({ description, vendor, architecture, isFallbackAdapter }) {
   const name = description || `${vendor} ${architecture}`.trim() || 'unnamed';
-  return `Your GPU: ${name}${isFallbackAdapter ? ', which is imitated on the CPU, and so slow' : ''}.`;
+  return `Your GPU: ${name}${isFallbackAdapter ? '. It is imitated in software, so expect it to be slow' : ''}.`;
 }
 
 // A panic in Rust ends here.

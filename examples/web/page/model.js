@@ -112,7 +112,7 @@ function wrongFile(file, role, cause, advice) {
 }
 
 function cannotRun(cause) {
-  return new Error(`The model could not run (${cause.message}). Reload the page to try again.`, {
+  return new Error(`The model could not run (${cause.message}). Try again, or reload the page.`, {
     cause,
   });
 }
