@@ -27,6 +27,8 @@ const CUDA_FLAGS: &[&str] = &[
     "-Wno-unused-const-variable",
     // An epilogue computes both parts of a complex number, and may keep one.
     "-Wno-unused-but-set-variable",
+    // A test for NaN compares a value with itself, also where that is an integer.
+    "-Wno-tautological-compare",
     "-Wno-unknown-pragmas",
 ];
 

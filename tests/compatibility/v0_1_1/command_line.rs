@@ -29,7 +29,7 @@ fn every_line_still_works() {
         assert!(printed(line).contains(part), "{line}");
     }
     for operation in OPERATIONS.split(' ') {
-        let sizes = "--m 16 --n 32 --k 32 --profiling-enabled=false";
+        let sizes = "--m 16 --n 256 --k 256 --profiling-enabled=false";
         let line = format!("profile --backend cpu --operation {operation} {sizes}");
         assert!(printed(&line).contains("passed"), "{line}");
     }

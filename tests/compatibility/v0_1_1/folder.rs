@@ -9,8 +9,8 @@ use warptile::Device;
 
 use crate::mock;
 
-/// Each file after a line `=== PATH`. It is from `operators.rs`, less the PTX and the kernels of other names
-/// than it launches.
+/// Each file after a line `=== PATH`. It is from `operators.rs`, less the PTX and the kernels that it has no
+/// use for.
 const FOLDER: &str = include_str!("folder.txt");
 
 #[test]

@@ -80,8 +80,11 @@ impl Recipe for Cooperative {
     }
 
     fn shipped(&self, factors: Factors, caps: &Caps) -> Vec<Kernel> {
+        let may_be_wider = hardware(factors, caps).is_ok_and(|(_, [_, lanes])| lanes > 32);
         let shipped = match (has_large_matrices(factors, caps), factors.parts()) {
             (true, 1) => SIZE_16,
+            // AMD's subgroups, which may be wider, hold each factor's matrix twice.
+            (true, _) if may_be_wider => &SIZE_16_PARTS[1..],
             (true, _) => SIZE_16_PARTS,
             (false, _) => SIZE_8,
         };
