@@ -56,7 +56,7 @@ pub(in crate::tools::verify) fn extent(random: &mut Rng, tile: u32) -> usize {
     }
 }
 
-/// Runs so many cases of each of so many forms, and fails with the first wrong case of each.
+/// Runs so many cases of each of so many forms, and prints the first wrong case of each.
 fn check<C: Check>(
     device: &Device,
     draws: &[Draw],
@@ -72,13 +72,15 @@ fn check<C: Check>(
             let verdict = pollster::block_on(case.run(device, kernel));
             let why = verdict.unwrap_or_else(|why| Err(why.to_string())).err()?;
             let kernel = kernel.map_or("any kernel".into(), |kernel| kernel.to_string());
-            Some(format!("form {number}, case {index}, {kernel}: {case}\n    {why}\n"))
+            // At once, as a long run may be cut short.
+            println!("form {number}, case {index}, {kernel}: {case}\n    {why}");
+            Some(number)
         })
     };
     let progress = |done, all| println!("{done} of {all} forms");
     let outcomes = in_parallel(first..first + forms, cores(), check, progress);
-    let failures: String = outcomes.into_iter().flatten().collect();
-    assert!(failures.is_empty(), "on {device:?}:\n{failures}");
+    let failed: Vec<_> = outcomes.into_iter().flatten().collect();
+    assert!(failed.is_empty(), "on {device:?}, the forms {failed:?} failed");
     println!("{} cases of {forms} forms passed on {device:?}", forms * cases);
 }
 
