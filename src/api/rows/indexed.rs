@@ -124,7 +124,7 @@ impl<'a> Gather<'a> {
 ///
 /// The indices are integers with the shape of `rows` less its last axis. Both are broadcast to the
 /// output's batch. An index that is no row of the output is skipped, and a row that is named twice
-/// gets no particular contents. The other rows stay as they are.
+/// gets no particular contents, which may be neither's. The other rows stay as they are.
 ///
 /// ```
 /// use warptile::{Device, Scatter, Tensor};

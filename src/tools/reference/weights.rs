@@ -300,8 +300,9 @@ impl Line {
     pub fn dot(&self, other: &Self, a: ElementType) -> Range {
         let [exact, rounded] = [0, 1].map(|x| super::dot([0.0; 2], &self.0[x], &other.0[x]));
         let depth = self.0[0].len() as f64;
-        // Hopper sums each block of 8-bit floats in 14 bits.
-        let short = if a.is_fp8() { 2f64.powi(-11) } else { 0.0 };
+        // Hopper cuts each product of 8-bit floats to 13 bits below the largest. In a short sum those
+        // errors need not average out, so only the dense product's bound holds.
+        let short = if a.is_fp8() { 2f64.powi(if depth < 64.0 { -9 } else { -11 }) } else { 0.0 };
         let error = (depth + 8.0) * f64::from(f32::EPSILON) + short;
         Range::around(exact[0], error * exact[1])
             .hull(Range::around(rounded[0], error * rounded[1]))

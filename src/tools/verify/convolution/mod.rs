@@ -212,7 +212,8 @@ pub(super) fn random(seed: u64, count: usize) -> impl Iterator<Item = Group> {
 pub(super) fn resized(device: &Device, random: &mut Rng) -> Option<super::stress::Form> {
     let form = Scene::random(random);
     let kernels = if form.pooling.is_none() { form.kernels(device).ok()? } else { vec![] };
-    Some(super::stress::Form::new(random.choice(kernels), move |random| {
+    let (device, kernel) = (device.clone(), random.choice(kernels));
+    Some(super::stress::Form::new(kernel, move |random| {
         let mut scene = form.clone();
         scene.of.images = random.usize(1..=3);
         for (axis, before) in form.of.sides.iter().enumerate() {
@@ -220,7 +221,9 @@ pub(super) fn resized(device: &Device, random: &mut Rng) -> Option<super::stress
             let side = Side { pixels: random.usize(1..=before.pixels + 2), padding, ..*before };
             scene.of.sides[axis] = form.of.outputs(&side).map_or(*before, |_| side);
         }
-        scene.operation()
+        // Padding can turn a plain product into one that needs another kernel.
+        let suits = |kernel| scene.kernels(&device).is_ok_and(|all| all.contains(&kernel));
+        if kernel.is_none_or(suits) { &scene } else { &form }.operation()
     }))
 }
 

@@ -1,6 +1,6 @@
 //! An operation whose indices, lengths and block tables hold anything.
 
-use std::fmt;
+use std::{collections::HashSet, fmt, iter};
 
 use fastrand::Rng;
 
@@ -15,8 +15,8 @@ use crate::{
     },
 };
 
-/// Its result is not known, and rows that are scattered to one place may race. But nothing around its
-/// tensors may change, and none of the NaN there may come into them.
+/// Its result is not known, but nothing around its tensors may change, and none of the NaN there may
+/// come into them. In half the cases indices repeat, and then racing stores can make any bits.
 pub(in crate::tools::verify) struct AnyIndices(Operation);
 
 fn any_index(random: &mut Rng) -> i32 {
@@ -31,11 +31,15 @@ fn any_index(random: &mut Rng) -> i32 {
 
 impl Operation {
     pub fn with_any_indices(mut self, random: &mut Rng) -> AnyIndices {
+        let repeats = random.bool();
         for Given { ty, layout, contents } in &mut self.tensors {
             match contents {
                 _ if *ty == I32 => {
-                    let indices = (0..layout.len()).map(|_| any_index(random).into());
-                    *contents = Contents::Listed(indices.collect());
+                    let mut seen = HashSet::new();
+                    let indices = iter::repeat_with(|| any_index(random))
+                        .filter(|&index| repeats || seen.insert(index));
+                    *contents =
+                        Contents::Listed(indices.take(layout.len()).map(f64::from).collect());
                 }
                 Contents::Sentinels => *contents = Contents::Drawn(whole),
                 Contents::Listed(values) => {
@@ -48,7 +52,8 @@ impl Operation {
             }
         }
         let numbers = |Given { ty, layout, .. }: &Given| {
-            vec![Range(f64::NEG_INFINITY, if *ty == F16 { 65504.0 } else { 1e30 }); layout.len()]
+            let number = Range(f64::NEG_INFINITY, if *ty == F16 { 65504.0 } else { 1e30 });
+            vec![if repeats { Range::ANY } else { number }; layout.len()]
         };
         let allowed: Vec<_> = self.tensors.iter().map(numbers).collect();
         AnyIndices(Self { expect: Box::new(move |_| allowed.clone()), ..self })
