@@ -133,13 +133,11 @@ impl Schedule {
 
     /// Stores zeros in the rows of the matrix `d` that lie past all these `ends`.
     pub(super) fn clear_rest(&mut self, ends: Operand, d: Operand, caps: &Caps) -> Result<()> {
-        let [_, m, n] = d.layout.extents;
         if d.layout.is_empty() {
             return Ok(());
         }
-        let piece = pass::pieces([].into_iter(), d, caps)?;
-        for [_, row, column, _] in chunk::origins([1, m, n, 1], piece) {
-            let d = d.window([0, row, column], [1, piece[1], piece[2]]);
+        for [origin @ [_, row, _], extents] in pass::pieces([].into_iter(), d, caps)? {
+            let d = d.window(origin, extents);
             let (mut tensors, [_, m, n]) = (Tensors::new(d, caps), d.layout.extents);
             tensors.push_output(&Epilogue::identity(d.ty));
             let groups = ends.layout.extents[COLUMN];

@@ -10,7 +10,7 @@ use crate::{
     },
     codegen::epilogue::{Epilogue, Function, Term, Terms},
     ops::Schedule,
-    schedule::chunk::{self, MAX_EXTENT},
+    schedule::chunk::MAX_EXTENT,
 };
 
 impl Schedule {
@@ -34,13 +34,11 @@ impl Schedule {
             true => (from.map(Operand::t), to.t(), &epilogue.t()),
             false => (from, to, epilogue),
         };
-        let (mut schedule, [batch, m, n]) = (Self::default(), to.layout.extents);
+        let mut schedule = Self::default();
         if to.layout.is_empty() {
             return Ok(schedule);
         }
-        let piece = pieces(from.into_iter().chain(epilogue.operands()), to, caps)?;
-        for [batch, m, n, _] in chunk::origins([batch, m, n, 1], piece) {
-            let (origin, extents) = ([batch, m, n], [piece[0], piece[1], piece[2]]);
+        for [origin, extents] in pieces(from.into_iter().chain(epilogue.operands()), to, caps)? {
             let [source, to] = [from.unwrap_or(to), to].map(|x| x.window(origin, extents));
             let slices = u32::from(from.is_some());
             schedule.push_map(source, slices, to, &epilogue.window(origin, extents), caps);

@@ -57,9 +57,8 @@ impl Schedule {
         let orient =
             |operand: Operand| if to.layout.is_column_major() { operand.t() } else { operand };
         let (from, to) = (from.map(orient), orient(to));
-        let ([batch, m, n], extents) = (to.layout.extents, pieces(from.into_iter(), to, caps)?);
-        for [batch, m, n, _] in chunk::origins([batch, m, n, 1], extents) {
-            let piece = |x: Operand| x.window([batch, m, n], [extents[0], extents[1], extents[2]]);
+        for [origin, extents] in pieces(from.into_iter(), to, caps)? {
+            let piece = |x: Operand| x.window(origin, extents);
             match from {
                 Some(from) => schedule.convert(piece(from), piece(to), rounding, caps),
                 None => schedule.pass(piece(to), 0, piece(to), &Epilogue::filling(to.ty), caps),
@@ -155,14 +154,14 @@ impl Schedule {
     }
 }
 
-/// The extents of pieces that each fit one dispatch.
+/// The origin and the extents of each piece that fits one dispatch.
 pub(in crate::ops) fn pieces(
     from: impl Iterator<Item = Operand> + Clone,
     to: Operand,
     caps: &Caps,
-) -> Result<[usize; 4]> {
+) -> Result<Vec<[[usize; 3]; 2]>> {
     let [batch, m, n] = to.layout.extents;
-    chunk::halve(
+    let piece @ [matrices, rows, columns, _] = chunk::halve(
         from.clone().chain([to]),
         [batch, m, n, 1],
         [batch, m, n, 1],
@@ -172,7 +171,9 @@ pub(in crate::ops) fn pieces(
             (operands.find_map(|operand| chunk::overflowing_axis(operand, [batch, m, n], caps)))
                 .or(chunk::too_long_for_a_pass([batch, m, n], caps))
         },
-    )
+    )?;
+    let origins = chunk::origins([batch, m, n, 1], piece);
+    Ok(origins.map(|[batch, m, n, _]| [[batch, m, n], [matrices, rows, columns]]).collect())
 }
 
 /// As words, if its rows are whole, aligned ones.

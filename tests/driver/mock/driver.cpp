@@ -56,7 +56,8 @@ std::set<Stream *> global_captures;
 Stream default_stream;
 // Addresses are never used twice, so a stale one is noticed.
 std::map<Address, Block> blocks;
-Address next_address = 1ull << 40;
+constexpr Address FIRST_ADDRESS = 1ull << 40;
+Address next_address = FIRST_ADDRESS;
 std::size_t used;
 // Contexts, streams, modules, events and graphs.
 int handles;
@@ -358,11 +359,14 @@ int cuLaunchKernelEx(const LaunchConfig *config, const Module *function, Address
     const auto [x, y, z] = config->grid;
     require(x > 0 && y - 1 < 65535 && z - 1 < 65535, "a grid is in range");
     require(config->shared_bytes <= function->shared_bytes, "a kernel asks for its shared memory");
-    // Every kernel's parameters start with two tensors, of seven words each.
+    // Parameters start with two tensors of seven words each, unless the first has more axes or is
+    // interleaved. Its further words are no address.
     const Address first = arguments[0][0], second = arguments[0][7];
     const auto run = [=] {
         for (const Address address : {first, second})
-            require(!address || block_at(address) != blocks.end(), "a kernel's memory is live");
+            require(address < FIRST_ADDRESS || address >= next_address ||
+                        block_at(address) != blocks.end(),
+                    "a kernel's memory is live");
         mock::note("run");
     };
     enqueue(config->stream, run, true);
