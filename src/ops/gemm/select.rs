@@ -161,14 +161,13 @@ pub(crate) fn suited(
     }
     let Some(im2col) = &problem.im2col else { return Ok(shipped) };
     let mut kernels = family.recipe().for_images(shipped, im2col);
-    let mut refusal = Ok(());
-    kernels.retain(|&kernel| {
-        let check = check_im2col(kernel, problem);
-        let suits = check.is_ok();
-        refusal = refusal.clone().and(check);
-        suits
-    });
-    if kernels.is_empty() { refusal.map(|()| kernels) } else { Ok(kernels) }
+    let first = kernels.first().copied();
+    kernels.retain(|&kernel| check_im2col(kernel, problem).is_ok());
+    // If none is left, the first says why.
+    if let Some(refused) = first.filter(|_| kernels.is_empty()) {
+        check_im2col(refused, problem)?;
+    }
+    Ok(kernels)
 }
 
 /// How many families are weighed.
