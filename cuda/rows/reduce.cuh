@@ -1,4 +1,4 @@
-// Reduces each segment to `params.k` columns of D: its sum, or its best elements in order. After
+// Reduces each segment to `params.k` columns of D: one number, or its best elements in order. After
 // each round, only the thread whose element won looks through its own again.
 #pragma once
 #include "rows/segment.cuh"

@@ -100,6 +100,7 @@ pub(crate) const FILES: &[(&str, &str)] = files![
     "routing/rest.cuh",
     "routing/scan.cuh",
     "routing/sort.cuh",
+    "rows/amax.cuh",
     "rows/best.cuh",
     "rows/lanes.cuh",
     "rows/layer_norm.cuh",

@@ -9,7 +9,6 @@ use crate::{
     base::{
         caps::Caps,
         error::{Result, ensure},
-        numeric::ElementType::F32,
         operand::Operand,
     },
     codegen::epilogue::{Epilogue, Function, Term, Terms},
@@ -30,18 +29,15 @@ impl Schedule {
             _ => all,
         };
 
-        let of = |expression: &[Term]| Terms { expression: expression.into(), ..Terms::default() };
         let mut schedule = Self::default();
         for ((x, codes), scales) in x.matrices().zip(codes.matrices()).zip(scales.matrices()) {
             for ([x, codes], scales) in fp8_blocks([x, codes], scales) {
-                let sizes = of(&[Term::Tensor(x), Term::Apply(Function::Abs, [0; 3])]);
-                let sizes = Unfolded::new(x.layout.extents, Epilogue::source(&sizes, F32, true)?)?;
-                let (fold, epilogue) =
-                    (Fold::Best { largest: true, nan_wins: true }, scale.clone());
+                let (fold, epilogue) = (Fold::Amax, scale.clone());
                 let to = Folded { fold, ranks: 1, values: Some(scales), indices: None, epilogue };
-                schedule.fold(&sizes, &to, 0, caps)?;
+                schedule.fold(&Unfolded::floats(x)?, &to, 0, caps)?;
                 let [x, scales] = [x, scales.broadcast(x.layout.shape())?].map(Term::Tensor);
-                let quotient = of(&[x, scales, Term::Apply(Function::Div, [0, 1, 1])]);
+                let expression = vec![x, scales, Term::Apply(Function::Div, [0, 1, 1])];
+                let quotient = Terms { expression, ..Terms::default() };
                 schedule.append(Self::map(quotient, codes, caps)?);
             }
         }

@@ -88,6 +88,22 @@ fn large_activations_do_not_overflow_a_block_s_sum() {
 }
 
 #[test]
+fn a_block_s_scale_follows_its_greatest_magnitude_or_its_nan() {
+    on_each_device(|device| {
+        let mut all = vec![1.0; 4 * 128];
+        (all[5], all[128 + 127], all[256]) = (-896.0, f64::NEG_INFINITY, -f64::NAN);
+        let x = tensor::<f32>(device, [4, 128], &all);
+        let mut codes = Tensor::<E4M3>::zeros(device, [4, 128])?;
+        let mut scales = Tensor::<f32>::zeros(device, [4, 1])?;
+        Quantize::new(&x).run(&mut codes, &mut scales)?;
+        let [negative, infinite, nan, next] = values(&scales)[..] else { panic!() };
+        assert!((negative - 2.0).abs() < 1e-6 && (448.0 * next - 1.0).abs() < 1e-6);
+        assert!(infinite == f64::INFINITY && nan.is_nan(), "{infinite}, {nan}");
+        Ok(())
+    });
+}
+
+#[test]
 fn the_least_power_of_two_is_not_zero_and_the_greatest_is_nan() {
     let blocks = [0, 255].map(|exponent| [&[exponent][..], &[0x22; 16]].concat()).concat();
     on_each_device(|device| {

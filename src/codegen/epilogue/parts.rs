@@ -23,18 +23,9 @@ pub(crate) fn low_scale(ty: ElementType) -> u32 {
 }
 
 impl Epilogue {
-    /// The size of each element of `lines`.
-    pub fn magnitudes(lines: Operand) -> Self {
-        let mut formula = Formula::default();
-        let x = formula.leaf(Leaf::Input { index: 0, part: 0 }, lines.ty);
-        let x = formula.cast(x, F32);
-        let size = formula.apply(Abs, [x]);
-        formula.outputs.push(size);
-        Self { formula, inputs: vec![lines.into()], ..Self::empty(F32) }
-    }
-
     /// Of a line's greatest magnitude: the root that brings it to between 2¹² and 2¹⁴. Its inverse is
-    /// saved. With an infinity, no sum of the line is finite, and the rest must only not overflow.
+    /// saved. With an infinity or a NaN, no sum of the line is finite, and the rest must only not
+    /// overflow.
     pub fn root_of_scale(inverses: Operand) -> Self {
         let mut formula = Formula::default();
         let greatest = formula.leaf(Leaf::Accumulator(0), F32);

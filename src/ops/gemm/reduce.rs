@@ -42,7 +42,7 @@ pub(super) fn fold_width(problem: &Problem, kernel: Kernel, caps: &Caps) -> Opti
         Multiply { fold: Some(to.fold), ..plain }.maps(caps).is_ok()
     });
     // A, B, D and the sums of earlier pieces of K.
-    let bound = 4 + usize::from(to.fold != Fold::Sum) + problem.epilogue.inputs.len();
+    let bound = 4 + usize::from(to.fold.has_indices()) + problem.epilogue.inputs.len();
     (fits && bound <= caps.bindings as usize).then_some(width as usize)
 }
 

@@ -72,14 +72,13 @@ impl Schedule {
         if fresh && !from.layout.is_empty() {
             if let Some((roots, inverses)) = roots.zip(inverses) {
                 let to = Folded {
-                    fold: Fold::Best { largest: true, nan_wins: false },
+                    fold: Fold::Amax,
                     ranks: 1,
                     values: Some(roots.t()),
                     indices: None,
                     epilogue: Epilogue::root_of_scale(inverses.t()),
                 };
-                let sizes = Unfolded::new(lines.layout.extents, Epilogue::magnitudes(lines))?;
-                self.fold(&sizes, &to, FURTHER, caps)?;
+                self.fold(&Unfolded::floats(lines)?, &to, FURTHER, caps)?;
             }
             let (to, low) = match rewriting.and_then(|rewriting| rewriting.run) {
                 Some(run) => (part(staged, run, 0)?, Some(part(staged, run, 1)?)),

@@ -10,11 +10,11 @@ use crate::{
         caps::Caps,
         error::Result,
         layout::{COLUMN, Layout},
-        numeric::ElementType::{self, I32},
+        numeric::ElementType::{self, F32, I32},
         operand::{Operand, Slot},
     },
     codegen::{
-        epilogue::{Epilogue, Input, Term},
+        epilogue::{Epilogue, Input, Term, Terms},
         interface::{Access, Named, Role},
     },
     ops::Schedule,
@@ -48,7 +48,7 @@ pub(crate) struct Folded {
 #[derive(Clone, Copy)]
 pub(crate) struct Partials {
     pub values: Operand,
-    /// A sum has none.
+    /// If the fold [has any](Fold::has_indices).
     pub indices: Option<Operand>,
 }
 
@@ -56,6 +56,12 @@ impl Unfolded {
     /// Each value's index is its column.
     pub fn new(extents: [usize; 3], values: Epilogue) -> Result<Self> {
         Ok(Self { extents, values, indices: Self::columns()? })
+    }
+
+    /// The elements of `rows`, as floats.
+    pub fn floats(rows: Operand) -> Result<Self> {
+        let terms = Terms { expression: vec![Term::Tensor(rows)], ..Terms::default() };
+        Self::new(rows.layout.extents, Epilogue::source(&terms, F32, true)?)
     }
 
     pub fn columns() -> Result<Epilogue> {
@@ -148,7 +154,7 @@ impl Schedule {
             orient(self.workspace(index, orient(like)))
         };
         let values = workspace(first, ty);
-        Partials { values, indices: (fold != Fold::Sum).then(|| workspace(first + 1, I32)) }
+        Partials { values, indices: fold.has_indices().then(|| workspace(first + 1, I32)) }
     }
 
     fn fold_segments(
@@ -160,10 +166,11 @@ impl Schedule {
         caps: &Caps,
     ) {
         let ([batch, m, n], ty) = (from.extents, from.values.result());
-        let (shape, is_sum) = (([batch, m, to.ranks], false), to.fold == Fold::Sum);
+        let shape = ([batch, m, to.ranks], false);
         let mut unwanted = || self.partials(to.fold, ty, shape, spare);
         let d = to.values.unwrap_or_else(|| unwanted().values);
-        let indices = to.indices.or_else(|| if is_sum { None } else { unwanted().indices });
+        let indices =
+            to.indices.or_else(|| if to.fold.has_indices() { unwanted().indices } else { None });
 
         // Results leave one at a time.
         let mut tensors = Tensors::new(d, caps);

@@ -35,6 +35,9 @@ pub(crate) enum RowKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Fold {
     Sum,
+    /// Its greatest magnitude, or a NaN, in `f32`. With no index to keep, it takes far fewer
+    /// instructions than the best element.
+    Amax,
     /// Its best elements and their indices, best first. Of equal ones, the first wins.
     Best {
         largest: bool,
@@ -77,11 +80,16 @@ impl Fold {
     pub fn name(self) -> &'static str {
         match self {
             Self::Sum => "sum",
+            Self::Amax => "amax",
             Self::Best { largest: true, nan_wins: true } => "max",
             Self::Best { largest: false, nan_wins: true } => "min",
             Self::Best { largest: true, nan_wins: false } => "largest",
             Self::Best { largest: false, nan_wins: false } => "smallest",
         }
+    }
+
+    pub fn has_indices(self) -> bool {
+        matches!(self, Self::Best { .. })
     }
 }
 

@@ -93,18 +93,26 @@ impl Fold {
 
     /// Those of its `State`, each as wide as a value.
     pub fn state_fields(self) -> u32 {
-        if self == Self::Sum { 1 } else { 2 }
+        1 + u32::from(self.has_indices())
     }
 
     pub fn cuda_file(self) -> &'static str {
-        if self == Self::Sum { "rows/sum.cuh" } else { "rows/best.cuh" }
+        match self {
+            Self::Sum => "rows/sum.cuh",
+            Self::Amax => "rows/amax.cuh",
+            Self::Best { .. } => "rows/best.cuh",
+        }
     }
 
     pub fn include(self, ty: ElementType, shader: &mut Shader) {
-        if self != Self::Sum {
+        if self.has_indices() {
             shader.bind_runs(Role::Indices);
         }
-        let own = if self == Self::Sum { shader!("rows/sum") } else { shader!("rows/best") };
+        let own = match self {
+            Self::Sum => shader!("rows/sum"),
+            Self::Amax => shader!("rows/amax"),
+            Self::Best { .. } => shader!("rows/best"),
+        };
         shader.include_typed(ty, &[own, shader!("rows/team")]);
     }
 }

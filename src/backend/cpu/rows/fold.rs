@@ -1,8 +1,8 @@
-//! Sums, and the best elements.
+//! Sums, greatest magnitudes, and the best elements.
 
 use std::cmp::Ordering;
 
-use bytemuck::Pod;
+use bytemuck::{Pod, cast, cast_slice};
 
 use super::{Job, Scratch, Task, across_lanes};
 use crate::{
@@ -47,8 +47,11 @@ impl Job<'_> {
             let (best, line) =
                 (best.room::<T>(rows * k)?, |row: usize| row * width..(row + 1) * width);
             let Fold::Best { largest, nan_wins } = fold else {
-                for (row, sum) in best.iter_mut().enumerate() {
-                    *sum = across_lanes(&values[line(row)], T::zeroed(), |x| x, T::plus);
+                for (row, result) in best.iter_mut().enumerate() {
+                    *result = match &values[line(row)] {
+                        line if fold == Fold::Amax => cast(amax(cast_slice(line))),
+                        line => across_lanes(line, T::zeroed(), |x| x, T::plus),
+                    };
                 }
                 // SAFETY: each segment has its own columns of D.
                 return unsafe { self.finish(task, segment, best, registers) };
@@ -87,6 +90,11 @@ impl Job<'_> {
             }
         })
     }
+}
+
+/// Magnitudes are in the order of their bits, with NaN on top.
+fn amax(values: &[f32]) -> f32 {
+    f32::from_bits(values.iter().map(|x| x.abs().to_bits()).fold(0, u32::max))
 }
 
 /// `Less` if `a` is the better.
