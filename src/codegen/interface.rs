@@ -73,6 +73,8 @@ pub(crate) struct TensorSpec {
     pub interleaved: bool,
     /// Whether its batch has several axes.
     pub nested: bool,
+    /// Whether a launch may leave it unread.
+    pub guarded: bool,
     /// Whether the kernel stores to it.
     pub written: bool,
     /// Whether it may lie in a buffer that is written, which wgpu must then bind alike.

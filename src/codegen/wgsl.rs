@@ -147,10 +147,9 @@ impl<'a> Shader<'a> {
         self.bind(role, stored);
         let name = role.to_string();
         self.header.flag(&format!("{}_INTERLEAVED", name.to_uppercase()), tensor.interleaved);
-        self.header.flag(
-            &format!("{}_GUARDED", name.to_uppercase()),
-            !matches!(role, Role::A | Role::B | Role::Partial),
-        );
+        // A needless test would keep a thread's loads from being in flight together.
+        let is_guarded = self.interface.tensors.iter().any(|&x| x.guarded && reader(x) == name);
+        self.header.flag(&format!("{}_GUARDED", name.to_uppercase()), is_guarded);
         self.include_for(&name, ty, &[load, if written { store } else { "" }]);
     }
 

@@ -55,6 +55,7 @@ impl Tensors {
             access,
             interleaved: operand.layout.interleave.is_some(),
             nested: operand.layout.nest.is_some(),
+            guarded: input.guarded,
             written,
             writable: written || (in_workspace(operand) && self.writes_workspace),
         });

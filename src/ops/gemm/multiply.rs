@@ -112,7 +112,16 @@ impl Multiply {
         let tensors = tensors.map(|(role, ty)| {
             let (access, written) = (Access::Vector, role == Role::D);
             let (interleaved, nested) = (false, false);
-            TensorSpec { role, ty, access, interleaved, nested, written, writable: written }
+            TensorSpec {
+                role,
+                ty,
+                access,
+                interleaved,
+                nested,
+                guarded: false,
+                written,
+                writable: written,
+            }
         });
         let epilogue =
             Epilogue::converting(factors.accumulator(), output.real(), Rounding::default());
@@ -167,6 +176,11 @@ impl Multiply {
 
     pub fn sum_bytes(&self) -> u32 {
         self.factors.accumulator().bits() / 8
+    }
+
+    /// Whether it takes two plain matrices, and all of them.
+    pub fn has_dense_factors(&self) -> bool {
+        self.factors.weights.is_none() && self.dimensions.is_none() && !self.irregular.is_any()
     }
 
     pub fn shapes(&self) -> Shapes {
