@@ -1,40 +1,38 @@
 // Workgroup memory has room for only one large stage, so registers stand in for a second. The
-// matrices of a tile's last step are held there, and multiplied while the stage is overwritten.
+// matrices of a tile's last step are held there. Half are multiplied while the stage is overwritten,
+// and half while the next tile's first are read. They start as zeros.
 
 const_assert STAGES == 1u;
 
-// Stashes the tile that waits in registers, and fetches whole tile `next`.
-fn shift(t: u32, work: Work, next: u32) {
-    a_stash(t);
-    b_stash(t);
-    a_fetch(t, work, next);
-    b_fetch(t, work, next);
-}
-
 fn main_loop(t: u32, work: Work) {
-    let tiles = work.k_tiles;
+    let last = work.k_tiles - 1u;
     a_fetch_edge(t, work);
     b_fetch_edge(t, work);
     a_stash(t);
     b_stash(t);
-    if tiles > 1u {
+    if last > 0u {
         a_fetch(t, work, 0u);
         b_fetch(t, work, 0u);
     }
     workgroupBarrier();
-    for (var next = 1u; next < tiles; next++) {
+    for (var tile = 0u; tile < last; tile++) {
         if is_warp() {
+            multiply_half(1u);
             read_tile();
         }
         workgroupBarrier();
+        a_stash(t);
+        b_stash(t);
         // The last pass fetches a tile again: a branch here would cost more.
-        shift(t, work, min(next, tiles - 2u));
+        a_fetch(t, work, min(tile + 1u, last - 1u));
+        b_fetch(t, work, min(tile + 1u, last - 1u));
         if is_warp() {
-            multiply_held();
+            multiply_half(0u);
         }
         workgroupBarrier();
     }
     if is_warp() {
+        multiply_half(1u);
         read_tile();
         multiply_held();
     }

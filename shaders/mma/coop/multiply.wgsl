@@ -5,7 +5,7 @@
 
 const_assert THREADS % WARPS == 0u;
 
-var<private> sums: array<MatrixC, TILES_M * TILES_N>;
+var<private> sums: array<MatrixC, TILES>;
 // A step of each of the factors' PARTS. `mma/coop/whole` or `mma/coop/parts` multiplies them.
 var<private> held_a: array<MatrixA, HELD_M>;
 var<private> held_b: array<MatrixB, HELD_N>;
@@ -13,6 +13,21 @@ var<private> warp: u32;
 
 // Cooperative operations need only their own subgroup to agree, as it does on this.
 fn is_warp() -> bool { return !SUBGROUPS_VARY || warp < WARPS; }
+
+// Adds the held matrices' product to one half of the sums.
+fn multiply_half(half: u32) {
+    // unroll
+    for (var i = 0u; i < TILES; i++) {
+        if 2u * i / TILES == half {
+            sums[i] = multiply_add(i % TILES_M, i / TILES_M, sums[i]);
+        }
+    }
+}
+
+fn multiply_held() {
+    multiply_half(0u);
+    multiply_half(1u);
+}
 
 // naga needs the arguments of a cooperative load or store to be named first. The T forms are
 // row-major.

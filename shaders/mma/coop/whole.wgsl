@@ -1,11 +1,5 @@
-// The product of the held matrices, where those are the factors themselves.
+// The product of two held matrices, where those are the factors themselves.
 
-fn multiply_held() {
-    // unroll
-    for (var n = 0u; n < TILES_N; n++) {
-        // unroll
-        for (var m = 0u; m < TILES_M; m++) {
-            sums[n * TILES_M + m] = coopMultiplyAdd(held_a[m], held_b[n], sums[n * TILES_M + m]);
-        }
-    }
+fn multiply_add(m: u32, n: u32, sum: MatrixC) -> MatrixC {
+    return coopMultiplyAdd(held_a[m], held_b[n], sum);
 }

@@ -30,7 +30,7 @@ fn a_dropped_barrier_in_wgsl() {
     let edit: Edit =
         |text| text.replace("        workgroupBarrier();\n    }\n    multiply", "}\nmultiply");
     assert_caught(WgslSimt, edges, edit, "race with");
-    let edit: Edit = |text| text.replace("workgroupBarrier();\n        // The last pass", "// ");
+    let edit: Edit = |text| text.replace("workgroupBarrier();\n        a_stash", "a_stash");
     assert_caught(WgslCoop, edges, edit, "race with");
 }
 

@@ -78,6 +78,16 @@ impl Shapes {
         Ok(warps)
     }
 
+    /// The same warps, with a third of each side that can be cut in three.
+    fn without_threes(mut self) -> Self {
+        for x in 0..2 {
+            if self.block[x].is_multiple_of(3) && self.warp[x].is_multiple_of(3) {
+                (self.block[x], self.warp[x]) = (self.block[x] / 3, self.warp[x] / 3);
+            }
+        }
+        self
+    }
+
     /// The `(mn, k)` extents of operand `x`.
     pub(super) fn extents(&self, x: usize) -> [u32; 2] {
         [self.block[x], self.block[2]]
@@ -198,8 +208,9 @@ impl BlockTile {
         whole_rows: bool,
     ) -> Result<Self> {
         let instruction = Instruction::cooperative(size);
-        let (warps, vector, matrix) = (shapes.warps(&instruction)?, 128 / bits, size * size);
-        let threads = lanes * warps;
+        // No swizzle ties these sides to powers of two.
+        let warps = shapes.without_threes().warps(&instruction)?;
+        let (threads, vector, matrix) = (lanes * warps, 128 / bits, size * size);
         let operand = |x: usize| -> Result<_> {
             let (major, extents) = (shapes.majors[x], shapes.extents(x));
             let lines = major.orient(extents);

@@ -7,7 +7,7 @@
 
 use super::{
     Major,
-    thread_map::{Mode, ThreadMap, count, locate, mode, split},
+    thread_map::{Mode, ThreadMap, binary, count, locate, mode, split},
 };
 use crate::{
     base::error::{Result, ensure},
@@ -53,21 +53,19 @@ impl OutputMap {
         let layers = count(&layers);
         let (together, rest) = split(&accumulators.value, slab.deposit_width);
 
-        // Each remaining bit of the accumulator index either picks a deposit or picks a step.
-        let bits: Vec<Mode> = (0..count(&rest).ilog2())
-            .flat_map(|bit| split(&split(&rest, 1 << bit).1, 2).0)
-            .collect();
+        // Each remaining digit of the accumulator index either picks a deposit or picks a step.
+        let digits = binary(&rest);
         let mut inside: Vec<Mode> = [&own[..], &together].concat();
         inside.retain(|mode| mode.extent > 1);
         let extents = |modes: &[Mode]| {
             [0, 1].map(|a| modes.iter().filter(|m| axis(m) == a).map(|m| m.extent).product::<u32>())
         };
-        let mut nearest_columns_first = bits.clone();
+        let mut nearest_columns_first = digits.clone();
         nearest_columns_first.sort_by_key(|mode| mode.step);
-        for bit in nearest_columns_first {
-            inside.push(bit);
+        for digit in nearest_columns_first {
+            inside.push(digit);
             let [rows, columns] = extents(&inside);
-            let every_thread_had_a_run = rows * columns / 2 >= threads * slab.run;
+            let every_thread_had_a_run = rows * columns / digit.extent >= threads * slab.run;
             if layers * rows * (columns + slab.pad) > slab.budget && every_thread_had_a_run {
                 inside.pop();
                 break;
@@ -81,13 +79,13 @@ impl OutputMap {
             let step: u32 = nearer.map(|mode| mode.extent).product();
             mode(own.extent, own.step.map(|s| if s == 0 { 0 } else { step }))
         };
-        let bits_where = |deposited: bool| {
-            let numbered =
-                bits.iter().zip(0..).filter(|(bit, _)| inside.contains(bit) == deposited);
-            numbered.map(|(bit, n)| (*bit, mode(2, [slab.deposit_width << n, 0]))).unzip()
+        let digits_where = |deposited: bool| {
+            let own = (0..digits.len()).filter(|&n| inside.contains(&digits[n]) == deposited);
+            let place = |n: usize| slab.deposit_width * count(&digits[..n]);
+            own.map(|n| (digits[n], mode(digits[n].extent, [place(n), 0]))).unzip()
         };
-        let (steps, step_index): (Vec<_>, Vec<_>) = bits_where(false);
-        let (deposited, deposit_index): (Vec<_>, Vec<_>) = bits_where(true);
+        let (steps, step_index): (Vec<_>, Vec<_>) = digits_where(false);
+        let (deposited, deposit_index): (Vec<_>, Vec<_>) = digits_where(true);
         let [rows, columns] = extents(&inside);
         Ok(Self {
             deposit_width: slab.deposit_width,

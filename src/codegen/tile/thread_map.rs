@@ -36,7 +36,7 @@ pub(super) fn locate(modes: &[Mode], index: &Index) -> [Index; 2] {
     })
 }
 
-/// The digits that count the first `low` values of an index, and the rest. Extents are powers of 2.
+/// The digits that count the first `low` values of an index, and the rest. Those are powers of 2.
 pub(super) fn split(modes: &[Mode], low: u32) -> (Vec<Mode>, Vec<Mode>) {
     let (mut first, mut rest, mut wanted) = (vec![], vec![], low);
     for &Mode { extent, step } in modes {
@@ -46,6 +46,16 @@ pub(super) fn split(modes: &[Mode], low: u32) -> (Vec<Mode>, Vec<Mode>) {
         rest.extend((extent > taken).then_some(mode(extent / taken, step.map(|s| s * taken))));
     }
     (first, rest)
+}
+
+/// The same index in binary digits, and one more for each extent's odd part.
+pub(super) fn binary(modes: &[Mode]) -> Vec<Mode> {
+    let digits = |&Mode { extent, step }: &Mode| {
+        let twos = extent.trailing_zeros();
+        let extents = (0..twos).map(|_| 2).chain([extent >> twos]);
+        extents.zip(0..).map(move |(extent, bit)| mode(extent, step.map(|s| s << bit)))
+    };
+    modes.iter().flat_map(digits).filter(|digit| digit.extent > 1).collect()
 }
 
 /// `(thread, value) → coordinate`, as the sum of a part for each.
@@ -63,7 +73,8 @@ impl ThreadMap {
         vector: u32,
     ) -> Result<Self> {
         let vectors = vectors_per_line(extents, threads, vector)?;
-        let (wide, tall) = (threads.min(vectors), threads.div_ceil(vectors));
+        let wide = threads.min(1 << vectors.trailing_zeros());
+        let tall = threads / wide;
         Ok(Self {
             thread: vec![mode(wide, [vector, 0]), mode(tall, [0, 1])],
             value: vec![mode(vectors / wide, [wide * vector, 0]), mode(strided / tall, [0, tall])],
@@ -147,6 +158,11 @@ fn vectors_per_line([contiguous, strided]: [u32; 2], threads: u32, vector: u32) 
         vectors * strided >= threads,
         NotSupported,
         "a {contiguous}x{strided} tile has too few vectors of {vector} for {threads} threads"
+    );
+    ensure!(
+        (vectors * strided).is_multiple_of(threads),
+        NotSupported,
+        "{threads} threads cannot share a {contiguous}x{strided} tile equally, in vectors of {vector}"
     );
     Ok(vectors)
 }

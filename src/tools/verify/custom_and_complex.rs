@@ -18,7 +18,8 @@ use crate::{
 /// The instructions that some family has beside its first choice.
 const INSTRUCTIONS: [[u32; 3]; 3] = [[16, 8, 8], [8, 8, 16], [8, 8, 8]];
 
-/// Kernels that slice K among their warps, with other instructions and bands, where a family can.
+/// Kernels that slice K among their warps, with other instructions, bands and widths, where a family
+/// can.
 pub(super) fn custom(device: &Device, family: Family, depth: Depth) -> Vec<Group> {
     let mut types = types(device, family);
     types.retain(|(x, _)| {
@@ -32,7 +33,10 @@ pub(super) fn custom(device: &Device, family: Family, depth: Depth) -> Vec<Group
         let others = INSTRUCTIONS.into_iter().filter(|&shape| shape != first_choice);
         let mut others = others.map(|shape| shipped.with_instruction(shape));
         let kernel = others.find(is_valid).unwrap_or(shipped).with_band(band);
-        Some((sliced(kernel, ways).chain([kernel]).find(is_valid)?, factors))
+        let mut tripled = kernel;
+        (tripled.block[1], tripled.warp[1]) = (3 * kernel.block[1], 3 * kernel.warp[1]);
+        let sliced = [tripled, kernel].into_iter().flat_map(|kernel| sliced(kernel, ways));
+        Some((sliced.chain([kernel]).find(is_valid)?, factors))
     });
     let picks = depth.of(family, picks.collect());
     sweeps(device, Topic::Custom, family, picks)

@@ -37,6 +37,9 @@ const SIZE_16: &[Shipped] = &[
     ([32, 32, 32], [16, 32], 1),
 ];
 
+/// It fills the waves that those leave part empty. Only NVIDIA's threads have the registers.
+const SQUARE: Shipped = ([192, 192, 32], [48, 96], 1);
+
 /// Factors in two parts leave a subgroup the registers for fewer sums.
 const SIZE_16_PARTS: &[Shipped] =
     &[([128, 64, 32], [64, 32], 1), ([64, 64, 64], [32, 32], 1), ([32, 32, 128], [16, 16], 1)];
@@ -90,7 +93,13 @@ impl Recipe for Cooperative {
         };
         let most_sums = caps.wgsl().map_or(0, WgslCaps::sums_per_thread);
         let fits = |(_, [m, n], _): &&Shipped| m * n / 32 <= most_sums;
-        shipped.iter().filter(fits).map(|&shapes| Family::WgslCoop.kernel(shapes)).collect()
+        let square = (shipped == SIZE_16 && fits(&&SIZE_16[0]) && !may_be_wider).then_some(&SQUARE);
+        let all = shipped.iter().filter(fits).chain(square);
+        all.map(|&shapes| Family::WgslCoop.kernel(shapes)).collect()
+    }
+
+    fn is_only_for_dense(&self, kernel: Kernel) -> bool {
+        kernel.block == SQUARE.0
     }
 
     fn loading(&self, operand: Operand, _: &Caps) -> Loading {
@@ -108,6 +117,12 @@ impl Recipe for Cooperative {
         let depth = size * spec.factors.parts();
         let is_whole = spec.kernel.warp[2].is_multiple_of(depth);
         ensure!(is_whole, NotSupported, "the warp's K must be a multiple of {depth}");
+        let is_binary = spec.kernel.block.iter().all(|side| side.is_power_of_two());
+        ensure!(
+            is_binary || (spec.has_dense_factors() && spec.fold.is_none()),
+            NotSupported,
+            "for all but dense products, its extents must be powers of two"
+        );
         BlockTile::cooperative(
             spec.shapes(),
             size,
@@ -126,6 +141,7 @@ impl Recipe for Cooperative {
         header.constant("SLAB_PITCH", tile.output.pitch);
         let parts = spec.factors.parts();
         header.parts(spec.factors);
+        header.constant("TILES", tile.accumulators.values() / (size * size));
         header.constant("HELD_M", parts * tile.shapes.warp[0] / size);
         header.constant("HELD_N", parts * tile.shapes.warp[1] / size);
         header.constant("HELD_STEPS", tile.k_steps() / parts);
