@@ -37,7 +37,11 @@ impl Problem {
 
 /// Keeps the kernels of the depth that most of them have.
 pub(super) fn keep_one_order(kernels: &mut Vec<Kernel>) {
-    let depths: Vec<_> = kernels.iter().map(|kernel| kernel.block[2]).collect();
-    let usual = depths.iter().max_by_key(|&depth| depths.iter().filter(|&x| x == depth).count());
-    kernels.retain(|kernel| Some(&kernel.block[2]) == usual);
+    // With few rows, a single stage waits for memory at each step, so deep ones count for more.
+    let votes = |kernel: &Kernel| if kernel.stages == 1 { kernel.block[2].min(64) } else { 1 };
+    let support = |depth: &u32| -> u32 {
+        kernels.iter().filter(|kernel| kernel.block[2] == *depth).map(votes).sum()
+    };
+    let usual = kernels.iter().map(|kernel| kernel.block[2]).max_by_key(support);
+    kernels.retain(|kernel| Some(kernel.block[2]) == usual);
 }
