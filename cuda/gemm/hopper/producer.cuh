@@ -3,24 +3,33 @@
 #pragma once
 #include "gemm/hopper/pipeline.cuh"
 
+// Where a factor's tiles start, and how many rows it has.
+struct Strip {
+    u32 batch, mn, extent;
+};
+
 // The SHARERS blocks that need the same tile of X each load a share of its lines. This is where
 // that starts in one panel.
 template <typename X, u32 SHARERS>
-DEVICE arch::Corner corner_of(u32 batch, u32 mn, u32 k, u32 share, u32 panel) {
+DEVICE arch::Corner corner_of(Strip strip, u32 k, u32 share, u32 panel) {
     static_assert(X::LINES % SHARERS == 0, "the shares are equal");
-    return {(X::K_MAJOR ? k : mn) + panel * X::PANEL,
-            (X::K_MAJOR ? mn : k) + share * (X::LINES / SHARERS), batch};
+    const u32 along = panel * X::PANEL, across = share * (X::LINES / SHARERS);
+    u32 mn = strip.mn + (X::K_MAJOR ? across : along);
+    // A box past the edge only feeds outputs that are never stored, and any other is faster.
+    if (DENSE && mn >= strip.extent) mn = 0;
+    if (X::K_MAJOR) return {k + along, mn, strip.batch};
+    return {mn, k + across, strip.batch};
 }
 
 // It goes to all `ranks`.
 template <typename X, u32 SHARERS>
-DEVICE void load_tile(const arch::TensorMap &map, Cursor to, u32 batch, u32 mn, u32 k, u32 share,
+DEVICE void load_tile(const arch::TensorMap &map, Cursor to, Strip strip, u32 k, u32 share,
                       u32 ranks) {
 #pragma unroll
     for (u32 panel = 0; panel < X::PANELS; panel++) {
         const u32 address = to.address() + X::BASE + panel * X::PANEL_BYTES +
                             share * (X::LINES / SHARERS) * X::LINE_BYTES;
-        const arch::Corner corner = corner_of<X, SHARERS>(batch, mn, k, share, panel);
+        const arch::Corner corner = corner_of<X, SHARERS>(strip, k, share, panel);
         if constexpr (SHARERS == 1) arch::load_box(address, map, corner, to.filled());
         else arch::multicast_box(address, map, corner, to.filled(), u16(ranks));
     }
@@ -37,39 +46,46 @@ template <typename Layout> DEVICE u32 mapped_matrix(const Layout &factor, const 
     return factor.batch_stride == 0 ? 0 : factor.matrix(work.batch);
 }
 
+DEVICE Strip strip_of_a(const Params &params, const Work &work) {
+    return {mapped_matrix(params.a, work), work.m, params.m};
+}
+
+DEVICE Strip strip_of_b(const Params &params, const Work &work) {
+    return {mapped_matrix(params.b, work), work.n, params.n};
+}
+
 // The tiles of an A that is a matrix. `im2col.cuh` has the other kind.
 struct MatrixTiles {
-    u32 batch, m;
+    Strip strip;
 
-    DEVICE MatrixTiles(const Params &params, const Work &work)
-        : batch(mapped_matrix(params.a, work)), m(work.m) {}
+    DEVICE MatrixTiles(const Params &params, const Work &work) : strip(strip_of_a(params, work)) {}
 
     DEVICE void load(const arch::TensorMap &map, Cursor to, u32 k, u32 ranks) const {
-        load_tile<A, CLUSTER_N>(map, to, batch, m, k, rank_n(), ranks);
+        load_tile<A, CLUSTER_N>(map, to, strip, k, rank_n(), ranks);
     }
 };
 struct Im2colTiles;
 
 // Of the first few stages, every `apart`-th from the `first` on. More would delay the loads.
 template <typename X, u32 SHARERS>
-DEVICE void prefetch_tiles(const arch::TensorMap &map, const Work &work, u32 batch, u32 mn,
-                           u32 share, u32 first, u32 apart) {
+DEVICE void prefetch_tiles(const arch::TensorMap &map, const Work &work, Strip strip, u32 share,
+                           u32 first, u32 apart) {
     const u32 end = min(work.k_tiles, apart == 1 ? 2 : 4u);
 #pragma unroll 1
     for (u32 tile = first; tile < end; tile += apart) {
 #pragma unroll
         for (u32 panel = 0; panel < X::PANELS; panel++)
-            arch::prefetch_box(
-                map, corner_of<X, SHARERS>(batch, mn, work.k + tile * BLOCK_K, share, panel));
+            arch::prefetch_box(map,
+                               corner_of<X, SHARERS>(strip, work.k + tile * BLOCK_K, share, panel));
     }
 }
 
 // The first stages can be on their way from memory while the last kernel ends. The blocks that need
 // the same ones share them out, as asking twice takes as long as loading.
 DEVICE void prefetch_stages(const Params &params, const Maps &maps, const Work &work) {
-    prefetch_tiles<A, CLUSTER_N>(maps.a, work, mapped_matrix(params.a, work), work.m, rank_n(),
+    prefetch_tiles<A, CLUSTER_N>(maps.a, work, strip_of_a(params, work), rank_n(),
                                  work.n / CLUSTER_WIDTH, tiles_in(params.n, CLUSTER_WIDTH));
-    prefetch_tiles<B, CLUSTER_M>(maps.b, work, mapped_matrix(params.b, work), work.n, rank_m(),
+    prefetch_tiles<B, CLUSTER_M>(maps.b, work, strip_of_b(params, work), rank_m(),
                                  work.m / CLUSTER_HEIGHT, tiles_in(params.m, CLUSTER_HEIGHT));
 }
 
@@ -95,13 +111,13 @@ DEVICE void produce(const Params &params, const Maps &maps, bool leads) {
     Queue queue(params);
     Work work;
     bool more = queue.take(work);
-    if (PREFETCHES && more) prefetch_stages(params, maps, work);
+    if (DENSE && more) prefetch_stages(params, maps, work);
     arch::follow_last_kernel();
 
     Cursor cursor;
     for (; more; more = queue.take(work)) {
         Choose<CONVOLVES, Im2colTiles, MatrixTiles>::Type a(params, work);
-        const u32 b_batch = mapped_matrix(params.b, work);
+        const Strip b = strip_of_b(params, work);
         const Choose<FEEDS, Feeder<Params>, NoFeeder>::Type feeder(params, work);
 #pragma unroll 1
         for (u32 tile = 0, k = work.k; tile < work.k_tiles;
@@ -111,7 +127,7 @@ DEVICE void produce(const Params &params, const Maps &maps, bool leads) {
                 cursor.filled().arrive_expecting(bytes);
                 if constexpr (!GATHERS) a.load(maps.a, cursor, k, row);
                 if constexpr (!DECODES)
-                    load_tile<B, CLUSTER_M>(maps.b, cursor, b_batch, work.n, k, rank_m(), column);
+                    load_tile<B, CLUSTER_M>(maps.b, cursor, b, k, rank_m(), column);
             }
             feeder.feed(cursor, k);
         }

@@ -56,6 +56,8 @@ const ASTRAY: f64 = 1.04;
 
 /// The instructions that fetch an element of an im2col matrix by itself.
 const LONE_LOAD: f64 = 12.0;
+/// The cycles that a streaming thread waits for each element of A that it loads by itself.
+const LONE_WAIT: f64 = 125.0;
 
 /// The instructions that decode a weight in `f32`, and those more for a table. In pairs it takes half.
 const DECODING: f64 = 4.4;
@@ -109,6 +111,8 @@ pub(crate) struct Model<'a> {
     pub epilogue: f64,
     /// Whether the kernel reads A along M, and B along N, and not along K.
     pub across: [bool; 2],
+    /// Whether they are copied first.
+    pub is_copied: [bool; 2],
     /// Whether their lines start where the cache's do.
     pub in_lines: [bool; 2],
     /// Whether A and B each come in aligned runs of four.
@@ -188,6 +192,7 @@ impl<'a> Model<'a> {
             all_rows: problem.extents()[1] as f64,
             epilogue: f64::from(problem.epilogue.formula.weight() + folding + lone * LONE_STORE),
             across,
+            is_copied: copied.map(|staging| staging.is_some()),
             in_lines: [0, 1].map(|x| {
                 let Operand { ty, layout, .. } = [problem.a, problem.b][x];
                 let pitch = layout.strides[if across[x] { COLUMN } else { ROW }];
@@ -371,7 +376,7 @@ impl<'a> Model<'a> {
     /// The same, if the busiest processor has so many of them.
     fn in_waves(&self, kernel: Kernel, steps: f64, slices: f64, waves: f64) -> f64 {
         let ([_, m, n, k], [factor, ..], rates) = (self.extents, self.bytes, &self.rates);
-        let ([block_m, block_n, block_k], [warp_m, warp_n, _]) =
+        let ([block_m, block_n, block_k], [warp_m, warp_n, warp_k]) =
             (kernel.block.map(f64::from), kernel.warp.map(f64::from));
         let (stored, epilogue) = self.finishing(slices);
         let is_persistent = self.style == Style::Persistent;
@@ -387,10 +392,12 @@ impl<'a> Model<'a> {
         let [a, b] = self.loaded(kernel, [lines, columns]).map(|lines| lines * block_k);
         let [a, b] = [a * factor, b * self.b_bytes];
         let mut pace = rates.slowness * (1.0 + rates.reuse / 2.0 * (1.0 / warp_m + 1.0 / warp_n));
+        let mut latency = rates.latency;
         if self.style == Style::Streaming {
             // An element that is loaded by itself feeds four columns, or each of the rows.
             let [a, b] = self.in_runs.map(|whole| if whole { 0.0 } else { 4.0 });
             pace *= 1.0 + a / 4.0 + b / block_m;
+            latency += if self.in_runs[0] { 0.0 } else { warp_m * warp_k * LONE_WAIT };
         }
         let ahead = f64::from(kernel.stages.max(2) - 1);
         let in_flight = match self.im2col {
@@ -411,7 +418,7 @@ impl<'a> Model<'a> {
                 multiplying + decoding + fetching
             },
             if gathers { rows * block_k * factor / GATHERING } else { (a + b) / rates.loads },
-            rates.latency / in_flight,
+            latency / in_flight,
         ];
         let main_loop = steps * (overlapped(step) + rates.step);
         // Processors that keep step all store at once, faster than the cache can pass it on.

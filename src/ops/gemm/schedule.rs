@@ -223,6 +223,11 @@ impl Schedule {
 
         let recipe = kernel.family.recipe();
         let factors = recipe.takes(piece.factors());
+        let style = recipe.style(factors);
+        let persistent = style == Style::Persistent;
+        let [a, b] = [(a, piece.a), (b, piece.b)].map(|(read, own)| {
+            if persistent && read.slot != own.slot { staging::with_padding(read) } else { read }
+        });
         let packing = piece.weights.map(|weights| weights.packing);
         let blocks = packing.filter(|_| factors.scales_sums()).map(|x| piece.blocks_of_b(x));
         let packing = packing.filter(|_| blocks.is_none());
@@ -231,8 +236,6 @@ impl Schedule {
         let a = piece.table_of_a().unwrap_or(a);
         let of_a = im2col.map_or_else(|| recipe.loading(a, caps), Loading::of_images);
         let loadings = [of_a, recipe.loading(b, caps)];
-        let style = recipe.style(factors);
-        let persistent = style == Style::Persistent;
         let mut tensors = Tensors::new(d, caps);
         let has_tail = matches!(stream_k, Some(StreamK::Tail(_)));
         tensors.writes_workspace |= has_tail;

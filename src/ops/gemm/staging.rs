@@ -83,6 +83,16 @@ pub(super) fn copied_bytes(
     })
 }
 
+/// A copy with the padding of its lines, if they lie across K. That only feeds outputs which are
+/// never stored, and TMA loads it faster than it would fill in zeros.
+pub(super) fn with_padding(mut copy: Operand) -> Operand {
+    let Layout { extents: [_, rows, _], strides: [_, step, pitch], .. } = copy.layout;
+    if step == 1 && pitch > rows {
+        copy.layout.extents[ROW] = pitch;
+    }
+    copy
+}
+
 /// Fails, with CUTLASS's status, if a factor's layout would make `kernel` need a copy of it.
 pub(crate) fn check_in_place(problem: &Problem, kernel: Kernel, caps: &Caps) -> Result<()> {
     let problem = kernel.orient(problem);

@@ -38,7 +38,8 @@ impl Block {
             Api::Cuda { .. } if ty == F64 => [block(256, 8, 2), block(512, 8, 2)],
             Api::Cuda { .. } if results > 1 => [block(256, 8, 2), block(512, 8, 4)],
             Api::Cuda { .. } => [block(128, 8, 4), block(512, 8, 4)],
-            Api::Wgsl(_) => [block(256, 4, 4), block(256, 4, 8)],
+            Api::Wgsl(_) if ty == F64 || results > 1 => [block(256, 4, 4), block(256, 4, 8)],
+            Api::Wgsl(_) => [block(128, 4, 8), block(256, 4, 8)],
             // A task takes what a block would.
             Api::Cpu => [block(64, 256, 1); 2],
         }

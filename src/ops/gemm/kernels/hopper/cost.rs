@@ -12,8 +12,8 @@ use crate::{
 
 /// A cache line, which is also the longest line of a box.
 const LINE: f64 = 128.0;
-/// What adding a stage's sums in true `f32` costs, in columns of a warpgroup.
-const PROMOTION: f64 = 19.0;
+/// What adding a stage's sums in true `f32` costs, in elements of a warpgroup's tile.
+const PROMOTION: f64 = 1900.0;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -54,44 +54,47 @@ pub(crate) struct DenseRates {
 }
 
 impl DenseRates {
-    /// On an H200, but with the H100's memory.
+    /// On an H100.
     pub const FITTED: Self = Self {
         slowness: 1.03,
-        reuse: 6.02,
-        sharing: 0.031,
+        reuse: 4.21,
+        sharing: 0.072,
         loads: 122.0,
         cache: 57.1,
-        memory: 12.5,
-        fills: [8.98, 13.0],
-        short: 0.589,
-        straddling: 0.376,
-        crowding: 12.5,
-        burst: 32_900.0,
-        excess: 0.187,
-        least: 32.9,
-        step: 71.4,
-        tile: 1020.0,
-        launch: 942.0,
-        clusters: 600.0,
-        adding: [4410.0, 34.3],
-        relay: [9580.0, 0.124],
+        memory: 12.75,
+        fills: [9.71, 16.6],
+        short: 0.968,
+        straddling: 0.549,
+        crowding: 15.0,
+        burst: 49_800.0,
+        excess: 0.307,
+        least: 67.7,
+        step: 98.0,
+        tile: 1050.0,
+        launch: 395.0,
+        clusters: 684.0,
+        adding: [4630.0, 23.5],
+        relay: [14_100.0, 0.088],
     };
 
     /// The bytes' worth of loading a stage of factor `x`, for its processor and for the cache.
     fn loading(&self, model: &Model, kernel: Kernel, x: usize) -> [f64; 2] {
         let (extent, side, across) =
             (model.extents[1 + x], f64::from(kernel.block[x]), model.across[x]);
-        let cluster = f64::from(kernel.cluster[x]);
-        let inside = extent / ((extent / side / cluster).ceil() * cluster);
-        let shrinks = BoxShape::can_shrink(across, kernel.cluster[1 - x]) && extent <= side;
-        let zeros = if shrinks { 0.0 } else { (side - inside) * self.fills[usize::from(across)] };
+        let (cluster, sharers) = (f64::from(kernel.cluster[x]), kernel.cluster[1 - x]);
         // A box's lines are a power of two long.
-        let line = f64::from(1 << kernel.warp[x].trailing_zeros()) * model.bytes[0];
-        let short = if across { self.short * (LINE / line - 1.0).max(0.0) } else { 0.0 };
+        let line = LINE.min(f64::from(1 << kernel.warp[x].trailing_zeros()) * model.bytes[0]);
+        // Only the box that the edge cuts has zeros.
+        let boxed = if across { line / model.bytes[0] } else { side / f64::from(sharers) };
+        let missing = (-extent).rem_euclid(boxed) / ((extent / side / cluster).ceil() * cluster);
+        let is_shrunk = BoxShape::can_shrink(across, sharers) && extent <= side;
+        let is_whole = is_shrunk || (across && model.is_copied[x]);
+        let zeros = if is_whole { 0.0 } else { missing * self.fills[usize::from(across)] };
+        let short = if across { self.short * (LINE / line - 1.0) } else { 0.0 };
         let straddling = if model.in_lines[x] { 0.0 } else { self.straddling };
-        let loaded = inside * (1.0 + short) * (1.0 + straddling);
+        let loaded = (side - missing) * (1.0 + short) * (1.0 + straddling);
         let depth = f64::from(kernel.block[2]) * model.bytes[0];
-        [(loaded + zeros) * depth, loaded * depth / f64::from(kernel.cluster[1 - x])]
+        [(loaded + zeros) * depth, loaded * depth / f64::from(sharers)]
     }
 
     /// In so many slices of so many steps, or else with stream-K.
@@ -103,13 +106,13 @@ impl DenseRates {
         streams: bool,
     ) -> f64 {
         let ([batch, m, n, k], [factor, sum, result]) = (model.extents, model.bytes);
-        let ([block_m, block_n, block_k], width) =
-            (kernel.block.map(f64::from), f64::from(kernel.warp[1]));
+        let ([block_m, block_n, block_k], [height, width, _]) =
+            (kernel.block.map(f64::from), kernel.warp.map(f64::from));
         let (lines, takes_turns) = (block_k * factor / LINE, kernel.warp == kernel.block);
         let each = model.blocks(kernel) * slices / model.processors;
         let waves = if streams { each } else { each.ceil() };
 
-        let promotion = if model.factors.promotes() { PROMOTION / lines } else { 0.0 };
+        let promotion = if model.factors.promotes() { PROMOTION / height } else { 0.0 };
         let pace = self.slowness
             * (1.0
                 + (self.reuse + promotion) / width

@@ -52,9 +52,7 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
     ] {
         header.constant(name, value);
     }
-    let is_dense =
-        spec.factors.weights.is_none() && spec.dimensions.is_none() && !irregular.is_any();
-    header.flag("PREFETCHES", is_dense);
+    header.flag("DENSE", spec.has_dense_factors());
     header.constant("SWEEP", kernel.band);
     header.alias("FactorA", cuda::element(ty));
     header.flag("BOXED_OUTPUT", boxed_output);
