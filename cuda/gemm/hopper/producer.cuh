@@ -16,7 +16,8 @@ DEVICE arch::Corner corner_of(Strip strip, u32 k, u32 share, u32 panel) {
     const u32 along = panel * X::PANEL, across = share * (X::LINES / SHARERS);
     u32 mn = strip.mn + (X::K_MAJOR ? across : along);
     // A box past the edge only feeds outputs that are never stored, and any other is faster.
-    if (DENSE && mn >= strip.extent) mn = 0;
+    // The producer has the registers to keep only so many corners.
+    if (DENSE && X::PANELS <= 8 && mn >= strip.extent) mn = 0;
     if (X::K_MAJOR) return {k + along, mn, strip.batch};
     return {mn, k + across, strip.batch};
 }
