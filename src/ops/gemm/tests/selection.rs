@@ -81,6 +81,23 @@ fn a_changing_m_meets_few_kernels() {
 }
 
 #[test]
+fn hopper_streams_only_what_its_cache_can_share() {
+    let split = |extents| {
+        let problem = problem(full(F16), extents, MAJORS[0], None);
+        select(&problem, &Caps::typical_cuda(90), None, None).unwrap().split
+    };
+    assert_eq!(split([1, 4864, 4864, 4864]), SplitK::Stream);
+    assert_eq!(split([1, 2048, 4096, 14336]), SplitK::NONE);
+}
+
+#[test]
+fn a_column_major_a_keeps_off_the_skinny_kernels() {
+    let problem = problem(full(F16), [1, 16, 512, 512], MAJORS[3], None);
+    let kernel = select(&problem, &Caps::typical_cuda(90), None, None).unwrap().kernel;
+    assert_eq!(kernel.family, Family::Sm90);
+}
+
+#[test]
 fn only_batches_of_tiny_matrices_share_blocks() {
     for (name, caps) in fixtures::nvidia_cards().into_iter().chain(Caps::wgpu_cards()) {
         for (extents, shares) in [

@@ -12,6 +12,8 @@ use crate::{
 
 /// A cache line, which is also the longest line of a box.
 const LINE: f64 = 128.0;
+/// The size of the cache.
+const CACHE_BYTES: f64 = 50e6;
 /// What adding a stage's sums in true `f32` costs, in elements of a warpgroup's tile.
 const PROMOTION: f64 = 1900.0;
 
@@ -132,6 +134,12 @@ impl DenseRates {
         if streams {
             own += self.relay[0]
                 + if takes_turns { 0.0 } else { block_m * block_n * sum * self.relay[1] };
+            // The blocks that share the last waves are out of step, so they share only the factors
+            // that stay in the cache.
+            let shared = 1.0 + each.fract();
+            let side = (shared * model.processors * block_m * block_n).sqrt();
+            let missed = 1.0 - CACHE_BYTES / (2.0 * side * k * factor);
+            own += shared * (missed * steps * (a[1] + b[1]) / self.memory - main_loop).max(0.0);
         }
         let crowding = 1.0 + self.crowding / block_m.min(block_n);
         let cache = each * steps * (a[1] + b[1]) * crowding / self.cache;
