@@ -75,7 +75,8 @@ fn axis_to_cut(
     let fits_workspace = |ty: ElementType, operand: usize, batch: usize, copies: usize| {
         let [_, rows, columns] = problem.share(operand, extents);
         let staging = stagings.get(operand).copied().flatten();
-        let columns = staging.map_or(columns, |staging| staging.columns(columns));
+        let [rows, columns] =
+            staging.map_or([rows, columns], |x| [x.rows_read(rows), x.columns(columns)]);
         let layout = padded(ty, [batch, rows, columns]);
         let transposed = if operand < 2 { padded(ty, layout.t().extents).span() } else { 0 };
         let span = layout.span().max(transposed).checked_next_multiple_of(ty.per_vector() as usize);

@@ -111,8 +111,8 @@ pub(crate) struct Model<'a> {
     pub epilogue: f64,
     /// Whether the kernel reads A along M, and B along N, and not along K.
     pub across: [bool; 2],
-    /// Whether they are copied first.
-    pub is_copied: [bool; 2],
+    /// The M of A and the N of B as they are loaded, which a copy's padding may add to.
+    pub sides: [f64; 2],
     /// Whether their lines start where the cache's do.
     pub in_lines: [bool; 2],
     /// Whether A and B each come in aligned runs of four.
@@ -170,11 +170,18 @@ impl<'a> Model<'a> {
         let on_tensor_cores = recipe.run_of_a(factors, caps) > 4;
         let decoded = if on_tensor_cores { factors.a } else { factors.b };
         let across = [problem.a, problem.b].map(|x| recipe.loading(x, caps).major == Major::Mn);
-        let copied = needed(&problem, kernel, caps);
+        let (copied, extents) = (
+            needed(&problem, kernel, caps),
+            [batch, m, n * problem.sums_per_element() as f64, k * parts],
+        );
+        let sides = [0, 1].map(|x| {
+            let side = extents[1 + x] as usize;
+            copied[x].map_or(side, |staging| staging.rows_read(side))
+        });
         Self {
             caps,
             has_stream_k: problem.has_stream_k(kernel, caps),
-            extents: [batch, m, n * problem.sums_per_element() as f64, k * parts],
+            extents,
             bytes: [factors.a, factors.accumulator(), d.ty.real()]
                 .map(|ty| f64::from(ty.bits()) / 8.0),
             b_bytes: factors
@@ -192,7 +199,7 @@ impl<'a> Model<'a> {
             all_rows: problem.extents()[1] as f64,
             epilogue: f64::from(problem.epilogue.formula.weight() + folding + lone * LONE_STORE),
             across,
-            is_copied: copied.map(|staging| staging.is_some()),
+            sides: sides.map(|side| side as f64),
             in_lines: [0, 1].map(|x| {
                 let Operand { ty, layout, .. } = [problem.a, problem.b][x];
                 let pitch = layout.strides[if across[x] { COLUMN } else { ROW }];
@@ -245,12 +252,17 @@ impl<'a> Model<'a> {
         self.has_stream_k.then(|| StreamK::of(kernel, extents, self.caps))?
     }
 
-    pub fn blocks(&self, Kernel { block, cluster, .. }: Kernel) -> f64 {
-        let sides = [0, 1].map(|x| f64::from(block[x] * cluster[x]));
-        let [mut down, across] = [0, 1].map(|x| (self.extents[1 + x] / sides[x]).ceil());
+    /// How many lie along M or N. A lone block counts as one.
+    pub fn clusters(&self, Kernel { block, cluster, .. }: Kernel, x: usize) -> f64 {
+        (self.extents[1 + x] / f64::from(block[x] * cluster[x])).ceil().max(1.0)
+    }
+
+    pub fn blocks(&self, kernel @ Kernel { block, cluster, .. }: Kernel) -> f64 {
+        let [mut down, across] = [0, 1].map(|x| self.clusters(kernel, x));
         if self.irregular.groups.is_some() {
             // On average, half of a group's last band is padding.
-            down = ((self.extents[1] + (sides[0] - 1.0) / 2.0) / sides[0]).max(1.0);
+            let band = f64::from(block[0] * cluster[0]);
+            down = ((self.extents[1] + (band - 1.0) / 2.0) / band).max(1.0);
         }
         let all = down * across;
         let own = if self.irregular.half.is_some() {

@@ -4,7 +4,11 @@
 //! with parts in alternate columns. Each element of B becomes a 2 × 2 block, so that the sums come
 //! out with their parts in alternate columns too. No multiplication is wasted.
 
-use super::{Kernel, Problem, recipe::major_of, rewrite::Rewriting};
+use super::{
+    Kernel, Problem,
+    recipe::{Style, major_of},
+    rewrite::Rewriting,
+};
 use crate::{
     base::{
         caps::Caps,
@@ -15,6 +19,7 @@ use crate::{
     },
     codegen::{epilogue::Epilogue, tile::Major},
     ops::Schedule,
+    schedule::chunk::padded,
 };
 
 /// What a factor is copied to: padded lines along `major`.
@@ -25,11 +30,24 @@ pub(super) struct Staging {
     /// How many rows each of the factor's becomes.
     pub rows: usize,
     pub rewriting: Option<Rewriting>,
+    /// Whether TMA reads it.
+    is_boxed: bool,
 }
 
 impl Staging {
     fn plain(ty: ElementType, major: Major) -> Self {
-        Self { ty, major, rows: 1, rewriting: None }
+        Self { ty, major, rows: 1, rewriting: None, is_boxed: false }
+    }
+
+    /// How many rows the kernel reads of a factor of so many, [with the padding](with_padding). For
+    /// TMA, a short line is as long as a box's: a power of two.
+    pub fn rows_read(self, rows: usize) -> usize {
+        if !self.is_boxed || self.major == Major::K {
+            return rows;
+        }
+        let is_short = self.ty.bytes(rows) < 128;
+        let rows = if is_short { rows.next_power_of_two() } else { rows };
+        padded(self.ty, [1, 2, rows]).strides[ROW]
     }
 
     /// How many columns the copy of so many has.
@@ -63,7 +81,9 @@ pub(super) fn needed(problem: &Problem, kernel: Kernel, caps: &Caps) -> [Option<
                 .then_some(Staging { rows: 1 + x, ..Staging::plain(operand.ty, Major::K) });
         }
         let loading = recipe.loading(Operand { ty, ..operand }, caps);
-        (loading.repack || ty != operand.ty).then_some(Staging::plain(ty, loading.major))
+        let is_boxed = recipe.style(taken) == Style::Persistent;
+        (loading.repack || ty != operand.ty)
+            .then_some(Staging { is_boxed, ..Staging::plain(ty, loading.major) })
     })
 }
 
@@ -151,7 +171,7 @@ impl Schedule {
         &mut self,
         piece: &Problem,
         x: usize,
-        Staging { ty, major, rows, .. }: Staging,
+        staging @ Staging { ty, major, rows, .. }: Staging,
         fresh: bool,
         caps: &Caps,
     ) -> Operand {
@@ -161,9 +181,10 @@ impl Schedule {
         if from.layout.strides[BATCH] == 0 {
             from.layout.extents[BATCH] = 1;
         }
-        let mut like = Operand { ty, ..from };
-        like.layout.extents[ROW] *= rows;
-        let mut staged = self.workspace(x, like);
+        let mut like = orient(Operand { ty, ..from });
+        like.layout.extents[ROW] = rows * staging.rows_read(like.layout.extents[ROW]);
+        let mut staged = self.workspace(x, orient(like));
+        staged.layout.extents[COLUMN] = from.layout.extents[COLUMN];
 
         let mut to = staged;
         let columns = from.layout.extents[COLUMN].next_multiple_of(ty.per_vector() as usize);

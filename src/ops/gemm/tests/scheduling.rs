@@ -166,3 +166,14 @@ fn stream_k_is_one_kernel_on_cuda_and_two_dispatches_on_wgpu() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_narrow_copy_has_lines_that_tma_need_not_fill() {
+    for (arch, n, pitch) in [(90, 35, 64), (90, 19, 32), (90, 77, 80), (80, 35, 40)] {
+        let (caps, k) = (Caps::typical_cuda(arch), 4096);
+        let problem = problem(full(F16), [1, 8192, n, k], MAJORS[1], None);
+        let kernel = select(&problem, &caps, None, None).unwrap().kernel;
+        let schedule = Schedule::product(&problem, kernel, SplitK::NONE, &caps).unwrap();
+        assert_eq!(schedule.workspace_bytes(), F16.bytes(k * pitch), "sm_{arch}, N = {n}");
+    }
+}

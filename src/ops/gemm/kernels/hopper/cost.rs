@@ -30,6 +30,8 @@ pub(crate) struct DenseRates {
     loads: f64,
     cache: f64,
     memory: f64,
+    /// How much longer a factor takes to come from memory if many clusters ask for each line, not one.
+    asking: f64,
     /// How many times as long TMA takes to fill a line with zeros as to load it, if lines lie along
     /// K and if they lie across it.
     fills: [f64; 2],
@@ -42,9 +44,9 @@ pub(crate) struct DenseRates {
     /// more, which another tile's multiplies do not hide.
     burst: f64,
     excess: f64,
-    /// Cycles: the least for a line's depth of K, and of overhead for each step, for each tile, for
-    /// a launch, and for one of clusters.
-    least: f64,
+    /// Cycles: from a load to its data, and of overhead for each step, for each tile, for a launch,
+    /// and for one of clusters.
+    latency: f64,
     step: f64,
     tile: f64,
     launch: f64,
@@ -56,42 +58,42 @@ pub(crate) struct DenseRates {
 }
 
 impl DenseRates {
-    /// On an H100.
+    /// On an H100 and an H200, with the former's memory.
     pub const FITTED: Self = Self {
-        slowness: 1.03,
-        reuse: 4.21,
-        sharing: 0.072,
-        loads: 122.0,
-        cache: 57.1,
-        memory: 12.75,
-        fills: [9.71, 16.6],
-        short: 0.968,
-        straddling: 0.549,
-        crowding: 15.0,
-        burst: 49_800.0,
-        excess: 0.307,
-        least: 67.7,
-        step: 98.0,
+        slowness: 1.04,
+        reuse: 2.13,
+        sharing: 0.11,
+        loads: 204.0,
+        cache: 55.5,
+        memory: 15.4,
+        asking: 0.793,
+        fills: [11.3, 25.1],
+        short: 0.979,
+        straddling: 0.681,
+        crowding: 12.5,
+        burst: 19_800.0,
+        excess: 0.0718,
+        latency: 1610.0,
+        step: 73.0,
         tile: 1050.0,
-        launch: 395.0,
-        clusters: 684.0,
-        adding: [4630.0, 23.5],
-        relay: [14_100.0, 0.088],
+        launch: 1000.0,
+        clusters: 1100.0,
+        adding: [4150.0, 58.2],
+        relay: [12_300.0, 0.1],
     };
 
     /// The bytes' worth of loading a stage of factor `x`, for its processor and for the cache.
     fn loading(&self, model: &Model, kernel: Kernel, x: usize) -> [f64; 2] {
-        let (extent, side, across) =
-            (model.extents[1 + x], f64::from(kernel.block[x]), model.across[x]);
-        let (cluster, sharers) = (f64::from(kernel.cluster[x]), kernel.cluster[1 - x]);
+        let (extent, side, across) = (model.sides[x], f64::from(kernel.block[x]), model.across[x]);
+        let (blocks, sharers) =
+            (model.clusters(kernel, x) * f64::from(kernel.cluster[x]), kernel.cluster[1 - x]);
         // A box's lines are a power of two long.
         let line = LINE.min(f64::from(1 << kernel.warp[x].trailing_zeros()) * model.bytes[0]);
         // Only the box that the edge cuts has zeros.
         let boxed = if across { line / model.bytes[0] } else { side / f64::from(sharers) };
-        let missing = (-extent).rem_euclid(boxed) / ((extent / side / cluster).ceil() * cluster);
+        let missing = (-extent).rem_euclid(boxed) / blocks;
         let is_shrunk = BoxShape::can_shrink(across, sharers) && extent <= side;
-        let is_whole = is_shrunk || (across && model.is_copied[x]);
-        let zeros = if is_whole { 0.0 } else { missing * self.fills[usize::from(across)] };
+        let zeros = if is_shrunk { 0.0 } else { missing * self.fills[usize::from(across)] };
         let short = if across { self.short * (LINE / line - 1.0) } else { 0.0 };
         let straddling = if model.in_lines[x] { 0.0 } else { self.straddling };
         let loaded = (side - missing) * (1.0 + short) * (1.0 + straddling);
@@ -110,7 +112,7 @@ impl DenseRates {
         let ([batch, m, n, k], [factor, sum, result]) = (model.extents, model.bytes);
         let ([block_m, block_n, block_k], [height, width, _]) =
             (kernel.block.map(f64::from), kernel.warp.map(f64::from));
-        let (lines, takes_turns) = (block_k * factor / LINE, kernel.warp == kernel.block);
+        let takes_turns = kernel.warp == kernel.block;
         let each = model.blocks(kernel) * slices / model.processors;
         let waves = if streams { each } else { each.ceil() };
 
@@ -121,7 +123,8 @@ impl DenseRates {
                 + if takes_turns { 0.0 } else { self.sharing });
         let multiplying = block_m * block_n * block_k / model.peak * pace;
         let [a, b] = [0, 1].map(|x| self.loading(model, kernel, x));
-        let step = overlapped([multiplying, (a[0] + b[0]) / self.loads, self.least * lines]);
+        let waiting = self.latency / f64::from(kernel.stages - 1);
+        let step = overlapped([multiplying, (a[0] + b[0]) / self.loads, waiting]);
         let main_loop = steps * (step + self.step);
 
         let (stored, epilogue) = model.finishing(slices);
@@ -145,7 +148,10 @@ impl DenseRates {
         let cache = each * steps * (a[1] + b[1]) * crowding / self.cache;
 
         let moved = |bytes: f64| batch * bytes / (self.memory * model.processors);
-        let memory = moved((m + n) * k * factor + m * n * slices * stored);
+        let [down, across] = [0, 1].map(|x| model.clusters(kernel, x));
+        let asked = |clusters: f64| 1.0 + self.asking * (1.0 - 1.0 / clusters);
+        let rows = m * asked(across) + n * asked(down);
+        let memory = moved(rows * k * factor + m * n * slices * stored);
         let launch = self.launch + if kernel.cluster == [1; 2] { 0.0 } else { self.clusters };
         let adding = if slices > 1.0 {
             self.adding[0] + self.adding[1] * slices + moved(m * n * (slices * sum + result))

@@ -75,11 +75,19 @@ const SHIPPED_SMALL: &[Shipped] = &[
 /// lines. Blocks that share B are fastest row by row.
 const SHIPPED_DENSE: &[&str] = &[
     "sm90_128x208x64_64x208_5_c2x1",
+    "sm90_192x112x64_192x112_5_c2x1",
     "sm90_192x96x64_192x96_5_c1x2",
     "sm90_128x112x64_64x112_7_c2x1_b1",
     "sm90_128x160x64_128x160_5_c2x1_t",
+    "sm90_192x96x64_192x96_5_c1x2_t",
     "sm90_128x96x64_64x96_7_c2x1_b1_t",
     "sm90_64x96x64_64x96_10_c2x1_b1_t",
+    // A step's waits take as long as a small tile's multiplies, so these take half as many steps.
+    "sm90_64x64x128_64x64_6_c2x1",
+    "sm90_64x64x128_64x64_6",
+    "sm90_64x48x128_64x48_7",
+    "sm90_64x32x128_64x32_8_t",
+    "sm90_64x16x128_64x16_10_t",
 ];
 
 fn dense_kernels() -> impl Iterator<Item = Kernel> {
