@@ -84,8 +84,9 @@ const SHIPPED_DENSE: &[&str] = &[
     "sm90_64x96x64_64x96_10_c2x1_b1_t",
     // A step's waits take as long as a small tile's multiplies, so these take half as many steps.
     "sm90_64x64x128_64x64_6_c2x1",
-    "sm90_64x64x128_64x64_6",
+    "sm90_64x64x128_64x64_6_c1x2",
     "sm90_64x48x128_64x48_7",
+    "sm90_64x48x128_64x48_7_c1x2_t",
     "sm90_64x32x128_64x32_8_t",
     "sm90_64x16x128_64x16_10_t",
 ];
