@@ -33,7 +33,7 @@ impl Tool {
 pub(super) fn finish(command: &mut Command) -> Result<String> {
     let output = command.output().map_err(|why| error!(Internal, "{command:?}: {why}"))?;
     let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    ensure!(output.status.success(), Internal, "{err}{out}");
+    ensure!(output.status.success(), Internal, "{err}{out}({})", output.status);
     Ok(out.into())
 }
 
