@@ -75,7 +75,6 @@ const SHIPPED_SMALL: &[Shipped] = &[
 /// lines. Blocks that share B are fastest row by row.
 const SHIPPED_DENSE: &[&str] = &[
     "sm90_128x208x64_64x208_5_c2x1",
-    "sm90_192x112x64_192x112_5_c2x1",
     "sm90_192x96x64_192x96_5_c1x2",
     "sm90_128x112x64_64x112_7_c2x1_b1",
     "sm90_128x160x64_128x160_5_c2x1_t",
