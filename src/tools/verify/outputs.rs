@@ -64,7 +64,12 @@ pub(super) fn groups(device: &Device, family: Family, depth: Depth) -> Vec<Group
                 product([1, 2 * m, 2 * n].into(), 16, SplitK::NONE),
                 product([1, 3, 6].into(), 8, SplitK::NONE),
             ];
-            groups.push(Group::new(Topic::Outputs, Some(kernel), cases));
+            // Hopper's warpgroups take turns at a reduction until K outgrows the stages.
+            let ring = kernel.stages as usize * k;
+            let deep =
+                [ring, ring + 8].into_iter().filter(|_| family == Family::Sm90 && index == 0);
+            let deep = deep.map(|k| product([1, m, 5 * n].into(), k, SplitK::NONE));
+            groups.push(Group::new(Topic::Outputs, Some(kernel), cases.into_iter().chain(deep)));
             if is_whole && kernel == small {
                 let splits = [SplitK::Parallel(2), SplitK::Serial(2)];
                 let cases =

@@ -180,7 +180,8 @@ impl Hopper {
         let (feeding_bytes, decodes) =
             (Self::feeding_bytes(spec)?, spec.factors.decoded().is_some());
         let tile = WarpgroupTile::new(shapes, [bits, buffered_bits], decodes)?;
-        let mut tile = WarpgroupTile { feeding_bytes, ..tile };
+        let is_staggered = spec.fold.is_some() && tile.teams == 1 && !spec.factors.promotes();
+        let mut tile = WarpgroupTile { feeding_bytes, is_staggered, ..tile };
         if spec.asynchronous.by_columns {
             tile.turn_buffer();
         }

@@ -137,7 +137,11 @@ pub(super) fn multiply(spec: &Multiply, tile: &WarpgroupTile) -> Source {
     let feeder =
         (spec.factors.scales_sums() || irregular.gathers).then_some("gemm/hopper/feeder.cuh");
     let feeder = feeder.or(spec.dimensions.map(|_| "gemm/hopper/im2col.cuh"));
-    let consumer = decoding.map_or("gemm/hopper/consumer.cuh", |_| "gemm/hopper/decoder.cuh");
+    let consumer = match decoding {
+        Some(_) => "gemm/hopper/decoder.cuh",
+        None if tile.is_staggered => "gemm/hopper/staggered.cuh",
+        None => "gemm/hopper/consumer.cuh",
+    };
     let files: Vec<_> =
         order.chain(folding).chain(feeder).chain([consumer, "gemm/hopper/kernel.cuh"]).collect();
     Source {

@@ -37,6 +37,8 @@ pub(crate) struct WarpgroupTile {
     pub decodes: bool,
     /// 1 if the two consumers share each tile, and 2 if they take alternate tiles.
     pub teams: u32,
+    /// Whether two that share each tile take turns to multiply it.
+    pub is_staggered: bool,
     /// `(thread of a team, accumulator) → (m, n)`.
     pub accumulators: ThreadMap,
     /// One chunk of a warp's results, on their way to D.
@@ -106,6 +108,7 @@ impl WarpgroupTile {
             operands,
             decodes,
             teams,
+            is_staggered: false,
             accumulators,
             buffer,
             buffers,
@@ -178,7 +181,7 @@ impl WarpgroupTile {
 
     /// How many warpgroups take turns at the tensor cores.
     pub fn turns(&self) -> u32 {
-        if self.decodes { 2 } else { self.teams }
+        if self.decodes || self.is_staggered { 2 } else { self.teams }
     }
 
     pub fn team_warps(&self) -> u32 {
