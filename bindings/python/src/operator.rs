@@ -338,14 +338,14 @@ impl Operator {
     }
 
     /// `allocate` gives an array of so many bytes, on `stream`, for a workspace. It is held until the
-    /// work is enqueued. If none was needed, it gives the launch, to run again.
+    /// work is enqueued. The launch may run again once the same bytes have been allocated anew.
     fn run(
         &self,
         py: Python<'_>,
         output: &Array,
         stream: Option<usize>,
         allocate: Option<Py<PyAny>>,
-    ) -> Result<Option<Launch>> {
+    ) -> Result<Launch> {
         // An interrupt must get through, where lack of memory has a slower kernel tried.
         let (mut interrupt, mut held) = (None, vec![]);
         let mut workspace = |allocate: &Py<PyAny>, bytes: usize| -> warptile::Result<Tensor<u8>> {
@@ -370,8 +370,7 @@ impl Operator {
             // SAFETY: the package gives a framework's current stream, and then keeps the device.
             unsafe { run(&launch, stream.map(Stream)) }.map(|()| Launch(launch))
         });
-        let launch = interrupt.map_or(outcome, |why| Err(why.into()))?;
-        Ok(held.is_empty().then_some(launch))
+        interrupt.map_or(outcome, |why| Err(why.into()))
     }
 
     fn bind(&self, py: Python<'_>, output: &Array) -> Result<Launch> {

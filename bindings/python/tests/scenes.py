@@ -117,13 +117,36 @@ def a_repeated_call_imports_nothing_and_any_change_is_seen():
     changes += [{"alpha": 2}, {"activation": "relu"}, {"precision": "tf32"}]
     changes += [{"batch_invariant": True}]
     assert all(launched(**change)[1] for change in changes)
-    # Its workspace went back to the framework.
-    assert [launched(split_k=2)[1] for _ in range(2)] == [True, True]
     with pytest.raises(ValueError, match="`out` has"):
         launched(out=on_card(Array, (1, 64)))
     for index in range(wt._repeats.MOST_KEPT):
         launched(alpha=3.0 + index)
     assert (len(wt._repeats.kept), launched()) == (wt._repeats.MOST_KEPT, (first, True))
+
+
+def a_call_with_a_workspace_repeats_only_in_the_same_one():
+    a, out = settled([on_card(Array, (512, 512)) for _ in range(2)])
+    cupy, spare = sys.modules["cupy"], on_card(Array, (1 << 20,))
+
+    def launched(within):
+        def empty(shape, dtype):
+            if within is None:
+                raise MemoryError
+            return Array(within.data, shape, device=(2, 0), code=1, bits=8)
+
+        cupy.empty, before = empty, len(a.streams)
+        wt.matmul(a, a, out=out, split_k=2)
+        return journal(), len(a.streams) > before
+
+    first, _ = launched(spare)
+    assert launched(spare) == (first, False)
+    moved, is_new = launched(on_card(Array, spare.shape))
+    assert is_new
+    assert str(spare.data) in str(first)
+    assert str(spare.data) not in str(moved)
+    assert launched(spare) == (first, False)
+    with pytest.raises(MemoryError):
+        launched(None)
 
 
 def a_first_call_may_be_captured():

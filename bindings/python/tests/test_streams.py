@@ -33,6 +33,7 @@ def environment(tmp_path_factory):
     [
         "a_framework_s_arrays_only_launch_on_its_stream",
         "a_repeated_call_imports_nothing_and_any_change_is_seen",
+        "a_call_with_a_workspace_repeats_only_in_the_same_one",
         "a_first_call_may_be_captured",
         "a_tensor_orders_the_two_streams",
         "a_graph_runs_on_the_current_stream",

@@ -1,11 +1,10 @@
 """Matrix products."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from . import _repeats
-from ._call import Call, workspace
+from ._call import Call
 from ._device import DeviceLike, kept, resolve
 from ._expr import Expr
 from ._frameworks import framework_of
@@ -253,10 +252,9 @@ def _directly(
     if outline := _repeats.kept.get(key):
         if out is None:
             result = framework.empty(outline.shape, outline.dtype, outline.card)
-        if launch := _repeats.kept.get((outline, identify(result))):
+        if _repeats.run_again(framework, outline, result):
             if out is not None:
                 framework.note_write(out)
-            launch.run(framework.stream(outline.card))
             return result
 
     card = framework.card(a)
@@ -286,10 +284,16 @@ def _directly(
         result = framework.empty(outline.shape, dtype, card)
     output = (export if out is None else framework.export_to_write)(result, None).on(device)
     kept.add(device)
-    launch = operator.run(output, stream, partial(workspace, framework, device))
-    if key and launch and (own := identify(result)):
+    workspaces: list[Any] = []
+
+    def allocate(size: int) -> Array:
+        workspaces.append(framework.workspace(size, card))
+        return export(workspaces[-1], None).on(device)
+
+    launch = operator.run(output, stream, allocate)
+    if key:
         _repeats.keep(key, outline)
-        _repeats.keep((outline, own), launch)
+        _repeats.keep_launch(framework, outline, [result, *workspaces], launch)
     return result
 
 

@@ -11,6 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from ._frameworks import Framework
+from ._native import Launch
 from ._values import Shape
 
 MOST_KEPT = 4096
@@ -18,7 +20,7 @@ MOST_KEPT = 4096
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Outline:
-    """The result of some inputs. With an output, it is the key of their launch."""
+    """The result of some inputs. With an output and any workspace, it is the key of a launch."""
 
     shape: Shape
     dtype: str
@@ -35,3 +37,30 @@ def keep(key: Hashable, value: object) -> None:
         # Another thread may have just emptied it.
         with suppress(KeyError):
             kept.popitem(last=False)
+
+
+def keep_launch(framework: Framework, outline: Outline, arrays: list[Any], launch: Launch) -> None:
+    """`arrays` are its output, and any workspace. The former then leads to the latter's size."""
+    key: Hashable = outline
+    for index, array in enumerate(arrays):
+        if (own := framework.identify(array)) is None:
+            return
+        key = key, own
+        keep(key, launch if index + 1 == len(arrays) else arrays[index + 1].shape[0])
+
+
+def run_again(framework: Framework, outline: Outline, output: Any) -> bool:
+    """Runs the launch that is kept for this output, and says whether there was one."""
+    key = outline, framework.identify(output)
+    found = kept.get(key)
+    if type(found) is int:
+        try:
+            workspace = framework.workspace(found, outline.card)
+        except Exception:
+            # Binding anew falls back on a kernel that needs none.
+            return False
+        found = kept.get((key, framework.identify(workspace)))
+    if type(found) is not Launch:
+        return False
+    found.run(framework.stream(outline.card))
+    return True
