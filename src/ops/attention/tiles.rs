@@ -52,7 +52,8 @@ const CUDA_SIMT: Tiles = &[
 /// For 16 × 16 matrices, and for 8 × 8.
 const LARGE_MATRICES: Tiles = &[
     &[(128, [64, 64], [16, 64], 1), (256, [32, 32], [16, 16], 1)],
-    &[(128, [16, 64], [16, 16], 1), (256, [16, 32], [16, 16], 1)],
+    // Decoding waits for memory, with only one tile of keys on its way.
+    &[(128, [16, 128], [16, 16], 1), (128, [16, 64], [16, 16], 1), (256, [16, 32], [16, 16], 1)],
 ];
 const SMALL_MATRICES: Tiles = &[
     &[(128, [32, 32], [8, 32], 1), (256, [16, 32], [8, 16], 1)],

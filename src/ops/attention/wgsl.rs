@@ -52,7 +52,9 @@ pub(super) fn needs(kernel: Kernel, ty: ElementType, caps: &Caps) -> Option<Need
     let (threads, bytes) = if kernel.family == Family::WgslCoop {
         let (factor, [_, lanes]) = (matrices(ty, caps)?.ty, caps.wgsl()?.subgroup_sizes?);
         let (threads, [.., slab]) = (m / warp[0] * (n / warp[1]) * lanes, pitches(kernel, factor));
-        let is_even = (m * n / 4).is_multiple_of(threads) && threads.is_multiple_of(vectors);
+        let is_even = (m * n / 4).is_multiple_of(threads)
+            && threads.is_multiple_of(vectors)
+            && width.is_multiple_of(n);
         (
             is_even.then_some(threads)?,
             stage_size(kernel, factor, caps) * factor.bits() / 8 + 4 * m * slab,
