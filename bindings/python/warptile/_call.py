@@ -1,6 +1,7 @@
 """One operation's way from its operands to a device, and back."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -136,7 +137,7 @@ class Call:
             return self.results
         allocate = None
         if self.framework and stream is not None:
-            allocate = partial(workspace, self.framework, device)
+            allocate = Workspace(self.framework, device)
         operator.run(output, stream, allocate)
         if device._held:
             device._release()
@@ -228,9 +229,17 @@ class Call:
         self.results[place] = framework_of(made).after_our_work(made, self.device)
 
 
-def workspace(framework: Framework, device: Device, size: int) -> Array:
-    """From the framework, whose allocator knows its streams and its graphs."""
-    return framework.export(framework.workspace(size, device._card), None).on(device)
+@dataclass(slots=True)
+class Workspace:
+    """Allocates one from the framework, whose allocator knows its streams and its graphs."""
+
+    framework: Framework
+    device: Device
+    array: Any = None
+
+    def __call__(self, size: int) -> Array:
+        self.array = self.framework.workspace(size, self.device._card)
+        return self.framework.export(self.array, None).on(self.device)
 
 
 def packed_copy(data: Any, dtype: Any, device: DeviceLike) -> Tensor:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import _repeats
-from ._call import Call
+from ._call import Call, Workspace
 from ._device import DeviceLike, kept, resolve
 from ._expr import Expr
 from ._frameworks import framework_of
@@ -284,16 +284,11 @@ def _directly(
         result = framework.empty(outline.shape, dtype, card)
     output = (export if out is None else framework.export_to_write)(result, None).on(device)
     kept.add(device)
-    workspaces: list[Any] = []
-
-    def allocate(size: int) -> Array:
-        workspaces.append(framework.workspace(size, card))
-        return export(workspaces[-1], None).on(device)
-
-    launch = operator.run(output, stream, allocate)
-    if key:
+    workspace = Workspace(framework, device)
+    launch = operator.run(output, stream, workspace)
+    if key and (own := identify(result)):
         _repeats.keep(key, outline)
-        _repeats.keep_launch(framework, outline, [result, *workspaces], launch)
+        _repeats.keep_launch(framework, (outline, own), workspace.array, launch)
     return result
 
 

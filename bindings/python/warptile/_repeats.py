@@ -39,14 +39,13 @@ def keep(key: Hashable, value: object) -> None:
             kept.popitem(last=False)
 
 
-def keep_launch(framework: Framework, outline: Outline, arrays: list[Any], launch: Launch) -> None:
-    """`arrays` are its output, and any workspace. The former then leads to the latter's size."""
-    key: Hashable = outline
-    for index, array in enumerate(arrays):
-        if (own := framework.identify(array)) is None:
-            return
-        key = key, own
-        keep(key, launch if index + 1 == len(arrays) else arrays[index + 1].shape[0])
+def keep_launch(framework: Framework, key: Hashable, workspace: Any, launch: Launch) -> None:
+    """If it has a `workspace`, `key` leads to the size of that, and the two together to it."""
+    if workspace is None:
+        keep(key, launch)
+    elif own := framework.identify(workspace):
+        keep(key, workspace.shape[0])
+        keep((key, own), launch)
 
 
 def run_again(framework: Framework, outline: Outline, output: Any) -> bool:
